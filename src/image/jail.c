@@ -44,6 +44,7 @@ static const Allowed ALLOWED[] = {
     {SCMP_SYS(utimensat)},
     {SCMP_SYS(linkat)},
     {SCMP_SYS(symlinkat)},
+    {SCMP_SYS(readlinkat)},
     {SCMP_SYS(unlinkat)},
     {SCMP_SYS(rename)},
     {SCMP_SYS(renameat)},

@@ -4,7 +4,6 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <sha2.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -20,7 +19,7 @@ typedef struct Unpacker {
     Layer *layer;
     int root;
     struct archive *plain, *tar;
-    SHA2_CTX hash;
+    Checksum checksum;
     uint64_t streamed; /* plain bytes of this layer */
     Error stream_error;
     json_t *made; /* as a set: this layer's paths and their parents, which whiteouts spare */
@@ -49,27 +48,31 @@ static la_ssize_t read_plain(struct archive *tar, void *arg, const void **data) 
     u->streamed += (uint64_t)size;
     if (u->streamed > u->layer->budget->bytes_max)
         return too_large(u->layer->budget, &u->stream_error), ARCHIVE_FATAL;
-    SHA256Update(&u->hash, (const uint8_t *)u->block, (size_t)size);
+    checksum_add(&u->checksum, u->block, (size_t)size);
     if (u->layer->progress)
         u->layer->progress(u->layer->arg, (uint64_t)archive_filter_bytes(u->plain, -1));
     *data = u->block;
     return size;
 }
 
+/* Returns whether the stream holds any bytes. Some builders write a layer with none. */
 static int open_readers(Unpacker *u, Error *error) {
     struct archive_entry *entry;
     archive_read_support_filter_gzip(u->plain);
     archive_read_support_filter_zstd(u->plain);
     archive_read_support_filter_xz(u->plain);
     archive_read_support_filter_bzip2(u->plain);
+    archive_read_support_format_empty(u->plain);
     archive_read_support_format_raw(u->plain);
-    if (archive_read_open_fd(u->plain, u->layer->input, BLOCK_SIZE) != ARCHIVE_OK ||
-        archive_read_next_header(u->plain, &entry) != ARCHIVE_OK)
-        return archive_failure(u, u->plain, error);
+    int state = archive_read_open_fd(u->plain, u->layer->input, BLOCK_SIZE);
+    if (state == ARCHIVE_OK)
+        state = archive_read_next_header(u->plain, &entry);
+    if (state != ARCHIVE_OK)
+        return state == ARCHIVE_EOF ? 0 : archive_failure(u, u->plain, error);
     archive_read_support_format_tar(u->tar);
     if (archive_read_open(u->tar, u, NULL, read_plain, NULL) != ARCHIVE_OK)
         return archive_failure(u, u->tar, error);
-    return 0;
+    return 1;
 }
 
 static int count_entry(Budget *budget, Error *error) {
@@ -112,16 +115,33 @@ static int make_dir(const Unpacker *u, int parent, const char *name, Error *erro
     return 0;
 }
 
-/* Opens the folder that holds `path`. A tar need not list the folders above its files. */
-static int open_parent(Unpacker *u, const char *path, unsigned depth, Error *error) {
+static int open_folder(Unpacker *u, const char *path, unsigned depth, Error *error);
+
+/* Where a link leads nowhere yet, it is the link's target that is made. The path is not normalised,
+ * since ".." after a link climbs from where that link leads. */
+static int make_missing_folder(Unpacker *u, const char *path, unsigned depth, Error *error) {
     cleanup_free char *dir = path_dirname(path);
-    int fd = open_in_root(u->root, dir, O_PATH | O_DIRECTORY);
+    cleanup_close int above = open_folder(u, dir, depth + 1, error);
+    TRY(above);
+    char target[PATH_MAX] = "";
+    const char *name = path_basename(path);
+    if (readlinkat(above, name, target, sizeof target - 1) > 0) {
+        cleanup_free char *leads_to = path_join(dir, target);
+        cleanup_close int made = open_folder(u, leads_to, depth + 1, error);
+        return MIN(made, 0);
+    }
+    if (streq(name, "") || streq(name, ".") || streq(name, ".."))
+        return 0;
+    TRY(count_entry(u->layer->budget, error));
+    return make_dir(u, above, name, error);
+}
+
+/* A tar need not list the folders above its files. */
+static int open_folder(Unpacker *u, const char *path, unsigned depth, Error *error) {
+    int fd = open_in_root(u->root, path, O_PATH | O_DIRECTORY);
     if (fd == -ENOENT && depth < LAYER_DEPTH_MAX) {
-        cleanup_close int above = open_parent(u, dir, depth + 1, error);
-        TRY(above);
-        TRY(count_entry(u->layer->budget, error));
-        TRY(make_dir(u, above, path_basename(dir), error));
-        fd = open_in_root(u->root, dir, O_PATH | O_DIRECTORY);
+        TRY(make_missing_folder(u, path, depth, error));
+        fd = open_in_root(u->root, path, O_PATH | O_DIRECTORY);
     }
     if (fd == -ENOENT)
         return fail(error, ELOOP, "folders are nested more than %d deep", LAYER_DEPTH_MAX);
@@ -159,7 +179,7 @@ static int apply_whiteout(Unpacker *u, const char *path, Error *error) {
     if (streq(hidden, "") || streq(hidden, ".") || streq(hidden, ".."))
         return fail(error, EBADMSG, "the whiteout names no file");
     cleanup_free char *dir = path_dirname(path);
-    cleanup_close int parent = open_parent(u, path, 0, error);
+    cleanup_close int parent = open_folder(u, dir, 0, error);
     TRY(parent);
     if (streq(name, WHITEOUT_OPAQUE)) {
         cleanup_dir DIR *entries = open_dir_beneath(parent, ".");
@@ -232,7 +252,8 @@ static int make_hard_link(Unpacker *u, const char *to, int parent, const char *n
 static int make_entry(Unpacker *u, struct archive_entry *entry, const char *path, Error *error) {
     const char *name = path_basename(path), *link = archive_entry_symlink(entry);
     mode_t type = archive_entry_hardlink(entry) ? 0 : archive_entry_filetype(entry);
-    cleanup_close int parent = open_parent(u, path, 0, error);
+    cleanup_free char *dir = path_dirname(path);
+    cleanup_close int parent = open_folder(u, dir, 0, error);
     TRY(parent);
     struct stat old;
     if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0) {
@@ -267,8 +288,7 @@ static int apply_entry(Unpacker *u, struct archive_entry *entry, Error *error) {
     return 0;
 }
 
-static int unpack(Unpacker *u, Error *error) {
-    TRY(open_readers(u, error));
+static int apply_entries(Unpacker *u, Error *error) {
     struct archive_entry *entry;
     int state;
     /* A warning is about a name that is not in the locale's encoding; its bytes are kept. */
@@ -283,9 +303,20 @@ static int unpack(Unpacker *u, Error *error) {
     la_ssize_t size;
     while ((size = read_plain(u->tar, u, &rest)) > 0)
         continue;
-    if (size < 0)
-        return archive_failure(u, u->plain, error);
-    SHA256End(&u->hash, u->layer->digest);
+    return size < 0 ? archive_failure(u, u->plain, error) : 0;
+}
+
+static int unpack(Unpacker *u, Error *error) {
+    Layer *layer = u->layer;
+    checksum_start(&u->checksum, layer->diff_id);
+    int has_bytes = open_readers(u, error);
+    TRY(has_bytes);
+    if (has_bytes)
+        TRY(apply_entries(u, error));
+    checksum_end(&u->checksum, layer->digest);
+    if (layer->diff_id && !streq(layer->digest, layer->diff_id))
+        return fail(error, EBADMSG, "it does not match its digest %s: its own is %s",
+                    layer->diff_id, layer->digest);
     return 0;
 }
 
@@ -299,7 +330,6 @@ int layer_apply(Layer *layer, int root, Error *error) {
     u->tar = archive_read_new();
     if (!u->plain || !u->tar)
         abort();
-    SHA256Init(&u->hash);
     int result = unpack(u, error);
     archive_read_free(u->tar);
     archive_read_free(u->plain);

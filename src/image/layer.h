@@ -7,8 +7,8 @@
  * out. */
 #pragma once
 
-#include "base/digest.h"
 #include "base/error.h"
+#include "image/checksum.h"
 
 #define LAYER_DEPTH_MAX 128
 
@@ -25,7 +25,8 @@ typedef struct Layer {
     /* With how much of the input has been read. May be NULL. */
     void (*progress)(void *arg, uint64_t done);
     void *arg;
-    char digest[SHA256_HEX_SIZE]; /* out: of the tar once decompressed */
+    const char *diff_id;      /* what `digest` must be, or NULL if any SHA-256 will do */
+    char digest[DIGEST_SIZE]; /* out: of the tar once decompressed */
 } Layer;
 
 int layer_apply(Layer *layer, int root, Error *error);

@@ -2,13 +2,11 @@
  * before its digest has been verified. */
 #include "image/manifest.h"
 
-#include <sha2.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "image/tree.h"
 
 #if defined(__x86_64__)
@@ -19,23 +17,25 @@
 
 #define DOCUMENT_MAX (4 * MIB)
 #define INDEX_DEPTH_MAX 4
-#define DIGEST_DIGITS (SHA256_HEX_SIZE - 1)
 
-static const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_c_string(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static bool starts_with_digest(const char *text) {
-    return strspn(text, "0123456789abcdef") == DIGEST_DIGITS;
-}
-
-static int parse_digest(const char *text, char out[static SHA256_HEX_SIZE], Error *error) {
-    const char *hex = text ? text_after(text, "sha256:") : NULL;
-    if (!hex || !starts_with_digest(hex) || hex[DIGEST_DIGITS])
-        return fail(error, EBADMSG, "\"%.80s\" is not a SHA-256 digest", text ? text : "");
-    memcpy(out, hex, SHA256_HEX_SIZE);
+static int parse_digest(const char *text, char out[static DIGEST_SIZE], Error *error) {
+    if (!text || !digest_is_valid(text))
+        return fail(error, EBADMSG, "\"%.140s\" is not a SHA-256 digest, nor a SHA-512 one",
+                    text ?: "");
+    memcpy(out, text, strlen(text) + 1);
     return 0;
+}
+
+/* Returns -1 with errno set if the file cannot be read. */
+static int digest_file(int fd, off_t size, const char *like, char out[static DIGEST_SIZE]) {
+    Checksum checksum;
+    uint8_t block[64 * KIB];
+    checksum_start(&checksum, like);
+    ssize_t got = 0;
+    for (off_t at = 0; at < size && (got = pread(fd, block, sizeof block, at)) > 0; at += got)
+        checksum_add(&checksum, block, (size_t)got);
+    checksum_end(&checksum, out);
+    return got < 0 ? -1 : 0;
 }
 
 int blob_open(int dir, const Blob *blob, uint64_t size_max, Error *error) {
@@ -51,19 +51,12 @@ int blob_open(int dir, const Blob *blob, uint64_t size_max, Error *error) {
     if (!blob->digest[0])
         return take_fd(&fd);
 
-    SHA2_CTX hash;
-    uint8_t block[64 * KIB];
-    char actual[SHA256_HEX_SIZE];
-    SHA256Init(&hash);
-    ssize_t got = 0;
-    for (off_t at = 0; at < status.st_size && (got = pread(fd, block, sizeof block, at)) > 0;
-         at += got)
-        SHA256Update(&hash, block, (size_t)got);
-    if (got < 0)
+    char actual[DIGEST_SIZE];
+    if (digest_file(fd, status.st_size, blob->digest, actual) < 0)
         return fail_errno(error, "cannot read %.200s", blob->path);
-    if (!streq(SHA256End(&hash, actual), blob->digest))
-        return fail(error, EBADMSG, "%.200s does not match its digest: its own is sha256:%s",
-                    blob->path, actual);
+    if (!streq(actual, blob->digest))
+        return fail(error, EBADMSG, "%.200s does not match its digest: its own is %s", blob->path,
+                    actual);
     return take_fd(&fd);
 }
 
@@ -85,8 +78,9 @@ static int read_named(int dir, const char *name, json_t **out, Error *error) {
 }
 
 static int blob_of_descriptor(const json_t *descriptor, Blob *out, Error *error) {
-    TRY(parse_digest(text_at(descriptor, "digest"), out->digest, error));
-    out->path = xasprintf("blobs/sha256/%s", out->digest);
+    TRY(parse_digest(json_text_at(descriptor, "digest"), out->digest, error));
+    out->path = xasprintf("blobs/%s", out->digest);
+    *strchrnul(out->path, ':') = '/';
     return 0;
 }
 
@@ -95,9 +89,7 @@ static int blob_of_path(const json_t *path, Blob *out, Error *error) {
     if (!json_c_string(path))
         return fail(error, EBADMSG, "manifest.json has %s for a path", json_type_name(path));
     out->path = xstrdup(json_c_string(path));
-    const char *name = path_basename(out->path);
-    if (starts_with_digest(name))
-        memcpy(out->digest, name, DIGEST_DIGITS);
+    digest_from_name(path_basename(out->path), out->digest);
     return 0;
 }
 
@@ -116,20 +108,30 @@ static int take_blobs(const json_t *config, const json_t *layers, BlobParser *pa
 }
 
 static bool is_for_this_machine(const json_t *platform) {
-    return streq(text_at(platform, "os"), "linux") &&
-           streq(text_at(platform, "architecture"), ARCHITECTURE);
+    return streq(json_text_at(platform, "os"), "linux") &&
+           streq(json_text_at(platform, "architecture"), ARCHITECTURE);
 }
 
 static void add_tags(const json_t *entry, Strv *tags) {
-    const json_t *annotations = json_object_get(entry, "annotations");
-    const char *tag = text_at(annotations, "org.opencontainers.image.ref.name");
-    if (tag[0])
-        strv_add(tags, tag);
+    /* The first is often just "latest", for each of an archive's images. */
+    static const char *const keys[] = {"org.opencontainers.image.ref.name",
+                                       "io.containerd.image.name"};
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        const char *tag = json_text_at(json_object_get(entry, "annotations"), keys[i]);
+        if (tag[0] && !strv_contains(tags, tag))
+            strv_add(tags, tag);
+    }
     size_t index;
     const json_t *item;
     json_array_foreach (json_object_get(entry, "RepoTags"), index, item)
         if (json_c_string(item))
             strv_add(tags, json_c_string(item));
+}
+
+/* An image is listed once for each of its tags. */
+static bool is_same_image(const json_t *a, const json_t *b) {
+    const char *key = json_object_get(a, "Config") ? "Config" : "digest";
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
 /* The one entry of an index, or of manifest.json, that has `tag` and suits this machine. */
@@ -144,8 +146,9 @@ static int choose(const json_t *entries, const char *tag, const json_t **out, Er
         strv_extend(&all, &tags);
         if ((platform && !is_for_this_machine(platform)) || (tag && !strv_contains(&tags, tag)))
             continue;
-        if (matches++ == 0)
+        if (matches == 0)
             *out = entry;
+        matches += matches == 0 || !is_same_image(*out, entry);
     }
     /* Untagged entries are variants of one image, of which the first is the most general. */
     if (matches == 1 || (matches > 1 && (tag || all.count == 0)))
@@ -184,12 +187,12 @@ static int read_config(int dir, Manifest *out, Error *error) {
     TRY(read_document(dir, &out->config, &config, error));
     if (!is_for_this_machine(config))
         return fail(error, ENOEXEC, "the image is for %.20s/%.20s and this is linux/" ARCHITECTURE,
-                    text_at(config, "os"), text_at(config, "architecture"));
+                    json_text_at(config, "os"), json_text_at(config, "architecture"));
     size_t index;
     const json_t *item;
     json_array_foreach (json_object_get(json_object_get(config, "rootfs"), "diff_ids"), index,
                         item) {
-        char digest[SHA256_HEX_SIZE];
+        char digest[DIGEST_SIZE];
         TRY(parse_digest(json_c_string(item), digest, error));
         strv_add(&out->diff_ids, digest);
     }
@@ -199,6 +202,14 @@ static int read_config(int dir, Manifest *out, Error *error) {
     json_array_foreach (json_object_get(json_object_get(config, "config"), "Env"), index, item)
         if (json_c_string(item))
             strv_add(&out->env, json_c_string(item));
+    return 0;
+}
+
+static int identify(int dir, Manifest *out, Error *error) {
+    cleanup_close int fd = blob_open(dir, &out->config, DOCUMENT_MAX, error);
+    TRY(fd);
+    if (digest_file(fd, DOCUMENT_MAX, NULL, out->id) < 0)
+        return fail_errno(error, "cannot read %.200s", out->config.path);
     return 0;
 }
 
@@ -226,6 +237,7 @@ int manifest_read(int dir, const char *tag, Manifest *out, Error *error) {
         return 0;
     }
     TRY(read_config(dir, out, error));
+    TRY(identify(dir, out, error));
     return 1;
 }
 

@@ -1,19 +1,20 @@
 /* Reads what an OCI layout or an unpacked `docker save` archive says about its image. */
 #pragma once
 
-#include "base/digest.h"
 #include "base/json.h"
+#include "image/checksum.h"
 
 #define MANIFEST_LAYERS_MAX 256
 
 typedef struct Blob {
-    char *path;                   /* within the folder */
-    char digest[SHA256_HEX_SIZE]; /* of the file as it is stored; empty where none is given */
+    char *path;               /* within the folder */
+    char digest[DIGEST_SIZE]; /* of the file as it is stored; empty where none is given */
 } Blob;
 
 typedef struct Manifest {
     Blob config;
-    Blob *layers; /* lowest first */
+    char id[DIGEST_SIZE]; /* the configuration's SHA-256, whichever digest names it */
+    Blob *layers;         /* lowest first */
     size_t layer_count;
     Strv diff_ids; /* for each layer, the digest of its tar once decompressed */
     Strv env;

@@ -8,7 +8,7 @@ libarchive = dependency('libarchive')
 image_parsers = declare_dependency(
   link_with: static_library(
     'image_parsers',
-    files('layer.c', 'manifest.c'),
+    files('checksum.c', 'layer.c', 'manifest.c'),
     dependencies: [image, libarchive],
   ),
   dependencies: [image, libarchive],

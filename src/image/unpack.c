@@ -60,17 +60,16 @@ static int apply_layer(Child *child, int source, const Manifest *manifest, size_
                        Budget *budget, int root, Error *error) {
     cleanup_close int fd = blob_open(source, &manifest->layers[index], budget->bytes_max, error);
     TRY(fd);
-    Layer layer = {.input = fd, .whiteouts = true, .budget = budget};
-    TRY(apply(child, &layer, root, error));
-    if (!streq(layer.digest, manifest->diff_ids.items[index]))
-        return fail(error, EBADMSG, "it does not match its digest sha256:%s: its own is sha256:%s",
-                    manifest->diff_ids.items[index], layer.digest);
-    return 0;
+    Layer layer = {.input = fd,
+                   .whiteouts = true,
+                   .budget = budget,
+                   .diff_id = manifest->diff_ids.items[index]};
+    return apply(child, &layer, root, error);
 }
 
 static json_t *describe(const char *digest, const Budget *budget, const Strv *env) {
-    return json_pack("{s{ss+ sI so}}", "image", "digest", "sha256:", digest, "size",
-                     (json_int_t)budget->bytes, "env", json_from_strv(env));
+    return json_pack("{s{ss sI so}}", "image", "digest", digest, "size", (json_int_t)budget->bytes,
+                     "env", json_from_strv(env));
 }
 
 static int apply_layers(Child *child, int source, const Manifest *manifest, Error *error) {
@@ -83,7 +82,7 @@ static int apply_layers(Child *child, int source, const Manifest *manifest, Erro
         if (apply_layer(child, source, manifest, i, &budget, root, error) < 0)
             return fail_prefix(error, "%s", child->step);
     }
-    report(describe(manifest->config.digest, &budget, &manifest->env));
+    report(describe(manifest->id, &budget, &manifest->env));
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import json
 import lzma
 import os
@@ -155,6 +156,100 @@ def test_a_tag_chooses_among_several(hutch):
     assert texts(imported(hutch, data, "--tag", "two")) == {"tag": "two"}
 
 
+def test_one_image_with_two_tags_needs_no_choice(hutch):
+    files = {}
+    manifest = images.add_manifest(files, [tar(file("a", "1"))])
+    tagged = [
+        {**manifest, "annotations": {"org.opencontainers.image.ref.name": tag}}
+        for tag in ("1.0", "latest")
+    ]
+    assert texts(imported(hutch, tar_of(images.with_index(files, *tagged)))) == {"a": "1"}
+
+    config = images.config([])
+    name = images.digest(config)[7:] + ".json"
+    saved = [{"Config": name, "Layers": [], "RepoTags": [tag]} for tag in ("x:1.0", "x:latest")]
+    assert texts(imported(hutch, tar_of({"manifest.json": json.dumps(saved), name: config}))) == {}
+
+
+def test_a_full_name_chooses_among_images_that_share_a_tag(hutch):
+    files = {}
+    manifests = [
+        {
+            **images.add_manifest(files, [tar(file("name", name))]),
+            "annotations": {
+                "org.opencontainers.image.ref.name": "latest",
+                "io.containerd.image.name": f"{name}:latest",
+            },
+        }
+        for name in ("one", "two")
+    ]
+    data = tar_of(images.with_index(files, *manifests))
+    assert texts(imported(hutch, data, "--tag", "two:latest")) == {"name": "two"}
+
+
+def sha512(data):
+    return "sha512:" + hashlib.sha512(data).hexdigest()
+
+
+def layout_by_sha512(stored_layers, plain_layers):
+    """The files of a layout, its configuration, and the manifest.json of a `docker save` of it."""
+    files = {}
+
+    def add(data):
+        files[path_of(data)] = data
+        return {"digest": sha512(data), "size": len(data)}
+
+    def path_of(data):
+        return "blobs/" + sha512(data).replace(":", "/")
+
+    settings = json.loads(images.config([]))
+    settings["rootfs"]["diff_ids"] = [sha512(layer) for layer in plain_layers]
+    config = json.dumps(settings).encode()
+    manifest = {"config": add(config), "layers": [add(layer) for layer in stored_layers]}
+    saved = [{"Config": path_of(config), "Layers": [path_of(layer) for layer in stored_layers]}]
+    return images.with_index(files, add(json.dumps(manifest).encode())), config, json.dumps(saved)
+
+
+def test_sha512_digests_are_verified_and_the_store_keeps_sha256(hutch):
+    layer = tar(file("a", "1"))
+    files, config, saved = layout_by_sha512([gzip.compress(layer)], [layer])
+    for name in [name for name in files if name.startswith("blobs/")]:
+        assert "its own is sha512:" in refused(hutch, tar_of({**files, name: b"{}"}))
+    other, _, _ = layout_by_sha512([layer], [tar()])
+    assert "layer 1 of 1: it does not match its digest sha512:" in refused(hutch, tar_of(other))
+    for more in ({}, {"manifest.json": saved}):
+        assert texts(imported(hutch, tar_of({**files, **more}))) == {"a": "1"}
+        assert listed(hutch)["x"]["digest"] == images.digest(config)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_layers_with_no_bytes_or_no_end(hutch, compress):
+    layers = [b"", tar(file("a", "1"))[:1024], bytes(512), bytes(1024), b""]
+    wrong, _, _ = layout_by_sha512([compress(b"")], [tar()])
+    assert "does not match its digest" in refused(hutch, tar_of(wrong))
+    files, _, _ = layout_by_sha512([compress(layer) for layer in layers], layers)
+    assert texts(imported(hutch, tar_of(files))) == {"a": "1"}
+
+
+def test_files_beneath_dangling_links_make_the_folders_that_those_name(hutch):
+    outside = hutch.mkdir("outside")
+    links = tar(
+        link("lib", "usr/lib/"),
+        link("var/run", "../run"),
+        link("chain", "/var/run/lock"),
+        link("climb", "lib/../share/."),
+        link("absolute", outside / "absolute"),
+        link("relative", "../" * 30 + str(outside / "relative")),
+    )
+    names = ["chain/a", "climb/b", "lib/sub/c", "absolute/d", "relative/e"]
+    root = imported(hutch, tar_of(oci_layout(links, tar_of(dict.fromkeys(names, "1")))))
+    inside = outside.relative_to("/")
+    made = ["run/lock/a", "usr/share/b", "usr/lib/sub/c"]
+    made += [f"{inside}/absolute/d", f"{inside}/relative/e"]
+    assert texts(root) == dict.fromkeys(made, "1")
+    assert (root / "lib").is_symlink() and list(outside.iterdir()) == []
+
+
 def test_every_blob_is_verified(hutch):
     files = oci_layout(tar(file("a", "1")))
     blobs = [name for name in files if name.startswith("blobs/")]
@@ -203,6 +298,8 @@ DEEP = "/".join("d" * 100)
         (tar(file(f"{DEEP}/{DEEP}")), "nested more than 128"),
         (tar(folder(DEEP), link("jump", DEEP), file(f"jump/{DEEP}")), "nested more than 128"),
         (tar(link("loop", "loop"), file("loop/a")), "Too many levels"),
+        (tar(link("loop", "new/../loop"), file("loop/a")), "Too many levels"),
+        (tar(link("far", f"{DEEP}/{DEEP}"), file("far/a")), "nested more than 128"),
         (tar(file("../\x1b[2J")), "\\x1b[2J"),
         (tar_of(oci_layout(*[tar()] * 257)), "more than 256 layers"),
         (tar_of(images.with_index({}, {"digest": "sha256:../x"})), "not a SHA-256 digest"),
@@ -210,7 +307,7 @@ DEEP = "/".join("d" * 100)
         (tar(file("a", "x" * 5000))[:2000], "cut short"),
         (gzip.compress(tar(file("a", os.urandom(5000))))[:2000], "cut short"),
         (b"hello\n" * 200, "no tar archive"),
-        (b"", "no tar archive"),
+        (b"", "is empty"),
         (tar(), "is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
