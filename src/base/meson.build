@@ -24,3 +24,10 @@ base = declare_dependency(
   dependencies: [jansson, libmd],
 )
 units += {'base': [base]}
+
+worker_needs = [base, libevent, dependency('threads')]
+worker = declare_dependency(
+  link_with: static_library('worker', 'worker.c', dependencies: worker_needs),
+  dependencies: worker_needs,
+)
+units += {'worker': [worker]}

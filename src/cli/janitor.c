@@ -28,6 +28,9 @@ void janitor_exit(Engine *engine, int status) {
     /* A proxy has leases to revoke, and the caller should know that they are gone. */
     if (engine->proxy || engine->sandbox_count != 1 || !orphans_are_collected())
         return;
+    /* Threads end when we exit, so the janitor would wait for their tasks for ever. */
+    if (!workers_are_idle(engine->workers))
+        return;
     /* Whoever started us may start something else there as soon as we exit. */
     if (limiter_info(engine->limiter)->borrows_cgroup)
         return;

@@ -20,6 +20,7 @@ int engine_new(struct event_base *base, const json_t *audit_settings, Engine **o
     cleanup(engine_free_p) Engine *engine = NEW(Engine);
     engine->base = base;
     raise_open_file_limit();
+    TRY(workers_new(base, &engine->workers, error));
     TRY(audit_open(audit_settings, &engine->audit, error));
     TRY(languages_load(&engine->languages, error));
     TRY(limiter_open(base, &engine->limiter, error));
@@ -27,15 +28,20 @@ int engine_new(struct event_base *base, const json_t *audit_settings, Engine **o
     return 0;
 }
 
+static bool is_busy(const Engine *engine) {
+    return engine->sandbox_count > 0 || (engine->workers && !workers_are_idle(engine->workers));
+}
+
 void engine_free(Engine *engine) {
     if (!engine)
         return;
-    while (engine->sandbox_count > 0 && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
+    while (is_busy(engine) && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
     }
     proxy_process_stop(engine);
     limiter_free(engine->limiter);
     languages_free(engine->languages);
     audit_close(engine->audit);
+    workers_free(engine->workers);
     free(engine);
 }
 

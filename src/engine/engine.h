@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "backend/limiter.h"
+#include "base/worker.h"
 #include "engine/audit.h"
 #include "language/language.h"
 
@@ -13,6 +14,7 @@
 
 typedef struct Engine {
     struct event_base *base;
+    Workers *workers;
     Limiter *limiter;
     Audit *audit;
     Languages *languages;
@@ -26,7 +28,8 @@ typedef struct Engine {
 
 /* `audit_settings` is as for audit_open(). */
 int engine_new(struct event_base *base, const json_t *audit_settings, Engine **out, Error *error);
-/* Runs the loop until released sandboxes have gone. All must have been released. */
+/* Runs the loop until released sandboxes have gone and tasks are done. All must have been released.
+ */
 void engine_free(Engine *engine);
 DEFINE_CLEANUP(Engine, engine_free)
 

@@ -53,6 +53,6 @@ engine_sources += [
 ]
 
 engine = declare_dependency(
-  link_with: static_library('engine', engine_sources, fork_library_inc, dependencies: [audit, language, backend, proxy_link]),
-  dependencies: [audit, language, backend, proxy_link],
+  link_with: static_library('engine', engine_sources, fork_library_inc, dependencies: [audit, language, backend, proxy_link, worker]),
+  dependencies: [audit, language, backend, proxy_link, worker],
 )
