@@ -12,6 +12,7 @@ fuzzers = {
   'multipart': e2b_parsers,
   'parcel': engine,
   'policy': [policy, declare_dependency(link_args: '-Wl,--wrap=read_file')],
+  'seccomp': profile_compiler,
   'shell': policy,
   'text': base,
 }

@@ -1,9 +1,9 @@
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 
-# libseccomp runs now, at build time, and what it emits is embedded.
-make_filter = executable('make-filter', 'make_filter.c', include_directories: inc, dependencies: libseccomp)
-filter_inc = custom_target(output: 'filter.inc', command: [make_filter, 'filter'], capture: true)
-syscall_names_inc = custom_target(output: 'syscall_names.inc', command: [make_filter, 'names'], capture: true)
+# Filters are compiled now, at build time, and embedded.
+filter_compiler = declare_dependency(sources: files('filter_compiler.c', 'syscall_table.c'), include_directories: inc)
+make_filter = executable('make-filter', 'make_filter.c', dependencies: filter_compiler)
+filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: true)
 
 confine_sources = [
   files(
@@ -21,8 +21,14 @@ confine_sources = [
 ]
 
 confine = declare_dependency(
-  link_with: static_library('confine', confine_sources, 'syscall_names.c', syscall_names_inc, dependencies: wire),
+  link_with: static_library('confine', confine_sources, 'syscall_table.c', dependencies: wire),
   dependencies: wire,
 )
 
+profile_compiler = declare_dependency(
+  link_with: static_library('profile_compiler', 'profile_compiler.c', 'syscall_table.c', dependencies: [base, libseccomp]),
+  dependencies: [base, libseccomp],
+)
+
+programs += {'hutch-seccomp': {'sources': files('seccomp_main.c'), 'dependencies': profile_compiler}}
 units += {'filter': [confine]}

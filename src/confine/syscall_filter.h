@@ -4,8 +4,7 @@
 #include <linux/filter.h>
 
 #include "base/error.h"
-
-#define SYSCALL_NUMBER_LIMIT 1024
+#include "confine/syscall_table.h"
 
 struct sock_fprog syscall_filter_program(void);
 
@@ -19,6 +18,3 @@ void syscall_filter_answer(int listener, void (*report)(unsigned number));
 
 /* Adds a further filter. Returns a negative errno, and is safe between fork and exec. */
 int syscall_filter_add(const void *bpf, size_t size);
-
-/* NULL for an unknown number. */
-const char *syscall_name(unsigned number);

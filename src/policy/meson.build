@@ -38,11 +38,5 @@ policy = declare_dependency(
   dependencies: base,
 )
 
-programs += {
-  'hutch-seccomp': {
-    'sources': files('seccomp_main.c'),
-    'dependencies': [base, dependency('libseccomp', version: '>= 2.5')],
-  },
-}
 units += {'commands': [policy], 'narrow': [policy]}
 units += {'matching': [policy]}

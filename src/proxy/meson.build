@@ -6,8 +6,7 @@ make_proxy_filter = executable(
   'make-proxy-filter',
   'make_filter.c',
   c_args: proxy_args,
-  include_directories: inc,
-  dependencies: libseccomp,
+  dependencies: filter_compiler,
 )
 proxy_filter_inc = custom_target(output: 'proxy_filter.inc', command: make_proxy_filter, capture: true)
 

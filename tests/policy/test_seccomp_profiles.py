@@ -82,3 +82,11 @@ def test_bad_profiles(hutch, content, cause):
     done = hutch("run", "--seccomp", hutch.write("profile.json", json.dumps(content)), "-c", "1")
     assert done.returncode == 125
     assert "profile.json" in done.stderr and cause in done.stderr
+
+
+def test_a_call_is_known_whatever_libseccomp_knows(hutch):
+    mseal = "import ctypes as c; c.CDLL(None, use_errno=True).syscall(462, 1, 1, 1); "
+    names = ["mseal", "listns", "socketcall", "riscv_hwprobe"]
+    path = hutch.write("profile.json", json.dumps(profile(names=names, errnoRet=errno.EDOM)))
+    result = hutch.python(mseal + "print(c.get_errno())", "--seccomp", path)
+    assert output_of(result) == f"{errno.EDOM}\n"

@@ -14,12 +14,6 @@
 #include "confine/syscall_filter.h"
 #include "confine/syscall_rules.h"
 
-#ifdef __x86_64__
-#define NATIVE AUDIT_ARCH_X86_64
-#else
-#define NATIVE AUDIT_ARCH_AARCH64
-#endif
-
 #define ALLOW SECCOMP_RET_ALLOW
 #define FAILS(code) (SECCOMP_RET_ERRNO | (code))
 #define HIGH_BITS 0xabcd00000000ULL
@@ -57,7 +51,7 @@ static uint32_t interpret(struct seccomp_data call) {
 }
 
 #define VERDICT(number, ...)                                                                       \
-    interpret((struct seccomp_data){.nr = (number), .arch = NATIVE, .args = {__VA_ARGS__}})
+    interpret((struct seccomp_data){.nr = (number), .arch = SYSCALL_ARCH, .args = {__VA_ARGS__}})
 
 static void dangerous_calls_are_reported(void **state) {
     cleanup_strv Strv names = {0};
@@ -173,6 +167,42 @@ static void the_core_limit_can_only_be_read(void **state) {
     assert_int_equal(VERDICT(SYS_prlimit64, 1, RLIMIT_NOFILE, 8), FAILS(EPERM));
 }
 
+/* By number, since the build's headers may be older than the calls. */
+static void recent_calls_have_verdicts_of_their_own(void **state) {
+    const unsigned futex_wake = 454, futex_requeue = 456, mseal = 462, setxattrat = 463,
+                   removexattrat = 466, open_tree_attr = 467, uretprobe = 335, fchmodat2 = 452;
+    for (unsigned number = futex_wake; number <= futex_requeue; number++)
+        assert_int_equal(VERDICT(number, 0), ALLOW);
+    for (unsigned number = setxattrat; number <= removexattrat; number++)
+        assert_int_equal(VERDICT(number, 0), FAILS(ENOSYS));
+    assert_int_equal(VERDICT(uretprobe, 0), FAILS(ENOSYS));
+    assert_int_equal(VERDICT(mseal, 0), ALLOW);
+    assert_int_equal(VERDICT(open_tree_attr, 0), REPORT);
+    assert_int_equal(VERDICT(fchmodat2, 3, 0, 0755), ALLOW);
+    assert_int_equal(VERDICT(fchmodat2, 3, 0, 04755), REPORT);
+}
+
+static void only_five_personalities_pass(void **state) {
+    const uint32_t allowed[] = {PER_LINUX, PER_LINUX32, UNAME26, UNAME26 | PER_LINUX32, UINT32_MAX};
+    for (size_t i = 0; i < COUNT(allowed); i++) {
+        assert_int_equal(VERDICT(SYS_personality, allowed[i] | HIGH_BITS), ALLOW);
+        for (uint32_t bit = 1; bit; bit <<= 1)
+            if (allowed[i] == UINT32_MAX || !(bit & (UNAME26 | PER_LINUX32)))
+                assert_int_equal(VERDICT(SYS_personality, allowed[i] ^ bit), REPORT);
+    }
+}
+
+static void no_blocks_are_taken_past_the_size_limit(void **state) {
+    const uint64_t keep = FALLOC_FL_KEEP_SIZE;
+    assert_int_equal(VERDICT(SYS_fallocate, 3, 0), ALLOW);
+    assert_int_equal(VERDICT(SYS_fallocate, 3, keep | FALLOC_FL_PUNCH_HOLE), ALLOW);
+    assert_int_equal(VERDICT(SYS_fallocate, 3, FALLOC_FL_ZERO_RANGE), ALLOW);
+    assert_int_equal(VERDICT(SYS_fallocate, 3, keep | HIGH_BITS), FAILS(EOPNOTSUPP));
+    assert_int_equal(VERDICT(SYS_fallocate, 3, keep | FALLOC_FL_ZERO_RANGE), FAILS(EOPNOTSUPP));
+    assert_int_equal(VERDICT(SYS_fallocate, 3, FALLOC_FL_INSERT_RANGE), FAILS(EOPNOTSUPP));
+    assert_int_equal(VERDICT(SYS_ioctl, 3, FS_IOC_ZERO_RANGE), FAILS(EOPNOTSUPP));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dangerous_calls_are_reported),
@@ -185,6 +215,9 @@ int main(void) {
         cmocka_unit_test(only_four_socket_families_open),
         cmocka_unit_test(only_files_are_spliced),
         cmocka_unit_test(the_core_limit_can_only_be_read),
+        cmocka_unit_test(recent_calls_have_verdicts_of_their_own),
+        cmocka_unit_test(only_five_personalities_pass),
+        cmocka_unit_test(no_blocks_are_taken_past_the_size_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

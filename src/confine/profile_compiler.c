@@ -1,16 +1,15 @@
-/* hutch-seccomp: reads a profile in Docker's JSON format from stdin, and writes its BPF for this
- * machine's own ABI to stdout or one line of complaint to stderr. The built-in filter refuses every
- * other ABI, so a profile's `architectures` and `archMap` add nothing. Conditions on capabilities
- * are judged for a process that has none. */
+/* The built-in filter refuses every other ABI, so a profile's `architectures` and `archMap` add
+ * nothing. Conditions on capabilities are judged for a process that has none. libseccomp is given
+ * numbers from our own table, so the calls that it knows by name make no difference. */
+#include "confine/profile_compiler.h"
+
 #include <linux/filter.h>
 #include <seccomp.h>
-#include <stdio.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "policy/seccomp_profile.h"
+#include "confine/syscall_table.h"
 
 #define ARGUMENTS_MAX 6
 #define ERRNO_MAX 4095
@@ -151,7 +150,7 @@ static int read_comparison(const json_t *object, Rule *rule, Error *error) {
 
 /* Docker's name for this machine, which is Go's. */
 static const char *native_arch(void) {
-    return seccomp_arch_native() == SCMP_ARCH_AARCH64 ? "arm64" : "amd64";
+    return SYSCALL_ARCH == AUDIT_ARCH_AARCH64 ? "arm64" : "amd64";
 }
 
 static int kernel_is_at_least(const json_t *value, bool *out, Error *error) {
@@ -190,13 +189,11 @@ static bool permits(uint32_t action) {
 }
 
 static int add_rule(const Filter *filter, const Rule *rule, const char *name, Error *error) {
-    int number = seccomp_syscall_resolve_name(name);
+    int number = syscall_number(name);
     /* Leaving a name out is safe only if the default then refuses the call. */
-    if (number == __NR_SCMP_ERROR && !permits(rule->action) && permits(filter->default_action))
+    if (number == SYSCALL_UNKNOWN && !permits(rule->action) && permits(filter->default_action))
         return fail(error, EINVAL,
-                    "the syscall \"%.100s\" is unknown to libseccomp, so it cannot be refused",
-                    name);
-    /* Other negative numbers are calls that only other architectures have. */
+                    "the syscall \"%.100s\" is unknown to hutch, so it cannot be refused", name);
     if (number < 0 || rule->action == filter->default_action)
         return 0;
     unsigned group = rule->any_of ? 1 : rule->comparison_count, done = 0;
@@ -260,39 +257,23 @@ static int read_profile(Filter *filter, const json_t *profile, Error *error) {
     return 0;
 }
 
-static int write_filter(const Filter *filter, Error *error) {
+static int export_filter(const Filter *filter, Buf *out, Error *error) {
     cleanup_close int fd = memory_file("filter", "", 0, error);
-    cleanup_buf Buf program = {0};
     TRY(fd);
     int result = seccomp_export_bpf(filter->context, fd);
     if (result == 0)
         result = lseek(fd, 0, SEEK_SET) < 0
                      ? -errno
-                     : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), &program);
+                     : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), out);
     if (result == -EFBIG)
         return fail(error, E2BIG, "it needs more than the kernel's %d instructions", BPF_MAXINSNS);
-    if (result == 0)
-        result = write_all(STDOUT_FILENO, buf_data(&program), buf_size(&program));
     return result < 0 ? fail(error, -result, "cannot write the filter: %s", strerror(-result)) : 0;
 }
 
-static int compile(Error *error) {
-    cleanup_buf Buf text = {0};
+int profile_compile(const char *text, size_t size, Buf *out, Error *error) {
     cleanup_json json_t *profile = NULL;
     cleanup(filter_clear) Filter filter = {0};
-    int result = read_all(STDIN_FILENO, PROFILE_MAX, &text);
-    if (result < 0)
-        return fail(error, -result, "cannot read the profile: %s", strerror(-result));
-    TRY(json_parse(buf_data(&text), buf_size(&text), &profile, error));
+    TRY(json_parse(text, size, &profile, error));
     TRY(read_profile(&filter, profile, error));
-    return write_filter(&filter, error);
-}
-
-int main(void) {
-    Error error;
-    if (compile(&error) == 0)
-        return 0;
-    cleanup_free char *complaint = text_escape(error.message);
-    fprintf(stderr, "%s\n", complaint);
-    return 1;
+    return export_filter(&filter, out, error);
 }
