@@ -189,11 +189,11 @@ void admission_release(Admission *admission, Tenant *tenant, Promise *promise) {
 }
 
 int admission_add_sandbox(Admission *admission, Tenant *tenant, const Promise *promise,
-                          Error *error) {
+                          bool is_replacement, Error *error) {
     TRY(check_possible(admission, tenant, promise, error));
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Account *account = account_at(admission, tenant, i);
-        if (account->used.sandboxes >= account->limit.sandboxes)
+        if (account->used.sandboxes >= account->limit.sandboxes * (is_replacement ? 2 : 1))
             return fail(error, account->limit.sandboxes ? EAGAIN : EPERM,
                         "%s may have no more than %" PRIu64 " long-lived sandboxes (\"sandboxes\")",
                         OWNERS[i], account->limit.sandboxes);

@@ -50,7 +50,9 @@ void admission_leave(Admission *admission, Ticket *ticket);
 int admission_promise(Admission *admission, Tenant *tenant, Promise *promise, Error *error);
 void admission_release(Admission *admission, Tenant *tenant, Promise *promise);
 
-/* Counts a long-lived sandbox, whose promise is made only when it is first used. */
+/* Counts a long-lived sandbox, whose promise is made only when it is first used. A
+ * replacement overlaps with the sandbox that it replaces, so it may pass the limit, up to double.
+ */
 int admission_add_sandbox(Admission *admission, Tenant *tenant, const Promise *promise,
-                          Error *error);
+                          bool is_replacement, Error *error);
 void admission_remove_sandbox(Admission *admission, Tenant *tenant);

@@ -14,6 +14,7 @@ static void free_if_unused(Box *box) {
         return;
     sandbox_unref(box->sandbox);
     json_decref(box->metadata);
+    strv_clear(&box->packages);
     event_free(box->timer);
     free(box);
 }
@@ -93,7 +94,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     Promise promise = {.memory_mb = spec->policy->memory_mb, .lasting = true};
     Sandbox *sandbox;
     TRY(service_check_open(service, error));
-    TRY(admission_add_sandbox(&service->admission, tenant, &promise, error));
+    TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
     int result = start_sandbox(service, tenant, spec, &sandbox, error);
     if (result < 0) {
         if (result != -EPERM)
@@ -114,6 +115,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .watcher = {.gone = on_gone, .arg = box},
         .timer = timer_new(service->base, on_expired, box),
     };
+    strv_extend(&box->packages, &spec->packages);
     sandbox_watch(sandbox, &box->watcher);
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
     box_set_ttl(box, spec->ttl_s);

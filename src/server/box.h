@@ -10,6 +10,7 @@ typedef struct BoxSpec {
     bool fixed_end;       /* the TTL counts from when it was set, and not from the last call */
     json_t *metadata;     /* the client's labels, or NULL */
     bool network_changes; /* as in SandboxSpec */
+    bool is_replacement;  /* it takes over the place in the quota of a box that is about to end */
 } BoxSpec;
 
 struct Box {
@@ -17,6 +18,7 @@ struct Box {
     Tenant *tenant;
     Sandbox *sandbox;        /* watch it to hear `ready` and `gone` */
     json_t *metadata;        /* an object */
+    Strv packages;           /* those that it was made with */
     double created, expires; /* seconds since 1970; the second is 0 while no end is set */
     double ttl_s;
     bool fixed_end;
@@ -26,7 +28,7 @@ struct Box {
     void (*extension_free)(void *extension);
 
     unsigned holds;
-    bool gone;
+    bool gone, is_being_reset;
     Promise promise;
     SandboxWatcher watcher;
     struct event *timer;

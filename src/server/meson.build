@@ -11,6 +11,7 @@ server_sources = files(
   'members.c',
   'metrics.c',
   'request.c',
+  'reset.c',
   'router.c',
   'serve.c',
   'service.c',

@@ -32,6 +32,7 @@ CALLS = [
     ("get", "/v1/sandboxes/{id}/files/{path}", None),
     ("get", "/v1/sandboxes/{id}/files", None),
     ("delete", "/v1/sandboxes/{id}/files/{path}", None),
+    ("post", "/v1/sandboxes/{id}/reset", None),
     ("delete", "/v1/sandboxes/{id}", None),
     ("post", "/execute", EXECUTE),
     ("post", "/mcp", {"jsonrpc": "2.0", "method": "notifications/initialized"}),
@@ -84,6 +85,8 @@ def test_requests_and_responses_match_their_schemas(server, document):
             described = content[reply.headers.get_content_type()]
             if "schema" in described:
                 check(document, described["schema"], reply.json)
+        if path.endswith("/reset"):
+            box = reply.json["id"]
 
         refusal = server.client(None).request(method.upper(), target, body)
         assert (refusal.status == 401) == (operation.get("security") != []), path

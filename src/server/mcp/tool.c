@@ -6,9 +6,36 @@
 #include "engine/timer.h"
 #include "server/members.h"
 
-static int begin_reset(ToolCall *call, Error *error) {
+static void finish_reset(ToolCall *call) {
     tool_add_text(call, json_string("The sandbox is new and empty."));
     tool_finish(call, json_object(), false);
+}
+
+/* Takes a hold on `box`. */
+static void adopt_new_box(ToolCall *call, Box *box) {
+    box_release(call->box);
+    call->box = box;
+    call->is_new_box = true;
+    if (call->peer->http)
+        return;
+    box_release(call->peer->box);
+    call->peer->box = box_hold(box);
+}
+
+static void on_reset(void *arg, Box *fresh, const Error *why) {
+    ToolCall *call = arg;
+    if (why) {
+        tool_fail(call, why);
+        return;
+    }
+    adopt_new_box(call, box_hold(fresh));
+    finish_reset(call);
+}
+
+static int begin_reset(ToolCall *call, Error *error) {
+    if (!call->is_new_box)
+        return reset_start(call->box, on_reset, call, &call->reset, error);
+    finish_reset(call);
     return 0;
 }
 
@@ -112,29 +139,10 @@ static int create_box(ToolCall *call, Error *error) {
     McpPeer *peer = call->peer;
     const Config *config = peer->service->config;
     BoxSpec spec = {.policy = config->ceiling->policy, .ttl_s = peer->http ? config->ttl_s : 0};
-    TRY(box_create(peer->service, peer->tenant, &spec, &call->box, error));
-    call->is_new_box = true;
-    if (!peer->http)
-        peer->box = box_hold(call->box);
+    Box *box;
+    TRY(box_create(peer->service, peer->tenant, &spec, &box, error));
+    adopt_new_box(call, box);
     return 0;
-}
-
-static void watch(ToolCall *call, void (*ready)(void *), void (*gone)(void *, const Error *)) {
-    call->watcher = (SandboxWatcher){.ready = ready, .gone = gone, .arg = call};
-    sandbox_watch(call->box->sandbox, &call->watcher);
-}
-
-/* Only now does the old one stop counting against the quota. */
-static void on_replaced(void *arg, const Error *why) {
-    ToolCall *call = arg;
-    Error error;
-    stop_watching(call);
-    box_release(TAKE(call->box));
-    box_release(TAKE(call->peer->box));
-    if (create_box(call, &error) < 0)
-        tool_fail(call, &error);
-    else
-        watch(call, on_ready, on_failed);
 }
 
 static int begin(ToolCall *call, Error *error) {
@@ -149,14 +157,12 @@ static int begin(ToolCall *call, Error *error) {
         call->box = box_hold(box);
     else
         TRY(create_box(call, error));
-    if (box && call->tool->replaces_sandbox) {
-        watch(call, NULL, on_replaced);
-        box_end(box, "reset");
-    } else if (box_is_open(call->box)) {
+    if (box_is_open(call->box)) {
         on_ready(call);
-    } else {
-        watch(call, on_ready, on_failed);
+        return 0;
     }
+    call->watcher = (SandboxWatcher){.ready = on_ready, .gone = on_failed, .arg = call};
+    sandbox_watch(call->box->sandbox, &call->watcher);
     return 0;
 }
 
@@ -196,6 +202,7 @@ void tool_call_free(ToolCall *call) {
     if (!call)
         return;
     stop_watching(call);
+    reset_free(call->reset);
     work_release(call->work);
     file_job_cancel(call->file);
     /* Nobody has been told its id. */

@@ -4,6 +4,7 @@
 #include "engine/files.h"
 #include "server/mcp/excerpt.h"
 #include "server/mcp/mcp.h"
+#include "server/reset.h"
 #include "server/work.h"
 
 /* Of each stream, value or file. Two full streams stay within the 25,000 tokens that some clients
@@ -30,6 +31,7 @@ struct ToolCall {
     bool is_new_box, lost_box;
     SandboxWatcher watcher;
 
+    Reset *reset;
     RunRequest request;
     Work *work;
     Excerpt out, err;

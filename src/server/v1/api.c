@@ -57,6 +57,7 @@ static const Route ROUTES[] = {
     {"GET", "/v1/sandboxes/{id}", BODY_NONE, route_get_sandbox},
     {"PATCH", "/v1/sandboxes/{id}", BODY_JSON, route_update_sandbox},
     {"DELETE", "/v1/sandboxes/{id}", BODY_NONE, route_delete_sandbox},
+    {"POST", "/v1/sandboxes/{id}/reset", BODY_NONE, route_reset_sandbox},
     {"POST", "/v1/sandboxes/{id}/run", BODY_JSON, route_run_in_sandbox},
     {"GET", "/v1/sandboxes/{id}/files", BODY_NONE, route_get_file},
     {"GET", "/v1/sandboxes/{id}/files/{path*}", BODY_NONE, route_get_file},

@@ -18,6 +18,7 @@ void route_create_sandbox(Call *call);
 void route_list_sandboxes(Call *call);
 void route_get_sandbox(Call *call);
 void route_update_sandbox(Call *call);
+void route_reset_sandbox(Call *call);
 void route_delete_sandbox(Call *call);
 
 void route_put_file(Call *call);

@@ -1,8 +1,9 @@
-/* Creating, showing, changing and deleting long-lived sandboxes. */
+/* Creating, showing, changing, resetting and deleting long-lived sandboxes. */
 #include "base/alloc.h"
 #include "server/await.h"
 #include "server/members.h"
 #include "server/request.h"
+#include "server/reset.h"
 #include "server/v1/routes.h"
 
 Box *route_box(Call *call) {
@@ -86,6 +87,31 @@ void route_update_sandbox(Call *call) {
         call_fail(call, &error);
     else if (box)
         call_reply_json(call, 200, box_to_json(box));
+}
+
+static void on_reset(void *arg, Box *fresh, const Error *why) {
+    Call *call = arg;
+    if (why)
+        call_fail(call, why);
+    else if (!call->client)
+        box_end(fresh, "abandoned");
+    else
+        reply_created(call, fresh);
+}
+
+static void on_reset_over(void *arg) {
+    reset_free(arg);
+}
+
+void route_reset_sandbox(Call *call) {
+    static const CallHandler handler = {.over = on_reset_over};
+    Error error;
+    Reset *reset;
+    Box *box = route_box(call);
+    if (box && reset_start(box, on_reset, call, &reset, &error) < 0)
+        call_fail(call, &error);
+    else if (box)
+        call_attach(call, &handler, reset);
 }
 
 void route_delete_sandbox(Call *call) {
