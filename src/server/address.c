@@ -54,6 +54,15 @@ bool address_is_local(const Address *address) {
     return true;
 }
 
+uint16_t address_port(const Address *address) {
+    const void *raw = &address->storage;
+    if (address->any.sa_family == AF_INET)
+        return ntohs(((const struct sockaddr_in *)raw)->sin_port);
+    if (address->any.sa_family == AF_INET6)
+        return ntohs(((const struct sockaddr_in6 *)raw)->sin6_port);
+    return 0;
+}
+
 char *address_url(const Address *address) {
     char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
     if (address->any.sa_family == AF_UNIX)

@@ -21,6 +21,8 @@ typedef struct Address {
 int address_resolve(const char *text, uint16_t default_port, Address *out, Error *error);
 /* Whether only this machine can reach it. */
 bool address_is_local(const Address *address);
+/* 0 for a Unix socket. */
+uint16_t address_port(const Address *address);
 /* As HUTCH_URL takes it: http://HOST:PORT or unix:PATH. */
 char *address_url(const Address *address);
 

@@ -35,7 +35,7 @@ static void on_head(void *arg, HttpHead *head) {
     TAILQ_REMOVE(&listener->clients, client, link);
     TAILQ_INSERT_TAIL(&listener->clients, client, link);
     client->call = call_new(listener->service, client, head);
-    router_begin(client->call, address_is_local(&listener->address));
+    router_begin(client->call, &listener->address);
 }
 
 static void on_body(void *arg, const void *data, size_t size) {

@@ -90,11 +90,25 @@ static bool check_host(Call *call, bool local) {
     return false;
 }
 
-static bool check_origin(Call *call) {
+/* Only a page that this server sent can have its origin. Names under .localhost do not count, since
+ * they can stand for a sandbox's ports, whose pages the code writes. */
+static bool is_own_origin(const Call *call, const char *origin, const Address *address) {
+    const char *authority = text_after(origin, "http://");
+    if (!authority || strcasecmp(authority, http_get(&call->head, "Host") ?: "") != 0)
+        return false;
+    uint16_t port = 80;
+    cleanup_free char *host = url_split_authority(authority, &port);
+    return host && port == address_port(address) && cannot_be_rebound(host) &&
+           !text_ends_with(host, ".localhost");
+}
+
+static bool check_origin(Call *call, const Address *address) {
     const char *origin = http_get(&call->head, "Origin");
     if (!origin)
         return true;
     if (!is_listed(&call->service->config->origins, origin)) {
+        if (is_own_origin(call, origin, address))
+            return true;
         call_refuse(call, 403, "forbidden_origin",
                     "the Origin \"%.100s\" is not among the server's \"origins\"", origin);
         return false;
@@ -166,12 +180,12 @@ static bool check_body(Call *call) {
 }
 
 /* A check that fails has responded. */
-void router_begin(Call *call, bool local) {
+void router_begin(Call *call, const Address *address) {
     Span params[CALL_PARAMS_MAX] = {0};
     cleanup_strv Strv allowed = {0};
     call->api = &V1_API;
     find_route(call, params, &allowed);
-    if (!check_host(call, local) || !check_origin(call))
+    if (!check_host(call, address_is_local(address)) || !check_origin(call, address))
         return;
     if (!call->route) {
         answer_without_route(call, &allowed);

@@ -21,9 +21,10 @@ const options = generation === "auto" ? { versionNegotiation: { mode: "auto" } }
 const client = new Client({ name: "test", version: "1" }, options);
 await client.connect(transport);
 
-const tools = (await client.listTools()).tools.map((tool) => tool.name);
+// Given a sandbox, it calls without having listed the tools.
+const tools = process.env.HANDLE ? [] : (await client.listTools()).tools.map((tool) => tool.name);
 const results = [];
-let handle = {};
+let handle = JSON.parse(process.env.HANDLE ?? "{}");
 for (const code of JSON.parse(process.env.CELLS)) {
   const result = await client.callTool({ name: "run_code", arguments: { code, ...handle } });
   const id = result.structuredContent?.sandbox_id;

@@ -102,3 +102,19 @@ def test_typescript_client(hutch, server, transport, generation):
     seen = json.loads(done.stdout)
     assert seen.get("version") == VERSIONS.get(generation)
     check(seen["tools"], seen["results"])
+
+
+def test_clients_that_have_not_listed_the_tools_can_name_a_sandbox(hutch, server):
+    """They learn of the header for `sandbox_id` only from being refused without it."""
+    handle = {"sandbox_id": server.create()}
+
+    async def session():
+        async with connect(hutch, server, "http", "auto") as client:
+            assert not (await client.call_tool("run_code", {"code": "x = 42", **handle})).is_error
+
+    asyncio.run(session())
+    seen = subprocess.check_output(
+        [shutil.which("node"), HERE / "client.mjs", "auto", f"{server.url}/mcp", server.token],
+        **hutch.options(env={"CELLS": '["x"]', "HANDLE": json.dumps(handle)}),
+    )
+    assert json.loads(seen)["results"][0]["content"][0]["text"] == "42\n"

@@ -3,13 +3,15 @@
 import base64
 import json
 import subprocess
+import uuid
 
 import pytest
-from support import indexes
+from support import host, indexes
 from support.server import Server, finish
 
 META = "io.modelcontextprotocol/"
 NEW = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
+MODERN = {"MCP-Protocol-Version": "2026-07-28"}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 
@@ -164,6 +166,38 @@ def test_it_ends_when_its_client_has_gone(hutch):
         assert process.wait(60) == 0
 
 
+def test_it_ends_when_its_client_goes_while_reading_is_paused(hutch):
+    marker = f"600.{uuid.uuid4().int % 10**12}"
+    calls = [tool("run_command", command=f"sleep {marker}"), *[tool("list_files")] * 3000]
+    path = hutch.write("calls", "\n".join(map(json.dumps, calls)))
+    with path.open() as file, hutch.start("mcp", "--timeout", "none", stdin=file) as process:
+        host.wait_until(lambda: host.processes_with(marker))
+        process.stdout.close()
+        assert process.wait(60) == 0
+
+
+def test_no_call_is_refused_for_being_sent_ahead(hutch):
+    calls = [tool("write_file", id, path="f", content=str(id)) for id in range(1500)]
+    responses = converse(hutch, *calls, tool("read_file", 1500, path="f"))
+    assert [each["id"] for each in responses if "result" in each] == list(range(1501))
+    assert text_of(responses[-1]["result"]) == "1499"
+
+
+def test_a_limit_that_is_met_is_named(hutch):
+    picture = (
+        "class P:\n  def _repr_png_(self): return b'\\x89PNG\\r\\n\\x1a\\n' + bytes(3 << 20)\nP()"
+    )
+    hosts = [word for n in range(200) for word in ("--allow", f"host-{n:03}.example.com")]
+    listed, batch = converse(hutch, request("tools/list"), [request("ping")] * 65, flags=hosts)
+    assert "example.com and 109 more." in listed["result"]["tools"][0]["description"]
+    assert "at most 64" in batch["error"]["message"]
+    files, plot = use(
+        hutch, tool("run_command", command="touch {1..101}"), tool("run_code", code=picture)
+    )
+    assert len(files["structuredContent"]["files"]) == 100 and "first 100" in text_of(files)
+    assert "over 3 MiB was left out" in plot["content"][1]["text"]
+
+
 def test_http_statuses(server):
     note = {"jsonrpc": "2.0", "method": "notifications/initialized"}
     assert server.request("POST", "/mcp", note).expect(202) is None
@@ -185,6 +219,39 @@ def test_http_headers_must_agree_with_the_body(server):
     for name in good:
         error = server.request("POST", "/mcp", body, {**good, name: "other"}).expect(400)["error"]
         assert error["code"] == -32020 and name in error["message"]
+        lacking = {key: value for key, value in good.items() if key != name}
+        error = server.request("POST", "/mcp", body, lacking).expect(400)["error"]
+        assert error["code"] == -32020 and name in error["message"]
+
+
+def test_a_sandbox_id_of_null_needs_no_header(server):
+    body = request("tools/call", name="list_files", arguments={"sandbox_id": None}, _meta=NEW)
+    headers = {**MODERN, "Mcp-Method": "tools/call", "Mcp-Name": "list_files"}
+    assert not server.request("POST", "/mcp", body, headers).expect(200)["result"]["isError"]
+
+
+def test_the_stateless_revision_has_no_initialize(server):
+    headers = {**MODERN, "Mcp-Method": "initialize"}
+    refusal = server.request("POST", "/mcp", request("initialize", _meta=NEW), headers)
+    assert refusal.expect(404)["error"]["code"] == -32601
+    assert "Mcp-Session-Id" not in refusal.headers
+    handshake = request("initialize", protocolVersion="2026-07-28")
+    answer = server.request("POST", "/mcp", handshake, headers).expect(200)
+    assert answer["result"]["protocolVersion"] == "2025-11-25"
+
+
+def test_only_the_servers_own_origin_is_accepted(server):
+    def status(host, origin=None):
+        headers = {"Host": host, "Origin": origin or f"http://{host}"}
+        return server.request("POST", "/mcp", request("ping"), headers).status
+
+    port = int(server.url.rpartition(":")[2])
+    own = f"localhost:{port}"
+    assert [status(own), status(f"127.0.0.1:{port}"), status(f"[::1]:{port}")] == [200] * 3
+    for other in [f"http://localhost:{port - 1}", f"https://{own}", f"http://[::1]:{port}", "null"]:
+        assert status(own, other) == 403, other
+    for host in [f"localhost:{port - 1}", f"3000-id.localhost:{port}", f"a.test:{port}"]:
+        assert status(host) == 403, host
 
 
 def test_a_handle_and_a_cancellation_belong_to_one_client(hutch):

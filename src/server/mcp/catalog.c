@@ -6,6 +6,8 @@
 #include "server/mcp/tool.h"
 #include "server/members.h"
 
+#define DESCRIBED_LIST_MAX 2000
+
 static const unsigned char TOOLS[] = {
 #include "tools.json.inc"
 };
@@ -50,10 +52,16 @@ int catalog_check_arguments(const McpPeer *peer, const char *tool, const json_t 
     return 0;
 }
 
+/* A list is cut between items, and says so. */
 static void add_list(Buf *text, const char *before, const Strv *items, const char *after) {
-    cleanup_free char *joined = strv_join(items, ", ");
-    if (items->count > 0)
-        buf_printf(text, " %s %.2000s%s", before, joined, after);
+    cleanup_buf Buf list = {0};
+    size_t count = 0;
+    for (; count < items->count && buf_size(&list) < DESCRIBED_LIST_MAX; count++)
+        buf_printf(&list, "%s%s", count ? ", " : "", items->items[count]);
+    if (count < items->count)
+        buf_printf(&list, " and %zu more", items->count - count);
+    if (count > 0)
+        buf_printf(text, " %s %s%s", before, buf_data(&list), after);
 }
 
 /* Returns whether there is any. */

@@ -69,8 +69,9 @@ static const char *find_mismatch(const HttpHead *head, const json_t *request,
     if (name && streq(json_string_value(method), "tools/call") &&
         !header_is(head, "Mcp-Name", name))
         return "Mcp-Name";
-    /* A client that has not listed the tools cannot know of this one, so it may be absent. */
-    if (http_get(head, "Mcp-Param-Sandbox-Id") && !header_is(head, "Mcp-Param-Sandbox-Id", sandbox))
+    bool names_sandbox = json_is_string(sandbox) && streq(json_string_value(method), "tools/call");
+    if ((names_sandbox || http_get(head, "Mcp-Param-Sandbox-Id")) &&
+        !header_is(head, "Mcp-Param-Sandbox-Id", sandbox))
         return "Mcp-Param-Sandbox-Id";
     return NULL;
 }
@@ -89,9 +90,11 @@ json_t *revision_check(const McpPeer *peer, const json_t *request, bool *statele
     const json_t *version = json_object_get(meta, META "protocolVersion");
     const char *method = json_string_value(json_object_get(request, "method"));
     const char *header = peer->http ? http_get(peer->http, "MCP-Protocol-Version") : NULL;
-    *stateless = !streq(method, "initialize") &&
-                 (streq(method, "server/discover") || (header && !find_handshake(header)) ||
-                  (version && !find_handshake(json_c_string(version))));
+    /* A client that opens with a handshake may name its newest revision in the header, and must
+     * still be offered an older one. */
+    bool by_header = header && !find_handshake(header) && !streq(method, "initialize");
+    *stateless = by_header || streq(method, "server/discover") ||
+                 (version && !find_handshake(json_c_string(version)));
     if (!*stateless)
         return NULL;
     if (!version && header && !streq(header, STATELESS) && !find_handshake(header))

@@ -7,7 +7,6 @@
 #include "server/members.h"
 
 #define BATCH_MAX 64
-#define STDIO_TASKS_MAX 256
 
 struct McpExchange {
     McpPeer *peer;
@@ -79,14 +78,6 @@ static void on_tool_done(void *arg, json_t *result) {
     task_end(task);
 }
 
-static size_t count_tasks(const Service *service) {
-    size_t count = 0;
-    const McpTask *task;
-    TAILQ_FOREACH (task, &service->mcp_tasks, link)
-        count++;
-    return count;
-}
-
 static void call_tool(McpExchange *exchange, json_t *request, bool stateless) {
     McpPeer *peer = exchange->peer;
     const json_t *id = json_object_get(request, "id"), *arguments = param_of(request, "arguments");
@@ -98,17 +89,13 @@ static void call_tool(McpExchange *exchange, json_t *request, bool stateless) {
                 mcp_error(id, RPC_INVALID_PARAMS, tool ? "arguments must be an object" : message));
         return;
     }
-    size_t waiting = peer->http ? 0 : count_tasks(peer->service);
-    if (waiting >= STDIO_TASKS_MAX) {
-        respond(exchange, 200, mcp_error(id, RPC_BUSY, "too many tool calls are waiting"));
-        return;
-    }
+    bool has_turn = peer->http || TAILQ_EMPTY(&peer->service->mcp_tasks);
     McpTask *task = NEW(McpTask);
     *task = (McpTask){exchange, json_incref(request), tool, stateless};
     TAILQ_INSERT_TAIL(&peer->service->mcp_tasks, task, link);
     exchange->unfinished++;
     exchange->status = 200;
-    if (waiting == 0)
+    if (has_turn)
         task_start(task);
 }
 
@@ -228,10 +215,12 @@ McpExchange *mcp_exchange_start(McpPeer *peer, json_t *payload, McpReply *reply,
         .reply = reply,
         .arg = arg,
     };
-    if (count > BATCH_MAX)
-        respond(exchange, 400, mcp_error(NULL, RPC_INVALID_REQUEST, "the batch is too long"));
-    else if (!exchange->is_batch)
+    if (count > BATCH_MAX) {
+        cleanup_free char *message = xasprintf("a batch may hold at most %d messages", BATCH_MAX);
+        respond(exchange, 400, mcp_error(NULL, RPC_INVALID_REQUEST, message));
+    } else if (!exchange->is_batch) {
         handle_message(exchange, payload);
+    }
     for (size_t i = 0; exchange->is_batch && i < count; i++)
         handle_message(exchange, json_array_get(payload, i));
     if (--exchange->unfinished == 0)

@@ -9,8 +9,11 @@
 #include "server/mcp/mcp.h"
 #include "server/members.h"
 
+/* At any of these, reading pauses until there is room, so that no call has to be refused. */
 #define UNSENT_MAX (16 * MIB)
 #define PENDING_MAX 1024
+#define PENDING_BYTES_MAX (64 * MIB)
+
 #define READER_CHECK_MS 200
 
 typedef struct Pending Pending;
@@ -21,13 +24,14 @@ typedef struct Stdio {
     bool skips_line; /* it was too long */
     bool input_ended, output_broken;
     LIST_HEAD(, Pending) pending;
-    size_t pending_count;
+    size_t pending_count, pending_bytes;
     struct event *readable, *writable, *tick;
 } Stdio;
 
 struct Pending {
     Stdio *stdio;
     McpExchange *exchange;
+    size_t size; /* of its line */
     LIST_ENTRY(Pending) link;
 };
 
@@ -40,6 +44,7 @@ static void pending_free(Pending *pending) {
     mcp_exchange_free(pending->exchange);
     LIST_REMOVE(pending, link);
     pending->stdio->pending_count--;
+    pending->stdio->pending_bytes -= pending->size;
     free(pending);
 }
 
@@ -68,10 +73,11 @@ static void end_line(Stdio *stdio) {
         return;
     }
     Pending *pending = NEW(Pending);
-    pending->stdio = stdio;
+    *pending = (Pending){.stdio = stdio, .size = buf_size(&line)};
     pending->exchange = mcp_exchange_start(&stdio->peer, payload, on_reply, pending);
     LIST_INSERT_HEAD(&stdio->pending, pending, link);
     stdio->pending_count++;
+    stdio->pending_bytes += pending->size;
 }
 
 static void add_to_line(Stdio *stdio, const char *data, size_t size) {
@@ -118,7 +124,7 @@ static void on_wake(evutil_socket_t fd, short what, void *arg) {
  * regular file, which the loop could not watch, is always ready. */
 static void turn(Stdio *stdio) {
     bool reads = !stdio->input_ended && buf_size(&stdio->unsent) < UNSENT_MAX &&
-                 stdio->pending_count < PENDING_MAX;
+                 stdio->pending_count < PENDING_MAX && stdio->pending_bytes < PENDING_BYTES_MAX;
     bool writes = buf_size(&stdio->unsent) > 0;
     struct pollfd fds[] = {{reads ? STDIN_FILENO : -1, POLLIN}, {STDOUT_FILENO, writes * POLLOUT}};
     bool busy = poll(fds, COUNT(fds), 0) > 0;
@@ -133,7 +139,7 @@ static void turn(Stdio *stdio) {
     if (!busy && writes)
         event_add(stdio->writable, NULL);
     /* The loop cannot be asked to watch only for the reader's going. */
-    if (stdio->input_ended)
+    if (!reads)
         timer_set(stdio->tick, READER_CHECK_MS);
     event_base_loop(stdio->peer.service->base, busy ? EVLOOP_NONBLOCK : EVLOOP_ONCE);
 }

@@ -20,13 +20,18 @@ static void set_stream(json_t *shown, const char *key, const char *dropped_key,
     json_object_set_new(shown, dropped_key, json_integer(dropped));
 }
 
+/* One that cannot be shown is owned up to, since its stand-in is only a text such as <Figure>. */
 static bool add_picture(ToolCall *call, const json_t *bundle) {
     const json_t *data =
         json_object_get(bundle, "image/png") ?: json_object_get(bundle, "image/jpeg");
     cleanup_buf Buf bytes = {0};
-    return json_is_string(data) &&
-           base64_decode(&bytes, json_string_value(data), json_string_length(data)) &&
-           tool_add_image(call, &bytes);
+    if (!json_is_string(data) ||
+        !base64_decode(&bytes, json_string_value(data), json_string_length(data)))
+        return false;
+    if (buf_size(&bytes) > MCP_IMAGE_MAX)
+        tool_add_text(call, json_sprintf("[a picture of over %d MiB was left out]",
+                                         (int)(MCP_IMAGE_MAX / MIB)));
+    return tool_add_image(call, &bytes);
 }
 
 /* Pictures go to the content, and of each other value one form is kept. */
@@ -96,6 +101,8 @@ static json_t *tell(const json_t *shown, const Result *result) {
              json_string_length(traceback) ? traceback : json_object_get(error, "message"));
     if (json_array_size(result->results) > DISPLAYS_MAX)
         buf_printf(&text, "[only the last %d displayed values are shown]\n", DISPLAYS_MAX);
+    if (json_array_size(result->files) > FILES_MAX)
+        buf_printf(&text, "[only the first %d new and changed files are listed]\n", FILES_MAX);
     if (result->status != STATUS_SUCCESS)
         buf_printf(&text, "[%s, exit code %d]\n", status_name(result->status), result->exit_code);
     if (result->state_lost)
