@@ -130,8 +130,10 @@ static void take_piece(Context *context, const char *piece, size_t size, bool en
         context->skipping = true;
     }
     context->skipping |= !call;
-    if (!context->skipping)
+    if (call && !context->skipping) {
         buf_add(&context->line, piece, size);
+        job_keeps(call->job, piece, size);
+    }
     if (ends && call && !context->skipping) {
         call->answer_bytes += line_size;
         take_answer(call, &context->line);

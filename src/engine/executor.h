@@ -52,6 +52,8 @@ void job_stream_writable(Job *job);
 void job_output(Job *job, unsigned lane, const void *data, size_t size);
 /* Text that is read for the hint as the end of stderr is, but is no output. */
 void job_last_words(Job *job, const void *data, size_t size);
+/* An interpreter's answer, which the result will keep. */
+void job_keeps(Job *job, const void *data, size_t size);
 void job_wake(Job *job);
 /* With how the code ended, or with why it could not be run. */
 void job_finished(Job *job, const Exit *exit, const Error *error);

@@ -171,14 +171,26 @@ static void on_uploaded(void *arg, const Error *error) {
         execute(run);
 }
 
+static void tell_of_wait(Run *run) {
+    if (run->handler->waits)
+        run->handler->waits(run->arg);
+}
+
+static bool may_begin(Run *run) {
+    if (cache_loan_waits(run->cache) || !packages_are_ready(run->packages) ||
+        (run->executor->may_begin && !run->executor->may_begin(&run->job))) {
+        tell_of_wait(run);
+        return false;
+    }
+    return !run->handler->may_begin || run->handler->may_begin(run->arg);
+}
+
 static void on_ready(void *arg) {
     static const UploadHandler handler = {on_progress, on_uploaded};
     Run *run = arg;
     Job *job = &run->job;
     Error error;
-    if (run->phase != WAITING || cache_loan_waits(run->cache) ||
-        !packages_are_ready(run->packages) ||
-        (run->executor->may_begin && !run->executor->may_begin(job)))
+    if (run->phase != WAITING || !may_begin(run))
         return;
     run->phase = UPLOADING;
     run->result.isolation = *sandbox_isolation(job->sandbox);
@@ -278,6 +290,8 @@ static void on_step(evutil_socket_t fd, short what, void *arg) {
         on_ready(run);
     else if (sandbox_state(run->job.sandbox) == SANDBOX_GONE)
         end_run(run, &(Error){ESHUTDOWN, "the sandbox has ended"});
+    else if (run->phase == WAITING && run->request.packages.count > 0)
+        tell_of_wait(run);
 }
 
 static int find_runtime(Run *run, const Policy *policy, Error *error) {
@@ -396,6 +410,10 @@ void run_cancel(Run *run) {
     end_run(run, NULL);
 }
 
+void run_wake(Run *run) {
+    event_soon(run->step);
+}
+
 void job_wake(Job *job) {
-    event_soon(((Run *)job)->step);
+    run_wake((Run *)job);
 }

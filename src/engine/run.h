@@ -80,6 +80,17 @@ typedef struct RunHandler {
     void (*progress)(void *arg, const char *line);
     /* A command's process exists, and has this id inside. It is the guest's claim. */
     void (*spawned)(void *arg, uint32_t pid);
+
+    /* The rest are for a caller that shares places and memory among runs. After either question has
+     * been answered with false, the run waits off the clock, and asks again after run_wake(). */
+    /* The code cannot begin before an interpreter is free, or packages or a cache are ready. */
+    void (*waits)(void *arg);
+    /* Nothing else holds the code back. */
+    bool (*may_begin)(void *arg);
+    /* The result will keep these bytes of an interpreter's answer. */
+    void (*kept)(void *arg, const void *data, size_t size);
+    /* The code has ended, and what it left will add about `size` bytes to the result. */
+    bool (*may_collect)(void *arg, uint64_t size);
 } RunHandler;
 
 /* Takes the contents of `request` and leaves it empty. With no `sandbox` the run gets a fresh one,
@@ -88,6 +99,7 @@ Run *run_start(Engine *engine, Sandbox *sandbox, RunRequest *request, const RunH
                void *arg);
 /* `done` follows, with STATUS_CANCELLED unless the code had already ended. */
 void run_cancel(Run *run);
+void run_wake(Run *run);
 /* Back-pressure. At most MUX_WINDOW bytes of output follow a pause. The clock runs on. */
 void run_pause_output(Run *run, bool paused);
 /* Takes all of `data`, and returns whether more is welcome. A size of 0 ends the input. */

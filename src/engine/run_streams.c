@@ -27,6 +27,12 @@ void job_output(Job *job, unsigned lane, const void *data, size_t size) {
         run->handler->output(run->arg, lane, data, passed);
 }
 
+void job_keeps(Job *job, const void *data, size_t size) {
+    Run *run = (Run *)job;
+    if (run->handler->kept)
+        run->handler->kept(run->arg, data, size);
+}
+
 void job_use_stream(Job *job, Stream *stream, bool takes_input) {
     Run *run = (Run *)job;
     Buf *input = &run->request.input;
