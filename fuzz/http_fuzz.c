@@ -31,7 +31,7 @@ static void parse_target(const HttpHead *head) {
     free(url_split_authority(http_get(head, "Host") ?: head->target, &port));
 }
 
-static void send_on(Relay *relay) {
+static void send_on(Relay *relay, const HttpHead *trailers) {
     HttpHead *head = &relay->head;
     size_t size = buf_size(&relay->body);
     bool chunked = head->length == HTTP_STREAMED;
@@ -49,8 +49,10 @@ static void send_on(Relay *relay) {
     if (chunked && size > 0)
         buf_printf(&relay->sent, "%zx\r\n", size);
     buf_add(&relay->sent, buf_data(&relay->body), size);
+    if (chunked && size > 0)
+        buf_add_text(&relay->sent, "\r\n");
     if (chunked)
-        buf_add_text(&relay->sent, size > 0 ? "\r\n0\r\n\r\n" : "0\r\n\r\n");
+        http_last_chunk_write(&relay->sent, trailers);
     buf_clear(&relay->body);
 }
 
@@ -67,7 +69,7 @@ static int feed(HttpParser *parser, Relay *relay, const char *data, size_t size)
         if (step == PARSED_HEAD)
             http_parser_take_head(parser, &relay->head);
         if (step == PARSED_END)
-            send_on(relay);
+            send_on(relay, http_parser_trailers(parser));
         if (step == PARSED_END && relay->head.upgrade)
             return 1;
     }

@@ -393,6 +393,10 @@ struct bufferevent *http_conn_socket(HttpConn *conn) {
     return conn->socket;
 }
 
+HttpHead *http_conn_trailers(HttpConn *conn) {
+    return http_parser_trailers(conn->parser);
+}
+
 bool http_conn_is_idle(const HttpConn *conn) {
     return conn->life == LIFE_OPEN && conn->in == PHASE_NONE && conn->out == PHASE_NONE;
 }

@@ -8,7 +8,7 @@
  * A server reads the next request once its response has ended. It answers "Expect: 100-continue"
  * when it first wants the body: after `head`, unless that paused or responded. If the response ends
  * before the request has, nothing more is heard of that request. A client skips 1xx responses other
- * than 101. Trailers are dropped.
+ * than 101.
  *
  * No callback comes from inside an http_ call, and any callback may make any of them. */
 #pragma once
@@ -65,6 +65,8 @@ void http_conn_finish(HttpConn *conn);
  * What followed the head is in its input, and our own head may still be in its output. */
 struct bufferevent *http_conn_detach(HttpConn *conn);
 struct bufferevent *http_conn_socket(HttpConn *conn);
+/* During `end`: the fields that followed the body. They may be changed. */
+HttpHead *http_conn_trailers(HttpConn *conn);
 /* Whether it is open and between exchanges, so that a client may send another request. */
 bool http_conn_is_idle(const HttpConn *conn);
 
@@ -76,6 +78,8 @@ void http_pause(HttpConn *conn, bool paused);
 void http_send_head(HttpConn *conn, const HttpHead *head);
 void http_send_body(HttpConn *conn, const void *data, size_t size);
 void http_send_end(HttpConn *conn);
+/* In place of http_send_end(). Only a chunked body can carry the fields. */
+void http_send_trailers(HttpConn *conn, const HttpHead *trailers);
 bool http_has_room(HttpConn *conn);
 /* A whole response. `content_type` may be NULL. */
 void http_respond(HttpConn *conn, int status, const char *content_type, const void *body,

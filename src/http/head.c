@@ -62,6 +62,17 @@ bool http_has_token(const HttpHead *head, const char *name, const char *token) {
     return false;
 }
 
+bool http_is_encoded(const HttpHead *head) {
+    cleanup_strv Strv codings = {0};
+    for (size_t i = 0; i < head->field_count; i++)
+        if (same_name(&head->fields[i], "Content-Encoding"))
+            strv_split(&codings, head->fields[i].value, " \t,");
+    STRV_FOREACH (coding, &codings)
+        if (!list_has("identity, none", coding))
+            return true;
+    return false;
+}
+
 bool http_valid_name(const char *name) {
     for (const char *at = name; *at; at++)
         if (!(isascii(*at) && isalnum(*at)) && !strchr("!#$%&'*+-.^_`|~", *at))
@@ -114,7 +125,7 @@ static bool is_hop_field(const HttpHead *head, const HttpField *field) {
         return false;
     if (same_name(field, "Upgrade"))
         return !head->upgrade;
-    return list_has("Connection, Keep-Alive, Expect, TE, Trailer", field->name) ||
+    return list_has("Connection, Keep-Alive, Expect, TE", field->name) ||
            strncasecmp(field->name, "Proxy-", strlen("Proxy-")) == 0 ||
            http_has_token(head, "Connection", field->name);
 }
@@ -176,16 +187,27 @@ const char *http_reason(int status) {
     return "Status";
 }
 
-void http_head_write(Buf *out, const HttpHead *head) {
-    if (head->method)
-        buf_printf(out, "%s %s HTTP/1.1\r\n", head->method, head->target);
-    else
-        buf_printf(out, "HTTP/1.1 %d %s\r\n", head->status, http_reason(head->status));
+static void write_fields(Buf *out, const HttpHead *head) {
     for (size_t i = 0; i < head->field_count; i++) {
         const HttpField *field = &head->fields[i];
         if (!list_has("Content-Length, Transfer-Encoding, Connection", field->name))
             buf_printf(out, "%s: %s\r\n", field->name, field->value);
     }
+}
+
+void http_last_chunk_write(Buf *out, const HttpHead *trailers) {
+    buf_add_text(out, "0\r\n");
+    if (trailers)
+        write_fields(out, trailers);
+    buf_add_text(out, "\r\n");
+}
+
+void http_head_write(Buf *out, const HttpHead *head) {
+    if (head->method)
+        buf_printf(out, "%s %s HTTP/1.1\r\n", head->method, head->target);
+    else
+        buf_printf(out, "HTTP/1.1 %d %s\r\n", head->status, http_reason(head->status));
+    write_fields(out, head);
     if (head->length >= 0)
         buf_printf(out, "Content-Length: %" PRId64 "\r\n", head->length);
     else if (head->length == HTTP_STREAMED && !head->is_1_0)

@@ -46,8 +46,11 @@ bool http_add(HttpHead *head, const char *name, const char *value);
 bool http_set(HttpHead *head, const char *name, const char *value);
 void http_remove(HttpHead *head, const char *name);
 /* Removes what is meant for one connection only: Connection and what it names, Keep-Alive, Expect,
- * Proxy-*, TE, Trailer, and Upgrade unless `upgrade` is set. Host always stays. */
+ * Proxy-*, TE, and Upgrade unless `upgrade` is set. Host always stays. */
 void http_remove_hop_fields(HttpHead *head);
+
+/* Whether the body has a Content-Encoding that changes its bytes. */
+bool http_is_encoded(const HttpHead *head);
 
 bool http_valid_name(const char *name);
 bool http_valid_value(const char *value);
@@ -56,3 +59,5 @@ const char *http_reason(int status);
 /* Appends the head as HTTP/1.1, with the fields that `length`, `upgrade` and `close` call for. With
  * `is_1_0`, a streamed body is left unframed. */
 void http_head_write(Buf *out, const HttpHead *head);
+/* Appends the end of a chunked body, with the fields of `trailers` if that is not NULL. */
+void http_last_chunk_write(Buf *out, const HttpHead *trailers);

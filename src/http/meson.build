@@ -24,7 +24,7 @@ endif
 http = declare_dependency(
   link_with: static_library(
     'http',
-    files('conn.c', 'head.c', 'parser.c', 'send.c', 'url.c'),
+    files('conn.c', 'head.c', 'parser.c', 'repair.c', 'send.c', 'url.c'),
     dependencies: [base, libevent, llhttp],
   ),
   dependencies: [base, libevent],

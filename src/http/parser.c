@@ -1,10 +1,12 @@
 /* llhttp, in strict mode, does the parsing. It is stopped after each head and started afresh for
- * each message, so which messages have a body is decided here, alike for all its versions. */
+ * each message, so which messages have a body is decided here, alike for all its versions. So is
+ * the method, since each version knows only a fixed list of them. */
 #include "http/parser.h"
 
 #include <llhttp.h>
 
 #include "base/alloc.h"
+#include "http/repair.h"
 
 struct HttpParser {
     llhttp_t llhttp;
@@ -13,9 +15,11 @@ struct HttpParser {
     void *arg;
 
     bool expects_head, expects_connect;
-    HttpHead head;
-    Buf target, name, value;
-    size_t overhead; /* bytes since the message began, or since the last byte of its body */
+    HttpHead head, trailers;
+    Buf method, target, name, value;
+    Repair repair;
+    uint64_t verbatim; /* how many of a response's next bytes are its body */
+    size_t overhead;   /* bytes since the message began, or since the last byte of its body */
     bool in_body, has_no_body, until_eof;
     HttpStep step;
     Error error; /* set by a callback that fails */
@@ -40,13 +44,12 @@ static int add_field(HttpParser *parser) {
     size_t size = buf_size(&parser->value);
     cleanup_free char *name = buf_take(&parser->name);
     cleanup_free char *value = buf_take(&parser->value);
-    if (parser->in_body)
-        return 0;
-    if (parser->head.field_count == HTTP_FIELDS_MAX)
+    HttpHead *head = parser->in_body ? &parser->trailers : &parser->head;
+    if (head->field_count == HTTP_FIELDS_MAX)
         return fail(&parser->error, EMSGSIZE, "more than %d header fields", HTTP_FIELDS_MAX);
     while (size > 0 && (value[size - 1] == ' ' || value[size - 1] == '\t'))
         value[--size] = '\0';
-    if (strlen(value) != size || !http_add(&parser->head, name, value))
+    if (strlen(value) != size || !http_add(head, name, value))
         return fail(&parser->error, EPROTO, "malformed HTTP: invalid character in a header");
     return 0;
 }
@@ -80,7 +83,6 @@ static int read_framing(HttpParser *parser) {
 
 static int finish_request_head(HttpParser *parser) {
     HttpHead *head = &parser->head;
-    head->method = xstrdup(llhttp_method_name(parser->llhttp.method));
     head->target = buf_take(&parser->target);
     head->upgrade = parser->llhttp.upgrade && parser->has_no_body;
     size_t hosts = http_count(head, "Host");
@@ -126,15 +128,26 @@ static int on_head(llhttp_t *llhttp) {
     HttpParser *parser = llhttp->data;
     if (finish_head(parser) < 0)
         return -1;
+    http_head_clear(&parser->trailers);
     parser->in_body = true;
+    parser->repair.next = LINE_CHUNK_SIZE;
+    parser->verbatim = llhttp->flags & F_CHUNKED ? 0 : UINT64_MAX;
     parser->step = PARSED_HEAD;
     return HPE_PAUSED;
+}
+
+static int on_chunk_size(llhttp_t *llhttp) {
+    HttpParser *parser = llhttp->data;
+    parser->verbatim = llhttp->content_length;
+    parser->repair.next = parser->verbatim > 0 ? LINE_CHUNK_END : LINE_FIELD;
+    return 0;
 }
 
 static int on_body(llhttp_t *llhttp, const char *data, size_t size) {
     HttpParser *parser = llhttp->data;
     if (size > 0) {
         parser->overhead = 0;
+        parser->verbatim -= MIN(size, parser->verbatim);
         parser->body(parser->arg, data, size);
     }
     return 0;
@@ -152,14 +165,17 @@ static void restart(HttpParser *parser) {
         .on_header_value = on_value,
         .on_header_value_complete = on_field,
         .on_headers_complete = on_head,
+        .on_chunk_header = on_chunk_size,
         .on_body = on_body,
         .on_message_complete = on_end,
     };
     llhttp_init(&parser->llhttp, parser->responses ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
     parser->llhttp.data = parser;
-    parser->overhead = 0;
+    parser->overhead = parser->verbatim = 0;
     parser->in_body = parser->has_no_body = parser->until_eof = false;
     http_head_clear(&parser->head);
+    repair_clear(&parser->repair);
+    buf_clear(&parser->method);
     buf_clear(&parser->target);
     buf_clear(&parser->name);
     buf_clear(&parser->value);
@@ -173,14 +189,65 @@ HttpParser *http_parser_new(bool responses, HttpBodyFunction *body, void *arg) {
 }
 
 void http_parser_free(HttpParser *parser) {
-    if (parser)
-        restart(parser);
+    if (!parser)
+        return;
+    restart(parser);
+    http_head_clear(&parser->trailers);
     free(parser);
 }
 
 void http_parser_expect(HttpParser *parser, const char *method) {
     parser->expects_head = streq(method, "HEAD");
     parser->expects_connect = streq(method, "CONNECT");
+}
+
+/* Returns how many bytes llhttp took before it paused or ran out. */
+static ssize_t execute(HttpParser *parser, const char *data, size_t size, Error *error) {
+    llhttp_errno_t outcome = llhttp_execute(&parser->llhttp, data, size);
+    if (parser->error.code)
+        return fail(error, parser->error.code, "%s", parser->error.message);
+    if (outcome == HPE_OK)
+        return (ssize_t)size;
+    if (outcome != HPE_PAUSED)
+        return fail(error, EPROTO, "malformed HTTP: %s", llhttp_get_error_reason(&parser->llhttp));
+    return llhttp_get_error_pos(&parser->llhttp) - data;
+}
+
+/* Capitals only, so that no server can take "head" or "connect" for the method that we do not. Of
+ * all methods llhttp reads only CONNECT's request differently, so GET stands in for the others. */
+static ssize_t take_method_byte(HttpParser *parser, char byte, Error *error) {
+    size_t size = buf_size(&parser->method);
+    if (size == 0 && (byte == '\r' || byte == '\n'))
+        return 1;
+    if (size < HTTP_METHOD_MAX && ((byte >= 'A' && byte <= 'Z') || (byte == '-' && size > 0))) {
+        put_u8(&parser->method, byte);
+        return 1;
+    }
+    if (size == 0 || byte != ' ')
+        return fail(error, EPROTO, "malformed HTTP: a method is 1 to %d capitals and hyphens",
+                    HTTP_METHOD_MAX);
+    parser->head.method = buf_take(&parser->method);
+    const char *known = streq(parser->head.method, "CONNECT") ? "CONNECT " : "GET ";
+    TRY(execute(parser, known, strlen(known), error));
+    return 1;
+}
+
+static ssize_t take_response_line(HttpParser *parser, const char *data, size_t size, Error *error) {
+    cleanup_buf Buf mended = {0};
+    ssize_t taken = repair_feed(&parser->repair, data, size, &mended, error);
+    if (taken >= 0 && buf_size(&mended) > 0)
+        TRY(execute(parser, buf_data(&mended), buf_size(&mended), error));
+    return taken;
+}
+
+static ssize_t take_some(HttpParser *parser, const char *data, size_t size, Error *error) {
+    if (parser->responses && parser->verbatim == 0)
+        return take_response_line(parser, data, size, error);
+    if (parser->responses)
+        return execute(parser, data, MIN(size, parser->verbatim), error);
+    if (!parser->in_body && !parser->head.method)
+        return take_method_byte(parser, *data, error);
+    return execute(parser, data, size, error);
 }
 
 int http_parser_feed(HttpParser *parser, const void *data, size_t size, size_t *used,
@@ -197,22 +264,23 @@ int http_parser_feed(HttpParser *parser, const void *data, size_t size, size_t *
     size = MIN(size, HTTP_HEAD_MAX - parser->overhead);
     parser->overhead += size;
     parser->step = PARSED_ALL;
-    llhttp_errno_t outcome = llhttp_execute(&parser->llhttp, data, size);
-    if (parser->error.code)
-        return fail(error, parser->error.code, "%s", parser->error.message);
-    if (outcome == HPE_OK) {
-        *used = size;
-        return PARSED_ALL;
+    while (*used < size && parser->step == PARSED_ALL) {
+        ssize_t taken = take_some(parser, (const char *)data + *used, size - *used, error);
+        TRY(taken);
+        *used += (size_t)taken;
     }
-    if (outcome != HPE_PAUSED)
-        return fail(error, EPROTO, "malformed HTTP: %s", llhttp_get_error_reason(&parser->llhttp));
-    *used = llhttp_get_error_pos(&parser->llhttp) - (const char *)data;
+    if (parser->step == PARSED_ALL)
+        return PARSED_ALL;
     parser->overhead = 0;
     if (parser->step == PARSED_END)
         restart(parser);
     else
         llhttp_resume(&parser->llhttp);
     return parser->step;
+}
+
+HttpHead *http_parser_trailers(HttpParser *parser) {
+    return &parser->trailers;
 }
 
 void http_parser_take_head(HttpParser *parser, HttpHead *out) {

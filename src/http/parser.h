@@ -1,10 +1,12 @@
-/* HTTP/1.1 messages from bytes that are not trusted. It does no input or output. */
+/* HTTP/1.1 messages from bytes that are not trusted. It does no input or output. A request must be
+ * exact. A response is mended where it has a single reading: see http/repair.h. */
 #pragma once
 
 #include "base/error.h"
 #include "http/head.h"
 
 #define HTTP_HEAD_MAX (64 * KIB)
+#define HTTP_METHOD_MAX 24
 
 typedef struct HttpParser HttpParser;
 
@@ -27,5 +29,7 @@ void http_parser_expect(HttpParser *parser, const char *method);
 int http_parser_feed(HttpParser *parser, const void *data, size_t size, size_t *used, Error *error);
 /* `out` is cleared first. */
 void http_parser_take_head(HttpParser *parser, HttpHead *out);
+/* The fields that followed the body, from PARSED_END until the next PARSED_HEAD. */
+HttpHead *http_parser_trailers(HttpParser *parser);
 /* Whether the end of the input is how the present body ends. */
 bool http_parser_ends_at_eof(const HttpParser *parser);

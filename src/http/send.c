@@ -62,14 +62,21 @@ void http_send_body(HttpConn *conn, const void *data, size_t size) {
 }
 
 void http_send_end(HttpConn *conn) {
+    http_send_trailers(conn, NULL);
+}
+
+void http_send_trailers(HttpConn *conn, const HttpHead *trailers) {
     if (conn->life != LIFE_OPEN || conn->out != PHASE_BODY)
         return;
     if (conn->unsent > 0 && !conn->drops_body) {
         break_off(conn);
         return;
     }
-    if (conn->chunked && !conn->drops_body)
-        bufferevent_write(conn->socket, "0\r\n\r\n", 5);
+    if (conn->chunked && !conn->drops_body) {
+        cleanup_buf Buf text = {0};
+        http_last_chunk_write(&text, trailers);
+        bufferevent_write(conn->socket, buf_data(&text), buf_size(&text));
+    }
     conn->out = PHASE_DONE;
     conn->wants_writable = false;
     if (conn->options.role == HTTP_SERVER)

@@ -124,8 +124,9 @@ static void decide_credentials(const Network *network, const Attempt *attempt, D
                    "The credential for %s would travel in clear text. Use https://, or mark the "
                    "credential \"plaintext\".",
                    endpoint_format(&attempt->to, 0, name));
-        else if (attempt->method && streq(attempt->method, "TRACE"))
-            refuse(out, "TRACE would send the credential for %s back.",
+        else if (attempt->method &&
+                 (streq(attempt->method, "TRACE") || streq(attempt->method, "TRACK")))
+            refuse(out, "%s would send the credential for %s back.", attempt->method,
                    endpoint_format(&attempt->to, 0, name));
     }
 }

@@ -60,9 +60,6 @@ static void fail_exchange(Forward *forward, const char *reason) {
 
 /* Why the response must not reach the sandbox, or NULL. */
 static const char *objection_to(const Forward *forward, const HttpHead *response) {
-    const char *coding = http_get(response, "Content-Encoding");
-    bool encoded = coding && (strcasecmp(coding, "identity") != 0 ||
-                              http_count(response, "Content-Encoding") > 1);
     bool has_body = response->length > 0 || response->length == HTTP_STREAMED;
     if (response->upgrade &&
         !(forward->request.upgrade && http_has_token(response, "Upgrade", "websocket")))
@@ -70,11 +67,20 @@ static const char *objection_to(const Forward *forward, const HttpHead *response
     if (response->status == 407 && forward->dialled.is_proxy)
         return "the proxy of network.proxy answered 407 Proxy Authentication Required";
     if (mask_is_active(&forward->mask) &&
-        ((encoded && has_body && !streq(forward->request.method, "HEAD")) ||
+        ((http_is_encoded(response) && has_body && !streq(forward->request.method, "HEAD")) ||
          http_get(response, "Sec-WebSocket-Extensions")))
         return "the server compressed its reply though asked not to, so the credential could not "
                "be masked in it";
     return NULL;
+}
+
+static void prepare_for_sandbox(const Forward *forward, HttpHead *head) {
+    http_remove_hop_fields(head);
+    for (size_t i = 0; i < head->field_count; i++) {
+        HttpField *field = &head->fields[i];
+        mask_in_place(&forward->mask, field->name, strlen(field->name));
+        mask_in_place(&forward->mask, field->value, strlen(field->value));
+    }
 }
 
 static void on_response_head(void *arg, HttpHead *received) {
@@ -87,12 +93,7 @@ static void on_response_head(void *arg, HttpHead *received) {
     cleanup_head HttpHead response = {0};
     http_head_copy(&response, received);
     response.close = false;
-    http_remove_hop_fields(&response);
-    for (HttpField *field = response.fields; field < response.fields + response.field_count;
-         field++) {
-        mask_in_place(&forward->mask, field->name, strlen(field->name));
-        mask_in_place(&forward->mask, field->value, strlen(field->value));
-    }
+    prepare_for_sandbox(forward, &response);
     forward->responding = true;
     http_send_head(forward->client, &response);
     if (response.upgrade) {
@@ -120,7 +121,9 @@ static void on_response_end(void *arg) {
     cleanup_buf Buf rest = {0};
     mask_finish(&forward->mask, &rest);
     http_send_body(forward->client, buf_data(&rest), buf_size(&rest));
-    http_send_end(forward->client);
+    HttpHead *trailers = http_conn_trailers(forward->server);
+    prepare_for_sandbox(forward, trailers);
+    http_send_trailers(forward->client, trailers);
     mask_clear(&forward->mask);
     forward->sent = forward->responding = false;
     forward->reused = true;
@@ -134,11 +137,16 @@ static void on_server_writable(void *arg) {
 
 static void on_server_closed(void *arg, const Error *why) {
     Forward *forward = arg;
-    if (forward->sent && !forward->responding && !forward->reused) {
+    bool malformed = why && why->code == EPROTO;
+    if (forward->sent && !forward->responding && (!forward->reused || malformed)) {
         cleanup_free char *reason =
             xasprintf("the server gave no answer: %s", why ? why->message : "it hung up");
         fail_exchange(forward, reason);
         return;
+    }
+    if (forward->responding && malformed) {
+        cleanup_free char *reason = xasprintf("the reply was cut short: %s", why->message);
+        report_attempt(forward->session, &forward->attempt, VERDICT_FAILED, reason);
     }
     /* The client then sees what it would have seen of the server: a body cut short, or a kept
      * connection that had gone stale, which it knows whether to try again. */
@@ -284,8 +292,11 @@ static void on_request_body(void *arg, const void *data, size_t size) {
 
 static void on_request_end(void *arg) {
     Forward *forward = arg;
-    if (forward->sent)
-        http_send_end(forward->server);
+    if (!forward->sent)
+        return;
+    HttpHead *trailers = http_conn_trailers(forward->client);
+    route_hold_trailers(trailers, &forward->session->config.network);
+    http_send_trailers(forward->server, trailers);
 }
 
 static void on_client_writable(void *arg) {

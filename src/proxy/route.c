@@ -98,7 +98,10 @@ int route_request(const Origin *origin, HttpHead *request, Attempt *attempt, Err
     /* Any other protocol, h2c for one, could carry requests that are never judged. */
     request->upgrade &= http_has_token(request, "Upgrade", "websocket");
     request->close = false;
+    bool takes_trailers = !request->is_1_0 && http_has_token(request, "TE", "trailers");
     http_remove_hop_fields(request);
+    if (takes_trailers)
+        http_add(request, "TE", "trailers");
     if (request->upgrade)
         http_set(request, "Upgrade", "websocket");
     TRY(origin->is_explicit ? route_explicit(request, attempt, error)
@@ -115,6 +118,18 @@ void route_hold_to_decision(HttpHead *request, const Decision *decision) {
         cleanup_free char *normal = target_normalize(request->target);
         set_target(request, normal);
     }
+}
+
+void route_hold_trailers(HttpHead *trailers, const Network *network) {
+    http_remove_hop_fields(trailers);
+    remove_alike(trailers, "Host");
+    for (const char *const *name = OVERRIDE_HEADERS; *name; name++)
+        remove_alike(trailers, *name);
+    for (size_t i = 0; i < network->credential_count; i++)
+        remove_alike(trailers, network->credentials[i].header);
+    /* These are set to keep a reply in a form that can be masked. */
+    remove_alike(trailers, "Accept-Encoding");
+    remove_alike(trailers, "Sec-WebSocket-Extensions");
 }
 
 void route_set_fields(HttpHead *request, const HttpHead *fields) {

@@ -19,3 +19,6 @@ int route_request(const Origin *origin, HttpHead *request, Attempt *attempt, Err
 void route_hold_to_decision(HttpHead *request, const Decision *decision);
 /* Sets `fields`, replacing whatever a server could take for the same header. */
 void route_set_fields(HttpHead *request, const HttpHead *fields);
+/* Some servers merge a request's trailers into its head, so this removes every field that the proxy
+ * judges or sets there. */
+void route_hold_trailers(HttpHead *trailers, const Network *network);

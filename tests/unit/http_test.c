@@ -119,6 +119,11 @@ static void malformed_requests_are_refused(void **state) {
         xasprintf(POST "Transfer-Encoding: chunked\r\n\r\n1;a=%0140000d\r\n", 0);
     const char *cases[][2] = {
         {"nonsense\r\n\r\n", " 400 "},
+        {"head / HTTP/1.1\r\nHost: h\r\n\r\n", " 400 "},
+        {"ABCDEFGHIJKLMNOPQRSTUVWXY / HTTP/1.1\r\nHost: h\r\n\r\n", " 400 "},
+        {POST "Content-Length: 1\r\nContent-Length: 1\r\n\r\na", " 400 "},
+        {POST "Content-Length: 1, 1\r\n\r\na", " 400 "},
+        {POST "Transfer-Encoding: chunked\r\n\r\n1\na\n0\n\n", " 400 "},
         {"GET / HTTP/1.1\r\n\r\n", " 400 "},
         {POST "Host: other\r\n\r\n", " 400 "},
         {POST "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", " 400 "},
@@ -262,6 +267,22 @@ static void responses_of_every_framing(void **state) {
     assert_string_equal(buf_data(&rig.heard), "[200]to the end[end][closed in order]");
 }
 
+static void a_bent_response_is_mended_in_any_pieces(void **state) {
+    const char *text = "\nHTTP/1.1 200 OK\nA : b\n\tc\nTransfer-Encoding: chunked\n\n"
+                       "02 \t\n\r\n\n1 ;x\r\na\r\n0\nT: 1\n\n";
+    for (size_t step = 1; step <= strlen(text); step = step * 3 + 1) {
+        cleanup_rig Rig rig;
+        rig_open(&rig, (HttpOptions){.role = HTTP_CLIENT});
+        ask(&rig, "GET");
+        for (size_t at = 0; at < strlen(text); at += step) {
+            cleanup_free char *piece = xmemdup(text + at, MIN(step, strlen(text) - at));
+            say(&rig, piece);
+        }
+        assert_string_equal(buf_data(&rig.heard), "[200]\r\na[end]");
+        assert_string_equal(http_get(http_conn_trailers(rig.conn), "T"), "1");
+    }
+}
+
 static void a_response_cut_short_has_no_end(void **state) {
     cleanup_rig Rig rig;
     rig_open(&rig, (HttpOptions){.role = HTTP_CLIENT});
@@ -316,6 +337,7 @@ int main(void) {
         cmocka_unit_test(slow_clients_meet_deadlines),
         cmocka_unit_test(an_upgrade_hands_over_what_follows),
         cmocka_unit_test(responses_of_every_framing),
+        cmocka_unit_test(a_bent_response_is_mended_in_any_pieces),
         cmocka_unit_test(a_response_cut_short_has_no_end),
         cmocka_unit_test(hop_fields_are_removed),
         cmocka_unit_test(urls),
