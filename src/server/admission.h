@@ -22,10 +22,16 @@ typedef struct Admission Admission;
 typedef struct Ticket {
     Tenant *tenant;
     Promise *promise; /* made when the ticket is admitted, unless it has been */
-    /* For a ticket that was queued. `why` is NULL if it is now admitted. */
+    /* For a ticket that was queued or returning. `why` is NULL if it is now admitted. */
     void (*decided)(void *arg, const Error *why);
     void *arg;
-    enum { TICKET_NONE, TICKET_QUEUED, TICKET_ADMITTED } state;
+    enum {
+        TICKET_NONE,
+        TICKET_QUEUED,
+        TICKET_ADMITTED,
+        TICKET_PARKED,    /* it was admitted, and has given its place back while it waits */
+        TICKET_RETURNING, /* it was parked, and is in the queue with no deadline */
+    } state;
     double deadline_ms;
     TAILQ_ENTRY(Ticket) link;
 } Ticket;
@@ -33,16 +39,22 @@ typedef struct Ticket {
 struct Admission {
     Account account;
     double wait_s;
+    size_t tenant_count;
     struct event *review;
     TAILQ_HEAD(, Ticket) queue;
 };
 
 void admission_init(Admission *admission, struct event_base *base, const Share *limit,
-                    double wait_s);
+                    double wait_s, size_t tenant_count);
 void admission_clear(Admission *admission);
 
 /* On success the ticket is admitted or queued. */
 int admission_enter(Admission *admission, Ticket *ticket, Error *error);
+/* For an admitted ticket whose run can only wait. Does nothing in another state. */
+void admission_park(Admission *admission, Ticket *ticket);
+/* Asks for a parked ticket's place again, which is never refused. Returns whether the ticket is
+ * admitted; if not, `decided` follows. */
+bool admission_resume(Admission *admission, Ticket *ticket);
 /* In any state. The promise stays. */
 void admission_leave(Admission *admission, Ticket *ticket);
 

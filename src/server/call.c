@@ -30,14 +30,27 @@ static const struct Refusal {
     {ECANCELED, 503, "draining"},      {ENODEV, 503, "unavailable"},
     {ETIMEDOUT, 504, "timeout"},       {EDQUOT, 507, "disk_full"},
     {EFBIG, 507, "disk_full"},         {ENOSPC, 507, "disk_full"},
+    {ETXTBSY, 409, "conflict"},        {ENXIO, 409, "conflict"},
+    {ESTALE, 409, "conflict"},         {EXDEV, 409, "conflict"},
+    {E2BIG, 413, "too_large"},
+};
+
+/* Clients expect these statuses for events that are no fault of the server's. An operator alerts on
+ * 5xx, so the log and the metrics give the status that says what happened. */
+static const struct {
+    int sent, logged;
+} ORDINARY[] = {
+    {501, 400}, /* a feature of E2B's that is not offered */
+    {502, 404}, /* an E2B sandbox that has ended */
+    {507, 413}, /* a sandbox that has filled its own disk */
 };
 
 static void on_reap(evutil_socket_t fd, short what, void *arg) {
     Call *call = arg;
     if (call->handler && call->handler->over)
         call->handler->over(call->arg);
-    if (call->tenant)
-        call->tenant->buffered -= call->charged;
+    charge_clear(&call->request_charge);
+    charge_clear(&call->reply_charge);
     call->service->call_count--;
     event_drop(&call->heartbeat);
     buf_clear(&call->heartbeat_bytes);
@@ -58,6 +71,7 @@ Call *call_new(Service *service, Client *client, HttpHead *head) {
     *call = (Call){
         .service = service,
         .client = client,
+        .reply_charge.is_reply = true,
         .began_ms = clock_ms(),
         .reaper = timer_new(service->base, on_reap, call),
     };
@@ -70,21 +84,30 @@ Call *call_new(Service *service, Client *client, HttpHead *head) {
     return call;
 }
 
+static int status_to_log(int status) {
+    for (size_t i = 0; i < COUNT(ORDINARY); i++)
+        if (ORDINARY[i].sent == status)
+            return ORDINARY[i].logged;
+    return status;
+}
+
 /* The query is left out, since some protocols put signatures there. */
 static void record(const Call *call, int status) {
+    int sent = call->reply.status;
     double took_ms = (double)(int64_t)((clock_ms() - call->began_ms) * 100) / 100;
     metrics_count_request(&call->service->metrics, call->route ? call->route->method : "",
                           call->route ? call->route->pattern : "", status);
     log_event("request",
-              json_pack("{ss ss? ss? so si sf ss?}", "peer", call->client->peer, "who",
+              json_pack("{ss ss? ss? so si so* sf ss?}", "peer", call->client->peer, "who",
                         call->tenant ? call->tenant->name : NULL, "method", call->head.method,
                         "path", json_from_bytes(call->path, strnlen(call->path, LOGGED_PATH_MAX)),
-                        "status", status, "duration_ms", took_ms, "id",
-                        *call->id ? call->id : NULL));
+                        "status", status, "sent",
+                        sent && sent != status ? json_integer(sent) : NULL, "duration_ms", took_ms,
+                        "id", *call->id ? call->id : NULL));
 }
 
 static void conclude(Call *call, int status) {
-    record(call, status);
+    record(call, status_to_log(status));
     TAKE(call->client)->call = NULL;
     event_soon(call->reaper);
 }
@@ -93,11 +116,11 @@ void call_drop(Call *call) {
     conclude(call, STATUS_CLIENT_GONE);
 }
 
-void call_abort(Call *call) {
+void call_abort(Call *call, int status) {
     Client *client = call->client;
     if (!client)
         return;
-    conclude(call, 500);
+    conclude(call, status);
     http_conn_finish(client->conn);
 }
 
@@ -123,11 +146,28 @@ Tenant *call_tenant_of(const Call *call, const char *token) {
     return config->no_auth ? config->tenants.items : tenants_find(&config->tenants, token);
 }
 
+/* The tenant is known only some time after the call is made. NULL if there is none. */
+static Charge *charge_of(Call *call, Charge *charge) {
+    charge->budget = call->tenant ? &call->tenant->budget : NULL;
+    return call->tenant ? charge : NULL;
+}
+
+int call_check_budget(Call *call, uint64_t size, Error *error) {
+    const Charge *charge = charge_of(call, &call->request_charge);
+    return charge ? charge_check(charge, size, error) : 0;
+}
+
 void call_charge(Call *call, uint64_t size) {
-    if (call->tenant) {
-        call->tenant->buffered += size;
-        call->charged += size;
-    }
+    if (charge_of(call, &call->request_charge))
+        charge_add(&call->request_charge, size);
+}
+
+int call_hold(Call *call, uint64_t size, Error *error) {
+    uint64_t more = size - MIN(size, call->request_charge.size);
+    if (more > 0)
+        TRY(call_check_budget(call, more, error));
+    call_charge(call, more);
+    return 0;
 }
 
 void call_pause(Call *call, bool paused) {
@@ -203,13 +243,27 @@ void call_end_with(Call *call, Buf *rest) {
     buf_clear(&call->unsent);
     call->unsent = *rest;
     *rest = (Buf){0};
-    call_charge(call, buf_size(&call->unsent));
+    if (charge_of(call, &call->reply_charge))
+        charge_add(&call->reply_charge, buf_size(&call->unsent));
     send_unsent(call);
 }
 
+/* A run's reply had its room reserved, and one that tells of a change must not be withheld. */
+static int check_reply(Call *call, int status, const Buf *body, Error *error) {
+    const Charge *charge = charge_of(call, &call->reply_charge);
+    bool reads = call->route && (call->route->reads || streq(call->route->method, "GET"));
+    return charge && reads && status == 200 ? charge_check(charge, buf_size(body), error) : 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a refusal is not refused in turn */
 static void reply_with(Call *call, int status, const char *content_type, Buf *body) {
+    Error error;
     if (call->reply.status) {
-        call_abort(call);
+        call_abort(call, status);
+        return;
+    }
+    if (check_reply(call, status, body, &error) < 0) {
+        call_fail(call, &error);
         return;
     }
     call_begin(call, status, content_type, buf_size(body));

@@ -26,6 +26,7 @@ typedef struct Route {
     /* Responds, now or later. To do so later it must call_attach(). */
     void (*handle)(Call *call);
     bool public; /* `authenticate` is not asked */
+    bool reads;  /* as a GET, it changes nothing, so a reply that is too large to hold is refused */
 } Route;
 
 typedef struct Api {
@@ -64,9 +65,9 @@ struct Call {
     Client *client; /* NULL once it is over */
     const CallHandler *handler;
     void *arg;
-    bool collecting;  /* its body is wanted in `body` */
-    Buf unsent;       /* the rest of a whole response */
-    uint64_t charged; /* to tenant->buffered */
+    bool collecting; /* its body is wanted in `body` */
+    Buf unsent;      /* the rest of a whole response */
+    Charge request_charge, reply_charge;
     double began_ms;
     struct event *reaper, *heartbeat;
     Buf heartbeat_bytes;
@@ -78,6 +79,8 @@ void call_set_id(Call *call, const char *id);
 const char *call_bearer(const Call *call);
 /* The tenant whose token this is; on a server without authentication, the one tenant. Or NULL. */
 Tenant *call_tenant_of(const Call *call, const char *token);
+/* For a BODY_STREAM that holds `size` bytes in all. -EAGAIN if the tenant's budget has no room. */
+int call_hold(Call *call, uint64_t size, Error *error);
 /* Back-pressure on a BODY_STREAM. */
 void call_pause(Call *call, bool paused);
 
@@ -104,11 +107,13 @@ void call_heartbeat_bytes(Call *call, const void *data, size_t size);
 void call_end(Call *call);
 /* Takes the contents of `rest`, which may be large, and ends once the client has taken them. */
 void call_end_with(Call *call, Buf *rest);
-/* Cuts the connection. */
-void call_abort(Call *call);
+/* Cuts the connection. `status` is what the cause would have been answered with, for the log. */
+void call_abort(Call *call, int status);
 
 /* For client.c and router.c. */
 Call *call_new(Service *service, Client *client, HttpHead *head);
+/* Fails with -EAGAIN unless the budget of the call's tenant has room for `size` more bytes. */
+int call_check_budget(Call *call, uint64_t size, Error *error);
 /* Counts `size` more bytes as held for the call's tenant. */
 void call_charge(Call *call, uint64_t size);
 void call_writable(Call *call);

@@ -91,6 +91,8 @@ static void write_load(Buf *out, const Service *service) {
     write_one(out, "hutch_runs_active", used->runs, "Runs going on.");
     write_one(out, "hutch_runs_limit", limit->runs, "The concurrency setting.");
     write_one(out, "hutch_runs_queued", used->queued, "Runs that wait for room.");
+    write_one(out, "hutch_runs_parked", service->admission.account.parked,
+              "Runs that wait for an interpreter, packages or their token's unread replies.");
     write_one(out, "hutch_memory_promised_bytes", used->memory_mb * MIB,
               "The memory limits of the sandboxes in use, together.");
     write_one(out, "hutch_memory_limit_bytes", limit->memory_mb * MIB, "The memory_mb setting.");
@@ -136,6 +138,8 @@ void metrics_write(const Service *service, Buf *out) {
     write_labelled(out, "hutch_http_requests_total", service->metrics.requests,
                    "Requests that have ended.");
     write_one(out, "hutch_http_connections", service->connection_count, "Open connections.");
+    write_one(out, "hutch_buffered_bytes", tenants_held(&service->config->tenants),
+              "Requests, results and unread replies that are held for tokens.");
     write_one(out, "hutch_log_lines_dropped_total", log_dropped(),
               "Log lines that the reader was not ready for.");
     write_process(out);

@@ -33,7 +33,9 @@ int service_new(const Config *config, Service **out, Error *error) {
     TRY(engine_new(service->base, config->audit, &service->engine, error));
     if (config->node)
         TRY(engine_set_node(service->engine, config->node, error));
-    admission_init(&service->admission, service->base, &config->limits, config->queue_timeout_s);
+    admission_init(&service->admission, service->base, &config->limits, config->queue_timeout_s,
+                   config->tenants.count);
+    tenants_allow_bodies(&config->tenants, config->body_mb);
     service->health = (Health){.engine = service->engine, .policy = config->ceiling->policy};
     catch_signals(service);
     *out = TAKE(service);

@@ -12,6 +12,8 @@
 #include "server/members.h"
 
 #define TOKEN_MAX 1024
+#define BUDGET_MIN (256 * MIB)
+#define BUDGET_BODIES 16
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._@-"
 
 int share_read(const json_t *object, Share *share, Error *error) {
@@ -90,10 +92,23 @@ int tenants_read(Tenants *tenants, const json_t *list, const char *dir, Error *e
 Tenant *tenants_add(Tenants *tenants, const char *name, const char *token) {
     Tenant *tenant = APPEND(tenants->items, tenants->count);
     tenant->name = xstrdup(name);
-    tenant->account.limit = (Share){UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX};
+    tenant->account.limit = (Share){NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
+    tenant->budget.limit = BUDGET_MIN;
     if (token)
         sha256_hex(token, strlen(token), tenant->digest);
     return tenant;
+}
+
+void tenants_allow_bodies(const Tenants *tenants, uint64_t body_mb) {
+    for (size_t i = 0; i < tenants->count; i++)
+        tenants->items[i].budget.limit = MAX(BUDGET_MIN, BUDGET_BODIES * body_mb * MIB);
+}
+
+uint64_t tenants_held(const Tenants *tenants) {
+    uint64_t held = 0;
+    for (size_t i = 0; i < tenants->count; i++)
+        held += tenants->items[i].budget.held;
+    return held;
 }
 
 void tenants_clear(Tenants *tenants) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "base/json.h"
+#include "server/budget.h"
 
 /* As a limit, or as what is in use. */
 typedef struct Share {
@@ -10,8 +10,12 @@ typedef struct Share {
     uint64_t memory_mb; /* promised, whether or not it is used */
 } Share;
 
+/* The limit of a tenant whose config gives none. */
+#define NO_QUOTA UINT64_MAX
+
 typedef struct Account {
     Share limit, used;
+    uint64_t parked;     /* runs that were admitted, and wait without a place among `used.runs` */
     uint64_t lasting_mb; /* the part of used.memory_mb that long-lived sandboxes hold */
 } Account;
 
@@ -19,7 +23,10 @@ typedef struct Tenant {
     char *name;
     char digest[SHA256_HEX_SIZE]; /* of the token; empty if there is none */
     Account account;
-    uint64_t buffered; /* bytes of its requests and responses that are held in memory */
+    union {
+        Budget budget;
+        uint64_t buffered; /* budget.held */
+    };
 } Tenant;
 
 typedef struct Tenants {
@@ -35,6 +42,10 @@ int share_read(const json_t *object, Share *share, Error *error);
 int tenants_read(Tenants *tenants, const json_t *list, const char *dir, Error *error);
 /* One with no quota of its own. `token` may be NULL. */
 Tenant *tenants_add(Tenants *tenants, const char *name, const char *token);
+/* Makes each budget large enough for a number of bodies of `body_mb`. */
+void tenants_allow_bodies(const Tenants *tenants, uint64_t body_mb);
+/* What all of their budgets hold, in bytes. */
+uint64_t tenants_held(const Tenants *tenants);
 void tenants_clear(Tenants *tenants);
 /* Takes a time that does not depend on how near `token` is to a real one. It may be NULL. */
 Tenant *tenants_find(const Tenants *tenants, const char *token);

@@ -151,7 +151,7 @@ static void on_done(void *arg, const Result *result) {
     cleanup_buf Buf lines = {0};
     event_del(execution->flush);
     if (!box_is_open(execution->box)) {
-        call_abort(execution->call);
+        e2b_fail(execution->call, &(Error){ESHUTDOWN, "the sandbox has ended"});
         return;
     }
     for (unsigned lane = LANE_STDOUT; lane <= LANE_STDERR; lane++) {

@@ -133,8 +133,12 @@ static void resume_stream(Feeder *feeder) {
 
 static void on_body(void *arg, const void *data, size_t size) {
     Feeder *feeder = arg;
+    Error error;
     buf_add(&feeder->frames, data, size);
-    resume_stream(feeder);
+    if (call_hold(feeder->call, buf_size(&feeder->frames) + buf_size(&feeder->pending), &error) < 0)
+        e2b_fail(feeder->call, &error);
+    else
+        resume_stream(feeder);
 }
 
 static void on_body_end(void *arg) {
