@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -114,6 +115,19 @@ def test_the_cache_is_shared_with_no_venv_and_no_other_login(hutch, web, index):
     for entries, more in enumerate([[], [f"--interpreter={venv}"], login], 1):
         result = net.run(hutch, *flags, *more, "-c", "import base; print(base.VALUE)")
         assert (output_of(result), len(cache_entries(hutch))) == ("40\n", entries)
+
+
+def test_an_environment_that_uv_made_has_no_pip_and_needs_none(hutch, web, index):
+    uv = [sys.executable, "-m", "uv", "venv", "--offline", "--python=/usr/bin/python3", "venv"]
+    subprocess.run(uv, check=True, **hutch.options())
+    code = """
+import importlib.util, subprocess
+print(importlib.util.find_spec("pip"), open("/opt/hutch/packages/bin/demo").readline(), flush=True)
+subprocess.run("demo")"""
+    flags = [*web.flags(), *indexes.FLAGS, "--package=demo", "--interpreter=venv"]
+    no_pip, shebang, answer = output_of(net.run(hutch, *flags, "-c", code)).split()
+    assert (no_pip, answer) == ("None", "42")
+    assert shebang.startswith(f"#!{hutch.dir}/venv/bin/python")
 
 
 def test_a_missing_package_is_named_and_leaves_nothing(hutch, web, index):

@@ -1,12 +1,13 @@
 """Runs in a sandbox: install_with_pip.py INDEX PLACE NAME...
 
-Installs the packages, then writes them to stdout as engine/packages_cache.h describes. PLACE is
+Installs the packages, then writes them to stdout as engine/packages_parcel.h describes. PLACE is
 where runs will see them.
 """
 
 from __future__ import annotations
 
 import compileall
+import importlib.util
 import os
 import py_compile
 import struct
@@ -18,8 +19,16 @@ from pathlib import Path
 TARGET = Path("/workspace/packages")
 
 
+def pip_command() -> list[str]:
+    """An environment without pip, as uv makes them, borrows that of the Python it was made from."""
+    if importlib.util.find_spec("pip") or sys.prefix == sys.base_prefix:
+        return [sys.executable, "-m", "pip"]
+    base = f"{sys.base_prefix}/bin/python{sys.version_info.major}.{sys.version_info.minor}"
+    return [base, "-m", "pip", f"--python={sys.executable}"]
+
+
 def install(index: str, names: list[str]) -> int:
-    pip = [sys.executable, "-m", "pip", "install", "--no-input", "--no-compile", "--retries=2"]
+    pip = [*pip_command(), "install", "--no-input", "--no-compile", "--retries=2"]
     pip += ["--progress-bar=off", "--no-warn-script-location", "--no-warn-conflicts"]
     pip += [f"--target={TARGET}", f"--index-url={index}"]
     url = urllib.parse.urlsplit(index)
