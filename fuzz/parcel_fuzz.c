@@ -3,8 +3,9 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "engine/packages_cache.h"
+#include "engine/packages_parcel.h"
 #include "fuzz.h"
 
 static bool committed;
@@ -22,18 +23,19 @@ static int check_entry(const char *path, const struct stat *status, int kind, st
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path;
     close(scratch_folder(&path));
-    setenv("HUTCH_STATE_DIR", path, true);
+    cleanup_free char *cache = path_join(path, "packages-1");
     Reader input = reader_of(data, size);
     size_t read_size = 1 + get_u8(&input);
     Error error = {0};
     Parcel *parcel;
-    CHECK(parcel_new("key", &parcel, &error) == 0);
+    CHECK(parcel_new(cache, &parcel, &error) == 0);
     bool good = true;
     for (size_t piece_size; good && input.left > 0;) {
         cleanup_free char *piece = next_piece(&input, read_size, &piece_size);
         good = accepted(parcel_feed(parcel, piece, piece_size, &error), &error);
     }
-    committed = good && accepted(parcel_commit(parcel, &error), &error);
+    cleanup_close int entry = good ? parcel_commit(parcel, "key", UINT64_MAX, &error) : -1;
+    committed = good && accepted(MIN(entry, 0), &error);
     parcel_free(parcel);
     nftw(path, check_entry, 16, FTW_PHYS);
     return 0;

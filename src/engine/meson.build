@@ -48,7 +48,8 @@ engine_sources = files(
 )
 
 engine_sources += [
-  files('packages.c', 'packages_cache.c', 'packages_network.c', 'packages_order.c', 'packages_place.c'),
+  files('packages.c', 'packages_cache.c', 'packages_install.c', 'packages_network.c'),
+  files('packages_order.c', 'packages_parcel.c', 'packages_place.c'),
   embed.process('installers/install_with_npm.cjs', 'installers/install_with_pip.py'),
 ]
 

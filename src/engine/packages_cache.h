@@ -1,27 +1,29 @@
 /* The cache of installed packages, in the state folder, which no sandbox can mount.
  *
- * An installer sends its outcome as records: a kind (1 byte), the size of a relative path (2), the
- * size of the contents (8), the path and the contents. The kinds are f for a file, x for one that
- * can be executed, l for a symbolic link, and a lone "." with no path to end. All of it is hostile.
- */
+ * To hold an entry is to have its folder open with a shared flock. No hutch process evicts an entry
+ * that is held. Calls that are marked slow must not be made on the event loop. */
 #pragma once
 
 #include "base/error.h"
 
-#define PARCEL_BYTES_MAX (4096 * MIB)
-#define PARCEL_FILES_MAX 200000
-#define PACKAGE_CACHE_BYTES_MAX (32768 * MIB)
+#define PACKAGE_ENTRY_BYTES_MAX (4096 * MIB)
+#define PACKAGE_ENTRY_FILES "files"
+#define PACKAGE_ENTRY_SIZE "size"
+#define PACKAGE_PARTIAL_PREFIX "partial-"
 
-/* An entry of the cache that is still being received. */
-typedef struct Parcel Parcel;
+/* The cache's folder, which may not exist yet. */
+int package_cache_path(char **out, Error *error);
 
-/* The folder that holds, or will hold, the files of `key`. Returns whether it does. */
-int package_cache_find(const char *key, char **files, Error *error);
+/* Returns a descriptor that holds the entry, or a negative errno. Unless it may `wait`, which is
+ * slow, it can miss an entry that another process is looking at. */
+int package_entry_hold(const char *cache, const char *key, bool wait);
+/* Notes that the entry was in use until now, and closes `*entry` if it is open. */
+void package_entry_release(int *entry);
 
-int parcel_new(const char *key, Parcel **out, Error *error);
-/* After a failure the Parcel can only be freed. */
-int parcel_feed(Parcel *parcel, const void *data, size_t size, Error *error);
-/* Makes it part of the cache, whole or not at all. */
-int parcel_commit(Parcel *parcel, Error *error);
-/* Removes it unless it was committed. NULL is accepted. */
-void parcel_free(Parcel *parcel);
+/* Slow. Makes the folder `name` of the cache, which the caller holds, the entry `key`, and returns
+ * a descriptor that holds that. If another process was quicker, its entry stays. First evicts as
+ * needed to keep the cache within `bytes_max`, or fails if what is held leaves no room. */
+int package_cache_add(const char *cache, const char *name, const char *key, uint64_t bytes_max,
+                      Error *error);
+/* Slow. Deletes the files of evicted entries, and of partial ones that nobody holds. */
+void package_cache_sweep(const char *cache);

@@ -139,6 +139,11 @@ static void make_key(Order *order, const char *program) {
     cleanup_buf Buf text = {0};
     json_append(&text, facts, 0);
     sha256_hex(buf_data(&text), buf_size(&text), order->key);
+    if (order->manager != MANAGER_NPM)
+        return;
+    memcpy(order->old_key, order->key, sizeof order->key);
+    buf_add_text(&text, "with install scripts");
+    sha256_hex(buf_data(&text), buf_size(&text), order->key);
 }
 
 int order_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager, Order *out,

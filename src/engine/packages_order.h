@@ -15,6 +15,9 @@ typedef struct Order {
     Network network;   /* the installer's */
     /* Of what decides the outcome: names, index, the way to it, runtime and image. */
     char key[SHA256_HEX_SIZE];
+    /* For npm, where the same would be if its installer left install scripts to npm's default,
+     * which from npm 12 on is to skip them. Empty for pip. */
+    char old_key[SHA256_HEX_SIZE];
 } Order;
 
 /* Picks `manager`'s share of spec->packages. */

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/worker.h"
 #include "wire/places.h"
 
 #define COPIED_FILES_MAX 50000
@@ -54,24 +55,49 @@ static void close_walk(FTS **walk) {
         fts_close(*walk);
 }
 
-int place_copy(ManagerKind manager, const char *files, RunRequest *request, Error *error) {
+static int too_many_files(Error *error) {
+    return fail(error, E2BIG,
+                "the packages have more than %d files; name them when the sandbox is made",
+                COPIED_FILES_MAX);
+}
+
+int copies_list(ManagerKind manager, const char *files, Copies *out, Error *error) {
     cleanup_free char *top = realpath(files, NULL);
     cleanup(close_walk) FTS *walk =
         top ? fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL) : NULL;
     if (!walk)
         return fail_errno(error, "cannot read the package cache");
-    for (const FTSENT *entry; (entry = fts_read(walk));) {
+    for (const FTSENT *entry; !task_is_cancelled() && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
+            return fail(error, entry->fts_errno, "cannot read the package cache: %s",
+                        strerror(entry->fts_errno));
         if (entry->fts_info != FTS_F)
             continue;
-        if (request->file_count >= COPIED_FILES_MAX)
-            return fail(error, E2BIG,
-                        "the packages have more than %d files; name them when the sandbox is made",
-                        COPIED_FILES_MAX);
-        *APPEND(request->files, request->file_count) = (InputFile){
+        if (out->count >= COPIED_FILES_MAX)
+            return too_many_files(error);
+        *APPEND(out->files, out->count) = (InputFile){
             .path = path_join(PLACES[manager].copy, path_within(entry->fts_path, top)),
             .mode = entry->fts_statp->st_mode & 0755,
             .source = xstrdup(entry->fts_path),
         };
     }
     return 0;
+}
+
+int copies_move(Copies *copies, RunRequest *request, Error *error) {
+    if (request->file_count + copies->count > COPIED_FILES_MAX)
+        return too_many_files(error);
+    for (size_t i = 0; i < copies->count; i++)
+        *APPEND(request->files, request->file_count) = copies->files[i];
+    copies->count = 0;
+    return 0;
+}
+
+void copies_clear(Copies *copies) {
+    for (size_t i = 0; i < copies->count; i++) {
+        free(copies->files[i].path);
+        free(copies->files[i].source);
+    }
+    free(copies->files);
+    *copies = (Copies){0};
 }

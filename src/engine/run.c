@@ -341,7 +341,8 @@ static int order_packages(Run *run, Error *error) {
     static const PackagesHandler handler = {on_install_progress, on_installed};
     SandboxSpec spec = {sandbox_policy(run->job.sandbox), &run->runtime,
                         .packages = &run->request.packages};
-    return packages_order(run->engine, &spec, &handler, run, &run->packages, error);
+    CopyTarget target = {sandbox_held_packages(run->job.sandbox), run->request.who};
+    return packages_order(run->engine, &spec, &target, &handler, run, &run->packages, error);
 }
 
 /* Checks the request, and gets a sandbox and an executor for it. */

@@ -285,7 +285,7 @@ static void on_installed(void *arg, const Error *why) {
 
 static int add_packages(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     static const PackagesHandler handler = {on_install_progress, on_installed};
-    TRY(packages_order(sandbox->engine, spec, &handler, sandbox, &sandbox->packages, error));
+    TRY(packages_order(sandbox->engine, spec, NULL, &handler, sandbox, &sandbox->packages, error));
     packages_show(sandbox->packages, spec->long_lived, &sandbox->blueprint);
     packages_note_held(sandbox->packages, &sandbox->held_packages);
     if (!packages_are_ready(sandbox->packages))

@@ -130,6 +130,8 @@ const FieldType COUNT_TYPE = {whole_from_json, count_from_flag, whole_to_json, w
                               .narrow = whole_narrow};
 const FieldType MEBIBYTES_TYPE = {whole_from_json, mebibytes_from_flag, whole_to_json, whole_schema,
                                   .narrow = whole_narrow};
+const FieldType OPERATOR_MEBIBYTES_TYPE = {whole_from_json, mebibytes_from_flag, whole_to_json,
+                                           whole_schema};
 
 /* output_bytes */
 

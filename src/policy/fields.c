@@ -68,5 +68,7 @@ const Field POLICY_FIELDS[] = {
      &INDEX_TYPE, AT(npm_index)},
     {"index.allow", "index-allow", "HOST[:PORT]", "a further host that package installs may reach",
      &INDEX_ALLOW_TYPE, AT(index_allow)},
+    {"index.cache_mb", "package-cache", "SIZE", "the size of the package cache (default 32768)",
+     &OPERATOR_MEBIBYTES_TYPE, AT(package_cache_mb), .min = 1, .max = 1024.0 * TIB_IN_MB},
     {0},
 };

@@ -22,6 +22,7 @@ Policy *policy_new(void) {
         .open_files = 1024,
         .output_bytes = 1000000,
         .network = {.connections = 128, .requests = 100000, .transfer_mb = 10240},
+        .package_cache_mb = 32768,
         .cwd = xstrdup(SANDBOX_WORKSPACE),
     };
     return policy;

@@ -48,6 +48,7 @@ typedef struct Policy {
     Network network;
     char *pypi_index, *npm_index; /* NULL for the public one */
     Strv index_allow;
+    uint64_t package_cache_mb;
 } Policy;
 
 /* The defaults. */

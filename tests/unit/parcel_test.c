@@ -7,8 +7,10 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "engine/packages_cache.h"
+#include "engine/packages_parcel.h"
 
 static char top[] = "/tmp/hutch-parcel-XXXXXX";
+static char *cache;
 
 typedef struct Record {
     char kind;
@@ -27,14 +29,13 @@ static int receive(const char *key, const Record *records, Error *error) {
     }
     buf_add(&bytes, (char[11]){'.'}, 11);
     Parcel *parcel;
-    assert_int_equal(parcel_new(key, &parcel, error), 0);
+    assert_int_equal(parcel_new(cache, &parcel, error), 0);
     int result = 0;
     for (size_t i = 0; i < buf_size(&bytes) && result == 0; i++)
         result = parcel_feed(parcel, buf_data(&bytes) + i, 1, error);
-    if (result == 0)
-        result = parcel_commit(parcel, error);
+    cleanup_close int entry = result < 0 ? result : parcel_commit(parcel, key, UINT64_MAX, error);
     parcel_free(parcel);
-    return result;
+    return MIN(entry, 0);
 }
 
 static void test_files_and_links_arrive(void **state) {
@@ -43,9 +44,9 @@ static void test_files_and_links_arrive(void **state) {
     Error error;
     assert_int_equal(receive("good", records, &error), 0);
     assert_int_equal(receive("good", records, &error), 0);
-    cleanup_free char *files = NULL;
-    assert_int_equal(package_cache_find("good", &files, &error), 1);
-    cleanup_free char *link = path_join(files, "bin/run");
+    cleanup_close int entry = package_entry_hold(cache, "good", false);
+    assert_true(entry >= 0);
+    cleanup_free char *link = path_join(cache, "good/files/bin/run");
     cleanup_buf Buf text = {0};
     assert_int_equal(read_file(AT_FDCWD, link, 99, &text, &error), 0);
     assert_string_equal(buf_data(&text), "text");
@@ -70,10 +71,9 @@ static void test_nothing_lands_outside_or_in_part(void **state) {
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Error error;
-        cleanup_free char *files = NULL;
         if (receive("bad", cases[i], &error) == 0)
             fail_msg("case %zu was accepted", i);
-        assert_int_equal(package_cache_find("bad", &files, &error), 0);
+        assert_int_equal(package_entry_hold(cache, "bad", false), -ENOENT);
         assert_int_equal(access(outside, F_OK), -1);
     }
 }
@@ -83,8 +83,9 @@ int main(void) {
         cmocka_unit_test(test_files_and_links_arrive),
         cmocka_unit_test(test_nothing_lands_outside_or_in_part),
     };
-    if (!mkdtemp(top) || setenv("HUTCH_STATE_DIR", top, 1) < 0)
+    if (!mkdtemp(top))
         return 1;
+    cache = path_join(top, "cache");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     remove_tree(AT_FDCWD, top);
     return failures;

@@ -1,5 +1,5 @@
-// Runs in a sandbox: install_with_npm.cjs REGISTRY PLACE NAME...
-// Installs the packages, then writes them to stdout as engine/packages_cache.h describes.
+// Runs in a sandbox: install_with_npm.cjs REGISTRY PLACE NAME... [--old-entry]
+// Installs the packages, then writes them to stdout as engine/packages_parcel.h describes.
 "use strict";
 const { spawnSync } = require("node:child_process");
 const { once } = require("node:events");
@@ -8,6 +8,20 @@ const path = require("node:path");
 
 const PROJECT = "/workspace/project";
 const TARGET = `${PROJECT}/node_modules`;
+const EXIT_KEEP_OLD_ENTRY = 3;
+
+// npm 12 turns these off, to protect a host from packages. Here the sandbox does that, and its network
+// rules say where files may come from. They are variables since npm refuses a flag that it does not know.
+const SETTINGS = {
+  npm_config_dangerously_allow_all_scripts: "true",
+  npm_config_allow_remote: "all",
+  npm_config_allow_git: "all",
+};
+
+// The cache has an entry with install scripts that npm ran or skipped as it saw fit.
+function oldEntryIsGood() {
+  return parseInt(spawnSync("npm", ["--version"]).stdout) < 12;
+}
 
 function install(registry, names) {
   fs.mkdirSync(TARGET, { recursive: true });
@@ -16,10 +30,11 @@ function install(registry, names) {
   flags.push("--fetch-retries=1", "--fetch-retry-mintimeout=500", `--registry=${registry}`);
   const done = spawnSync("npm", ["install", ...flags, "--", ...names], {
     cwd: PROJECT,
+    env: { ...process.env, ...SETTINGS },
     stdio: ["ignore", 2, 2],
   });
   if (done.error) console.error(`cannot run npm: ${done.error.message}`);
-  return done.status ?? 1;
+  return done.status === 0 ? 0 : 1;
 }
 
 async function send(kind, name, contents) {
@@ -47,7 +62,8 @@ async function sendFolder(folder) {
 }
 
 async function main(registry, _place, ...names) {
-  process.exitCode = install(registry, names);
+  const offered = names[names.length - 1] === "--old-entry" && names.pop();
+  process.exitCode = offered && oldEntryIsGood() ? EXIT_KEEP_OLD_ENTRY : install(registry, names);
   if (process.exitCode !== 0) return;
   await sendFolder("");
   await send(".", "", Buffer.alloc(0));
