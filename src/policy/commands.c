@@ -9,6 +9,11 @@
 #include "policy/wrappers.h"
 
 #define WRAPPERS_MAX 16
+/* The code, the patterns and PATH each have a bound, but the work is their product. This is a few
+ * seconds of it, and enough to try the most patterns on the names of the most commands. */
+#define BUDGET 1000000000
+/* Of each byte of PATH, whenever a name is looked for along it. */
+#define SEARCH_COST 100
 
 /* They only steer the shell, or run something that is checked in its own right. */
 #define IMPLIED_BUILTINS                                                                           \
@@ -23,6 +28,7 @@ typedef struct Checker {
     Strv programs, builtins, functions;
     unsigned depth;
     size_t checked;
+    Budget budget;
     char **target;
     Error *error;
 } Checker;
@@ -106,6 +112,24 @@ static int refuse_computed(const Checker *checker, const char *text) {
                   text);
 }
 
+static int check_budget(const Checker *checker) {
+    if (!checker->budget.exceeded)
+        return 0;
+    return refuse(checker, "command line",
+                  "The command line is too costly to check against the command policy. Shorten "
+                  "it or PATH, or use fewer deny_patterns.");
+}
+
+static int pay_for_searches(Checker *checker, size_t count) {
+    budget_spend(&checker->budget, (uint64_t)count * SEARCH_COST * strlen(checker->search ?: ""));
+    return check_budget(checker);
+}
+
+static bool matches(Checker *checker, size_t index, const char *name, const ShellCommand *command) {
+    return pattern_matches_command(&checker->patterns[index], name, command->words,
+                                   command->word_count, command->piped, &checker->budget);
+}
+
 static bool is_listed(const Checker *checker, const char *word, const char *program,
                       bool in_shell) {
     const Strv *entries = &checker->policy->commands;
@@ -133,15 +157,14 @@ static int check_command(Checker *checker, const ShellCommand *command, bool in_
                       "The command policy checks at most %d commands, %d wrappers deep.",
                       SHELL_COMMANDS_MAX, WRAPPERS_MAX);
 
+    TRY(pay_for_searches(checker, 1));
     cleanup_free char *program = resolve_command(checker, word);
     const char *name = path_basename(word), *real_name = program ? path_basename(program) : name;
     for (size_t i = 0; i < checker->pattern_count; i++) {
-        const Strv *pattern = &checker->patterns[i];
-        if (pattern_matches_command(pattern, name, command->words, command->word_count,
-                                    command->piped) ||
-            pattern_matches_command(pattern, real_name, command->words, command->word_count,
-                                    command->piped))
+        if (matches(checker, i, name, command) ||
+            (!streq(name, real_name) && matches(checker, i, real_name, command)))
             return refuse_by_pattern(checker, i);
+        TRY(check_budget(checker));
     }
     if (checker->policy->restrict_commands && !is_listed(checker, word, program, in_shell))
         return refuse_unlisted(checker, word);
@@ -157,12 +180,13 @@ static int check_words(void *arg, const ShellWord *words, size_t count, bool in_
     return check_command(arg, &(ShellCommand){(ShellWord *)words, count, .piped = piped}, in_shell);
 }
 
-static int check_writes(const Checker *checker, const ShellCommand *command) {
+static int check_writes(Checker *checker, const ShellCommand *command) {
     STRV_FOREACH (written, &command->written) {
         cleanup_free char *path = in_sandbox(checker, written);
         for (size_t i = 0; i < checker->pattern_count; i++)
-            if (pattern_matches_write(&checker->patterns[i], path))
+            if (pattern_matches_write(&checker->patterns[i], path, &checker->budget))
                 return refuse_by_pattern(checker, i);
+        TRY(check_budget(checker));
     }
     return 0;
 }
@@ -191,23 +215,27 @@ static int check_source(void *arg, const ShellWord *source, bool piped) {
     return check_text(arg, source->text, strlen(source->text), piped);
 }
 
-/* Returns false if the policy leaves commands alone. */
-static bool checker_prepare(Checker *checker) {
+bool commands_are_checked(const Policy *policy) {
+    return policy->restrict_commands || policy->deny_patterns.count > 0;
+}
+
+static int checker_prepare(Checker *checker) {
     const Policy *policy = checker->policy;
-    if (!policy->restrict_commands && policy->deny_patterns.count == 0)
-        return false;
+    checker->budget.left = BUDGET;
+    TRY(pay_for_searches(checker, policy->commands.count));
     STRV_FOREACH (pattern, &policy->deny_patterns)
         strv_split(APPEND(checker->patterns, checker->pattern_count), pattern, " \t");
     strv_split(&checker->builtins, IMPLIED_BUILTINS, " ");
     commands_resolve(policy, checker->search, &checker->programs);
-    return true;
+    return 0;
 }
 
 int commands_check_argv(const Policy *policy, const Strv *argv, const char *search, char **target,
                         Error *error) {
     cleanup(checker_clear) Checker checker = {policy, search, .target = target, .error = error};
-    if (argv->count == 0 || !checker_prepare(&checker))
+    if (argv->count == 0 || !commands_are_checked(policy))
         return 0;
+    TRY(checker_prepare(&checker));
     cleanup_free ShellWord *words = xcalloc(argv->count, sizeof *words);
     for (size_t i = 0; i < argv->count; i++)
         words[i].text = argv->items[i];
@@ -217,8 +245,9 @@ int commands_check_argv(const Policy *policy, const Strv *argv, const char *sear
 int commands_check_script(const Policy *policy, const char *script, size_t size, const char *search,
                           char **target, Error *error) {
     cleanup(checker_clear) Checker checker = {policy, search, .target = target, .error = error};
-    if (!checker_prepare(&checker))
+    if (!commands_are_checked(policy))
         return 0;
+    TRY(checker_prepare(&checker));
     /* The language's own interpreter is implied. */
     add_program(&checker.programs, "bash", search);
     return check_text(&checker, script, size, false);

@@ -3,6 +3,9 @@
 
 #include "policy/policy.h"
 
+/* False if the policy leaves commands alone. */
+bool commands_are_checked(const Policy *policy);
+
 /* On refusal these return -EPERM, put the sentence for the hint in `error` and the refused command
  * or pattern in `*target`. `search` is the sandbox's PATH. */
 int commands_check_argv(const Policy *policy, const Strv *argv, const char *search, char **target,

@@ -71,6 +71,9 @@ static int add_pattern(Policy *policy, const char *pattern, Error *error) {
 
 static int add_each(Policy *policy, const json_t *list, int (*add)(Policy *, const char *, Error *),
                     Error *error) {
+    /* Repeats count too, since each is compared with all the entries before it. */
+    if (json_array_size(list) > ENTRIES_MAX)
+        return fail(error, EINVAL, "there can be at most %d entries", ENTRIES_MAX);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *text;
         if (field_string(json_array_get(list, i), &text, error) < 0 || add(policy, text, error) < 0)

@@ -1,7 +1,9 @@
 /* The check of command lines. Nothing here is ever run. */
 #include "unit.h"
 
+#include "base/alloc.h"
 #include "policy/commands.h"
+#include "policy/shell.h"
 #include "wire/places.h"
 
 typedef struct Case {
@@ -269,6 +271,45 @@ static void no_policy_reads_nothing_and_an_empty_list_denies(void **state) {
     check_cases("{\"commands\": []}", &(Case){"ls", "ls"}, 1);
 }
 
+/* `count` patterns for ls that match nothing, and `ls` with `words` arguments, `commands` times. */
+static int check_product(size_t count, size_t words, size_t commands, const char *search,
+                         Error *error) {
+    cleanup(policy_unref_p) Policy *policy = policy_new();
+    cleanup_buf Buf script = {0};
+    cleanup_free char *target = NULL;
+    for (size_t i = 0; i < count; i++)
+        strv_addf(&policy->deny_patterns, "ls *%0200zu", i);
+    for (size_t i = 0; i < commands; i++) {
+        buf_add_text(&script, "\nls");
+        for (size_t k = 0; k < words; k++)
+            buf_printf(&script, " %0100d", 0);
+    }
+    return commands_check_script(policy, buf_data(&script), buf_size(&script), search, &target,
+                                 error);
+}
+
+static void the_work_of_a_check_is_bounded(void **state) {
+    Error error;
+    assert_int_equal(check_product(250, 10, 1, SANDBOX_PATH, &error), 0);
+    assert_int_equal(check_product(250, 9000, 1, SANDBOX_PATH, &error), -EPERM);
+    assert_contains(error.message, "too costly");
+
+    cleanup_free char *long_path = xasprintf("/usr/bin:/%0100000d", 0);
+    assert_int_equal(check_product(1, 0, SHELL_COMMANDS_MAX, SANDBOX_PATH, &error), 0);
+    assert_int_equal(check_product(1, 0, SHELL_COMMANDS_MAX, long_path, &error), -EPERM);
+    assert_contains(error.message, "too costly");
+}
+
+static void repeats_count_towards_a_lists_bound(void **state) {
+    cleanup(policy_unref_p) Policy *policy = policy_new();
+    cleanup_json json_t *object = json_pack("{s[]}", "commands");
+    Error error;
+    for (int i = 0; i < 1025; i++)
+        json_array_append_new(json_object_get(object, "commands"), json_string("safe"));
+    assert_int_equal(policy_apply_json(policy, object, NULL, &error), -EINVAL);
+    assert_contains(error.message, "at most 1024");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_scripts_pass),
@@ -278,6 +319,8 @@ int main(void) {
         cmocka_unit_test(what_cannot_be_known_is_refused),
         cmocka_unit_test(paths_are_not_names),
         cmocka_unit_test(nesting_and_size_are_bounded),
+        cmocka_unit_test(the_work_of_a_check_is_bounded),
+        cmocka_unit_test(repeats_count_towards_a_lists_bound),
         cmocka_unit_test(arguments_are_never_source),
         cmocka_unit_test(no_policy_reads_nothing_and_an_empty_list_denies),
     };
