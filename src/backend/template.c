@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "backend/reaper.h"
 #include "base/alloc.h"
@@ -121,9 +122,19 @@ static void on_socket(evutil_socket_t fd, short what, void *arg) {
     template->ready(template->arg);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg) {
-    Template *template = arg;
+void template_kill(const Template *template) {
     reaper_signal(&template->reaper, SIGKILL);
+}
+
+bool template_is_stopped(const Template *template) {
+    siginfo_t info = {0};
+    return !template->ended &&
+           waitid(P_PID, (id_t)template->reaper.pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid != 0;
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *arg) {
+    template_kill(arg);
 }
 
 static void on_ended(void *arg) {
@@ -228,7 +239,7 @@ void template_release(Template *template) {
 void template_retire(Template *template) {
     /* One that is still importing has been asked for nothing. */
     if (event_pending(template->deadline, EV_TIMEOUT, NULL))
-        reaper_signal(&template->reaper, SIGKILL);
+        template_kill(template);
     event_free(TAKE(template->on_socket));
     template->retired = true;
     template_release(template_hold(template));

@@ -27,7 +27,11 @@ typedef struct TemplateSpec {
 int template_start(const TemplateSpec *spec, Template **out, Error *error);
 /* It ends when it has made the forks that were asked for. `ready` is not called after this. */
 void template_retire(Template *template);
-/* For a sandbox that has yet to ask for its fork: delays retirement, and keeps the pointer good
+/* For one that makes no forks. `gone` follows, unless it has come already. */
+void template_kill(const Template *template);
+/* Whether a signal has stopped it. */
+bool template_is_stopped(const Template *template);
+/* For a sandbox that has yet to get its fork: delays retirement, and keeps the pointer good
  * beyond `gone`. Both accept NULL. */
 Template *template_hold(Template *template);
 void template_release(Template *template);

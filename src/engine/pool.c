@@ -149,6 +149,8 @@ static const Executor *take_from(Pool *pool, Job *job) {
     pool->stats.target += pool->stats.target < pool->settings.max;
     if (pool->failures_in_a_row > 0 || (pool->lineage && !pool->has_forked))
         return NULL;
+    if (pool->lineage && lineage_kill_if_stopped(pool->lineage))
+        return NULL;
     /* Even made to order, a fork is far quicker than a cold start. */
     if (pool->count == 0 && !(pool->lineage && add_one(pool)))
         return NULL;

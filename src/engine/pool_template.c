@@ -103,8 +103,15 @@ int lineage_tend(Lineage *lineage, Error *error) {
     return due && !lineage->next ? start_generation(lineage, error) : 0;
 }
 
+bool lineage_kill_if_stopped(Lineage *lineage) {
+    if (!lineage->current || !template_is_stopped(lineage->current->template))
+        return false;
+    template_kill(lineage->current->template);
+    return true;
+}
+
 Template *lineage_use(Lineage *lineage) {
-    if (!lineage->current)
+    if (!lineage->current || lineage_kill_if_stopped(lineage))
         return NULL;
     lineage->current->forks++;
     return lineage->current->template;

@@ -18,5 +18,7 @@ void lineage_free(Lineage *lineage);
 
 /* Starts a template if there is none, or if it is time for the next. */
 int lineage_tend(Lineage *lineage, Error *error);
+/* Kills the template if it has been stopped, and says so. `failed` follows. */
+bool lineage_kill_if_stopped(Lineage *lineage);
 /* The template to fork now, or NULL. Each call is counted as a fork. */
 Template *lineage_use(Lineage *lineage);

@@ -12,11 +12,14 @@
 #include "engine/timer.h"
 
 #define START_TIMEOUT_MS 120000
+/* From when its sandbox is ready. A fork has no imports to do, and takes about a millisecond. */
+#define FORK_TIMEOUT_MS 3000
 #define LAST_WORDS_MAX 400
 
 struct Warm {
     Sandbox *sandbox;
     SandboxWatcher watcher;
+    Template *template; /* held until its fork is ready */
     Buf command, preparation; /* both empty with no interpreter, and once sent */
     double idle_ms;
     struct event *timer;
@@ -37,6 +40,7 @@ void warm_free(Warm *warm) {
     if (warm->sandbox)
         sandbox_unwatch(warm->sandbox, &warm->watcher);
     sandbox_unref(warm->sandbox);
+    template_release(warm->template);
     event_free(warm->timer);
     buf_clear(&warm->command);
     buf_clear(&warm->preparation);
@@ -51,6 +55,7 @@ bool warm_is_ready(const Warm *warm) {
 
 static void become_ready(Warm *warm) {
     warm->ready = true;
+    template_release(TAKE(warm->template));
     buf_clear(&warm->last_words);
     if (warm->job) {
         event_del(warm->timer);
@@ -112,6 +117,8 @@ static void on_sandbox_ready(void *arg) {
         become_ready(warm);
         return;
     }
+    if (warm->template)
+        timer_set(warm->timer, FORK_TIMEOUT_MS);
     warm->stream =
         sandbox_open(warm->sandbox, STREAM_PROCESS, &warm->command, &handler, warm, &error);
     buf_clear(&warm->command);
@@ -129,10 +136,14 @@ static void on_sandbox_gone(void *arg, const Error *why) {
 
 static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Warm *warm = arg;
-    if (warm->ready)
+    if (warm->ready) {
         warm->handler->useless(warm->arg, warm, NULL);
-    else
-        sandbox_fail(warm->sandbox, &(Error){ETIMEDOUT, "the interpreter took too long to start"});
+        return;
+    }
+    /* Or every run would wait as long for it. */
+    if (warm->template && sandbox_state(warm->sandbox) == SANDBOX_READY)
+        template_kill(warm->template);
+    sandbox_fail(warm->sandbox, &(Error){ETIMEDOUT, "the interpreter took too long to start"});
 }
 
 int warm_command(const WarmSpec *spec, const Strv *env, Command *out, Error *error) {
@@ -162,6 +173,7 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
     *warm = (Warm){.idle_ms = spec->idle_ms, .handler = handler, .arg = arg};
     warm->watcher =
         (SandboxWatcher){.ready = on_sandbox_ready, .gone = on_sandbox_gone, .arg = warm};
+    warm->template = template_hold(spec->template);
     warm->timer = timer_new(spec->engine->base, on_timer, warm);
     SandboxSpec sandbox = {spec->policy, spec->runtime, .pooled = true, .template = spec->template};
     TRY(sandbox_new(spec->engine, &sandbox, &warm->sandbox, error));

@@ -9,7 +9,11 @@ import pytest
 from support import host
 from support.hutch import output_of
 from support.pools import Pooled
-from support.server import Server
+from support.server import Server, finish
+
+HANGS_ON_A_SIGNAL = """import ctypes, signal
+libc = ctypes.CDLL(None)
+libc.signal(signal.SIGUSR1, libc.pause)"""
 
 
 def test_a_python_pool_is_on_by_default(hutch):
@@ -61,6 +65,33 @@ def test_a_template_that_dies_fails_no_request(any_hutch):
             os.kill(template, signal.SIGKILL)
             killed.add(template)
             assert [output_of(run.result()) for run in runs] == [f"{n}\n" for n in range(12)]
+
+
+def test_a_stopped_template_is_replaced_and_runs_start_cold(any_hutch):
+    with Pooled(any_hutch, min=1) as server:
+        server.wait_until_ready()
+        (template,) = server.templates()
+        os.kill(template, signal.SIGSTOP)
+        for n in range(4):
+            connection = server.send("POST", "/v1/run", {"code": f"print({n})"})
+            connection.sock.settimeout(30)
+            assert output_of(finish(connection).expect(200)) == f"{n}\n"
+        host.wait_until(lambda: server.templates() not in ([], [template]))
+        assert output_of(server.hit("print(1)")) == "1\n"
+
+
+def test_a_template_that_hangs_is_replaced_and_the_run_starts_cold(hutch):
+    hutch.write("lib/hangs.py", HANGS_ON_A_SIGNAL)
+    flags = ("--mount", "lib:/lib2", "--env", "PYTHONPATH=/lib2")
+    with Pooled(hutch, *flags, preload=["hangs"], min=1, max=1) as server:
+        server.wait_until_ready()
+        (template,) = server.templates()
+        os.kill(template, signal.SIGUSR1)
+        for n in range(2):
+            connection = server.send("POST", "/v1/run", {"code": f"print({n})"})
+            connection.sock.settimeout(30)
+            assert output_of(finish(connection).expect(200)) == f"{n}\n"
+        host.wait_until(lambda: server.templates() not in ([], [template]))
 
 
 def test_nothing_outlives_a_killed_server(hutch):
