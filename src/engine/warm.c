@@ -19,7 +19,7 @@
 struct Warm {
     Sandbox *sandbox;
     SandboxWatcher watcher;
-    Template *template; /* held until its fork is ready */
+    Template *template;       /* held until its fork is ready */
     Buf command, preparation; /* both empty with no interpreter, and once sent */
     double idle_ms;
     struct event *timer;

@@ -186,6 +186,17 @@ void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *
     strv_add(&out->executes, "bash");
 }
 
+void runtime_ask_managers(const Languages *languages) {
+    const Language *language;
+    for (size_t i = 0; (language = language_at(languages, i)); i++) {
+        cleanup_runtime Runtime own = {.language = language}, wasm = {.language = language->wasm};
+        if (!language->is_module)
+            find_on_host(&own, NULL, &(Error){0});
+        if (language->wasm)
+            find_on_host(&wasm, NULL, &(Error){0});
+    }
+}
+
 /* Whether `path` means something inside that has nothing to do with the host's file of that name.
  */
 static bool is_sandbox_path(const char *path, const Policy *policy) {

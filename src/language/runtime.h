@@ -33,6 +33,9 @@ int runtime_for_command(const char *name, const char *callers_path, const Policy
  * installed. Toolchains outside /usr are left out, as too large to inspect for a sandbox that may
  * not compile. */
 void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *out);
+/* Asks the host's version managers where every language is. Each answer is waited for and then
+ * kept, so a server does this before it serves. */
+void runtime_ask_managers(const Languages *languages);
 void runtime_clear(Runtime *runtime);
 #define cleanup_runtime cleanup(runtime_clear)
 

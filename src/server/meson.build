@@ -10,6 +10,7 @@ server_sources = files(
   'log.c',
   'members.c',
   'metrics.c',
+  'offload.c',
   'request.c',
   'reset.c',
   'router.c',

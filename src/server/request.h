@@ -2,6 +2,7 @@
  * request that is malformed fails with -EINVAL, and one that asks for too much with -EPERM. */
 #pragma once
 
+#include "server/call.h"
 #include "server/work.h"
 
 #define cleanup_run_request cleanup(run_request_clear)
@@ -18,3 +19,11 @@ int request_metadata(const json_t *body, json_t **metadata, Error *error);
 /* The body of POST /v1/run, or with a `box` of its /run. Clear `out` even after a failure. */
 int request_read(const Service *service, const Box *box, const json_t *body, RunRequest *out,
                  Error *error);
+
+/* It may take the contents of `request`. */
+typedef void RequestThen(Call *call, Box *box, RunRequest *request);
+/* Reads the body of POST /v1/run, or with a `box` of its /run, off the loop if it is heavy. Either
+ * `then` follows, or the call has been refused or is over. */
+void request_read_run(Call *call, Box *box, RequestThen *then);
+/* Likewise, but only the body's `policy`. */
+void request_read_policy(Call *call, RequestThen *then);

@@ -10,7 +10,7 @@
 #include "http/url.h"
 #include "server/e2b/e2b.h"
 #include "server/mcp/mcp.h"
-#include "server/members.h"
+#include "server/offload.h"
 
 /* The first that claims a request and knows its path gets it. */
 static const Api *const APIS[] = {&E2B_SANDBOX_API, &V1_API, &MCP_API, &E2B_CONTROL_API};
@@ -208,21 +208,21 @@ void router_body(Call *call, const void *data, size_t size) {
     }
 }
 
-static int parse_body(Call *call, Error *error) {
-    cleanup_buf Buf text = call->body;
-    call->body = (Buf){0};
-    if (buf_size(&text) == 0)
-        buf_add_text(&text, "{}");
-    return parse_client_json(buf_data(&text), buf_size(&text), &call->json, error);
+static void on_parsed(Call *call, const Error *why) {
+    if (why)
+        call_fail(call, why);
+    else
+        call->route->handle(call);
 }
 
 void router_end(Call *call) {
-    Error error;
     if (!call->collecting) {
         if (call->handler && call->handler->end)
             call->handler->end(call->arg);
-    } else if (call->route->body == BODY_JSON && parse_body(call, &error) < 0) {
-        call_fail(call, &error);
+    } else if (call->route->body == BODY_JSON) {
+        if (buf_size(&call->body) == 0)
+            buf_add_text(&call->body, "{}");
+        call_parse_body(call, on_parsed);
     } else {
         call->route->handle(call);
     }

@@ -65,6 +65,7 @@ static void on_input(evutil_socket_t fd, short what, void *arg) {
 static int serve(Service *service, Listener *listener, const Address *address, bool follows_stdin,
                  Error *error) {
     const Config *config = service->config;
+    runtime_ask_managers(service->engine->languages);
     TRY(pools_start(service->engine, config->pools, config->ceiling->policy, config->dir,
                     on_pool_notice, error));
     struct event *input =

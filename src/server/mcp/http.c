@@ -2,7 +2,7 @@
  * out only so that a cancellation can say whose request it means; nothing is stored under it. */
 #include "base/alloc.h"
 #include "server/mcp/mcp.h"
-#include "server/members.h"
+#include "server/offload.h"
 #include "server/router.h"
 
 typedef struct Post {
@@ -30,20 +30,22 @@ static void on_over(void *arg) {
     free(post);
 }
 
-static void route_post(Call *call) {
+static void on_parsed(Call *call, const Error *why) {
     static const CallHandler handler = {.over = on_over};
-    Error error;
-    if (parse_client_json(buf_data(&call->body), buf_size(&call->body), &call->json, &error) < 0) {
-        call_reply_json(call, 400, mcp_error(NULL, RPC_PARSE_ERROR, error.message));
+    if (why) {
+        call_reply_json(call, 400, mcp_error(NULL, RPC_PARSE_ERROR, why->message));
         return;
     }
-    buf_clear(&call->body);
     Post *post = NEW(Post);
     post->call = call;
     post->peer = (McpPeer){call->service, call->tenant, http_get(&call->head, "Mcp-Session-Id"),
                            &call->head};
     post->exchange = mcp_exchange_start(&post->peer, call->json, on_reply, post);
     call_attach(call, &handler, post);
+}
+
+static void route_post(Call *call) {
+    call_parse_body(call, on_parsed);
 }
 
 static json_t *error_body(const Call *call, int status, const char *code, const char *detail) {

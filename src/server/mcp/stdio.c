@@ -8,19 +8,27 @@
 #include "server/commands.h"
 #include "server/mcp/mcp.h"
 #include "server/members.h"
+#include "server/offload.h"
 
 /* At any of these, reading pauses until there is room, so that no call has to be refused. */
 #define UNSENT_MAX (16 * MIB)
 #define PENDING_MAX 1024
 #define PENDING_BYTES_MAX (64 * MIB)
 
+#define READ_SIZE (64 * KIB)
 #define READER_CHECK_MS 200
 
 typedef struct Pending Pending;
 
 typedef struct Stdio {
     McpPeer peer;
-    Buf line, unsent;
+    Buf unread, line, unsent;
+    /* While a worker has `line`, to turn it into one of these, all that follows it waits. */
+    bool parsing;
+    json_t *payload;
+    Error parse_error;
+    size_t formatting; /* messages that are with a worker */
+    bool stopping;
     bool skips_line; /* it was too long */
     bool input_ended, output_broken;
     LIST_HEAD(, Pending) pending;
@@ -35,9 +43,40 @@ struct Pending {
     LIST_ENTRY(Pending) link;
 };
 
+typedef struct Outgoing {
+    Stdio *stdio;
+    json_t *message;
+    Buf text;
+} Outgoing;
+
+static void submit(const Stdio *stdio, TaskWork *work, TaskDone *done, void *arg) {
+    task_submit(stdio->peer.service->engine->workers, stdio->peer.tenant->name, work, done, arg);
+}
+
+static void format(void *arg) {
+    Outgoing *outgoing = arg;
+    json_append(&outgoing->text, outgoing->message, 0);
+    put_u8(&outgoing->text, '\n');
+}
+
+static void on_formatted(void *arg, bool cancelled) {
+    cleanup_free Outgoing *outgoing = arg;
+    outgoing->stdio->formatting--;
+    buf_add(&outgoing->stdio->unsent, buf_data(&outgoing->text), buf_size(&outgoing->text));
+    buf_clear(&outgoing->text);
+    json_decref(outgoing->message);
+}
+
+/* A light message goes the way of the heavy one before it, so that it does not overtake. */
 static void send_message(Stdio *stdio, const json_t *message) {
-    json_append(&stdio->unsent, message, 0);
-    put_u8(&stdio->unsent, '\n');
+    Outgoing *outgoing = NEW(Outgoing);
+    *outgoing = (Outgoing){stdio, json_incref((json_t *)message)};
+    if (stdio->formatting++ > 0 || json_is_heavy(message)) {
+        submit(stdio, format, on_formatted, outgoing);
+    } else {
+        format(outgoing);
+        on_formatted(outgoing, false);
+    }
 }
 
 static void pending_free(Pending *pending) {
@@ -60,16 +99,20 @@ static void refuse_line(Stdio *stdio, int code, const char *why) {
     send_message(stdio, response);
 }
 
-static void end_line(Stdio *stdio) {
+static void parse(void *arg) {
+    Stdio *stdio = arg;
+    parse_client_json(buf_data(&stdio->line), buf_size(&stdio->line), &stdio->payload,
+                      &stdio->parse_error);
+}
+
+static void take_parsed(Stdio *stdio) {
     cleanup_buf Buf line = stdio->line;
-    cleanup_json json_t *payload = NULL;
-    Error error;
+    cleanup_json json_t *payload = TAKE(stdio->payload);
     stdio->line = (Buf){0};
-    stdio->skips_line = false;
-    if (strspn(buf_data(&line), " \t\r") == buf_size(&line))
+    if (stdio->stopping)
         return;
-    if (parse_client_json(buf_data(&line), buf_size(&line), &payload, &error) < 0) {
-        refuse_line(stdio, RPC_PARSE_ERROR, error.message);
+    if (!payload) {
+        refuse_line(stdio, RPC_PARSE_ERROR, stdio->parse_error.message);
         return;
     }
     Pending *pending = NEW(Pending);
@@ -78,6 +121,29 @@ static void end_line(Stdio *stdio) {
     LIST_INSERT_HEAD(&stdio->pending, pending, link);
     stdio->pending_count++;
     stdio->pending_bytes += pending->size;
+}
+
+static void take_lines(Stdio *stdio);
+
+static void on_parsed(void *arg, bool cancelled) {
+    Stdio *stdio = arg;
+    stdio->parsing = false;
+    take_parsed(stdio);
+    take_lines(stdio);
+}
+
+static void end_line(Stdio *stdio) {
+    Buf *line = &stdio->line;
+    stdio->skips_line = false;
+    if (strspn(buf_data(line), " \t\r") == buf_size(line)) {
+        buf_clear(line);
+    } else if (buf_size(line) > LOOP_BYTES_MAX) {
+        stdio->parsing = true;
+        submit(stdio, parse, on_parsed, stdio);
+    } else {
+        parse(stdio);
+        take_parsed(stdio);
+    }
 }
 
 static void add_to_line(Stdio *stdio, const char *data, size_t size) {
@@ -91,22 +157,27 @@ static void add_to_line(Stdio *stdio, const char *data, size_t size) {
     }
 }
 
+static void take_lines(Stdio *stdio) {
+    Buf *unread = &stdio->unread;
+    while (buf_size(unread) > 0 && !stdio->parsing) {
+        const char *end = memchr(buf_data(unread), '\n', buf_size(unread));
+        size_t size = end ? (size_t)(end - buf_data(unread)) : buf_size(unread);
+        add_to_line(stdio, buf_data(unread), size);
+        buf_drain(unread, size + (end != NULL));
+        if (end)
+            end_line(stdio);
+    }
+}
+
 static void receive(Stdio *stdio) {
-    static char piece[64 * KIB];
-    ssize_t got = read(STDIN_FILENO, piece, sizeof piece);
+    ssize_t got = read(STDIN_FILENO, buf_reserve(&stdio->unread, READ_SIZE), READ_SIZE);
+    buf_commit(&stdio->unread, MAX(got, 0));
     if (got < 0 && (errno == EINTR || errno == EAGAIN))
         return;
     stdio->input_ended = got <= 0;
     if (stdio->input_ended)
         end_line(stdio);
-    for (ssize_t at = 0; at < got;) {
-        const char *end = memchr(piece + at, '\n', got - at);
-        ssize_t size = end ? end - (piece + at) : got - at;
-        add_to_line(stdio, piece + at, size);
-        if (end)
-            end_line(stdio);
-        at += size + 1;
-    }
+    take_lines(stdio);
 }
 
 static void transmit(Stdio *stdio) {
@@ -120,11 +191,16 @@ static void transmit(Stdio *stdio) {
 static void on_wake(evutil_socket_t fd, short what, void *arg) {
 }
 
+static bool is_with_worker(const Stdio *stdio) {
+    return stdio->parsing || stdio->formatting > 0;
+}
+
 /* Uses the descriptors if they are ready, or else sleeps in the loop until something happens. A
  * regular file, which the loop could not watch, is always ready. */
 static void turn(Stdio *stdio) {
-    bool reads = !stdio->input_ended && buf_size(&stdio->unsent) < UNSENT_MAX &&
-                 stdio->pending_count < PENDING_MAX && stdio->pending_bytes < PENDING_BYTES_MAX;
+    bool reads = !stdio->input_ended && !is_with_worker(stdio) &&
+                 buf_size(&stdio->unsent) < UNSENT_MAX && stdio->pending_count < PENDING_MAX &&
+                 stdio->pending_bytes < PENDING_BYTES_MAX;
     bool writes = buf_size(&stdio->unsent) > 0;
     struct pollfd fds[] = {{reads ? STDIN_FILENO : -1, POLLIN}, {STDOUT_FILENO, writes * POLLOUT}};
     bool busy = poll(fds, COUNT(fds), 0) > 0;
@@ -151,7 +227,8 @@ static void serve(Stdio *stdio) {
     stdio->tick = timer_new(service->base, on_wake, NULL);
     stdio->writable = xevent_new(service->base, STDOUT_FILENO, EV_WRITE, on_wake, NULL);
     while (service->stop_requests == 0 && !stdio->output_broken &&
-           (!stdio->input_ended || stdio->pending_count > 0 || buf_size(&stdio->unsent) > 0))
+           (!stdio->input_ended || is_with_worker(stdio) || stdio->pending_count > 0 ||
+            buf_size(&stdio->unsent) > 0))
         turn(stdio);
     event_free(stdio->readable);
     event_free(stdio->writable);
@@ -159,7 +236,11 @@ static void serve(Stdio *stdio) {
     service_stop(service);
     while (!LIST_EMPTY(&stdio->pending))
         pending_free(LIST_FIRST(&stdio->pending));
+    stdio->stopping = true;
+    while (is_with_worker(stdio))
+        event_base_loop(service->base, EVLOOP_ONCE);
     box_release(stdio->peer.box);
+    buf_clear(&stdio->unread);
     buf_clear(&stdio->line);
     buf_clear(&stdio->unsent);
 }

@@ -30,8 +30,7 @@ static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
     TRY(members_check(body, "the body", KEYS("policy", "packages", "ttl_s", "metadata"), error));
     TRY(read_ttl(call, &spec->ttl_s, error));
     TRY(request_metadata(body, &spec->metadata, error));
-    TRY(request_packages(call->service, body, &spec->packages, error));
-    return request_policy(call->service, NULL, member_get(body, "policy"), &spec->policy, error);
+    return request_packages(call->service, body, &spec->packages, error);
 }
 
 static void reply_created(Call *call, Box *box) {
@@ -40,15 +39,18 @@ static void reply_created(Call *call, Box *box) {
     call_reply_json(call, 201, box_to_json(box));
 }
 
-void route_create_sandbox(Call *call) {
-    BoxSpec spec = {.ttl_s = call->service->config->ttl_s};
+static void create(Call *call, Box *none, RunRequest *request) {
+    BoxSpec spec = {.policy = request->policy, .ttl_s = call->service->config->ttl_s};
     Error error;
     if (read_spec(call, &spec, &error) < 0)
         call_fail(call, &error);
     else
         await_new_box(call, &spec, reply_created);
-    policy_unref(spec.policy);
     strv_clear(&spec.packages);
+}
+
+void route_create_sandbox(Call *call) {
+    request_read_policy(call, create);
 }
 
 void route_list_sandboxes(Call *call) {
