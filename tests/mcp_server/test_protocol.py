@@ -222,6 +222,8 @@ def test_http_headers_must_agree_with_the_body(server):
         lacking = {key: value for key, value in good.items() if key != name}
         error = server.request("POST", "/mcp", body, lacking).expect(400)["error"]
         assert error["code"] == -32020 and name in error["message"]
+    unpadded = {**good, "Mcp-Name": "=?base64?cmVzZXQ?="}
+    assert server.request("POST", "/mcp", body, unpadded).expect(400)["error"]["code"] == -32020
 
 
 def test_a_sandbox_id_of_null_needs_no_header(server):
@@ -241,8 +243,8 @@ def test_the_stateless_revision_has_no_initialize(server):
 
 
 def test_only_the_servers_own_origin_is_accepted(server):
-    def status(host, origin=None):
-        headers = {"Host": host, "Origin": origin or f"http://{host}"}
+    def status(name, origin=None):
+        headers = {"Host": name, "Origin": origin or f"http://{name}"}
         return server.request("POST", "/mcp", request("ping"), headers).status
 
     port = int(server.url.rpartition(":")[2])
@@ -250,8 +252,8 @@ def test_only_the_servers_own_origin_is_accepted(server):
     assert [status(own), status(f"127.0.0.1:{port}"), status(f"[::1]:{port}")] == [200] * 3
     for other in [f"http://localhost:{port - 1}", f"https://{own}", f"http://[::1]:{port}", "null"]:
         assert status(own, other) == 403, other
-    for host in [f"localhost:{port - 1}", f"3000-id.localhost:{port}", f"a.test:{port}"]:
-        assert status(host) == 403, host
+    for name in [f"localhost:{port - 1}", f"3000-id.localhost:{port}", f"a.test:{port}"]:
+        assert status(name) == 403, name
 
 
 def test_a_handle_and_a_cancellation_belong_to_one_client(hutch):

@@ -50,9 +50,11 @@ static bool header_is(const HttpHead *head, const char *name, const json_t *valu
     const char *encoded = text_after(given, "=?base64?");
     if (!encoded || !text_ends_with(encoded, "?="))
         return streq(given, wanted);
-    cleanup_buf Buf decoded = {0};
-    return base64_decode(&decoded, encoded, strlen(encoded) - 2) &&
-           buf_size(&decoded) == strlen(wanted) && streq(buf_data(&decoded), wanted);
+    /* Only the padded, standard form counts, so that a proxy cannot read it another way. */
+    cleanup_buf Buf expected = {0};
+    base64_encode(&expected, wanted, strlen(wanted));
+    buf_add_text(&expected, "?=");
+    return streq(encoded, buf_data(&expected));
 }
 
 /* A proxy routes by these headers, so they must say what the body says. */
