@@ -1,5 +1,7 @@
 """The filesystem boundary: the root, scratch space and explicit mounts."""
 
+import ctypes
+import errno
 import os
 import socket
 import subprocess
@@ -220,12 +222,31 @@ def test_a_script_in_a_mount_runs_among_its_siblings(any_hutch):
     assert any_hutch("run", "--mount", "app:/app", "app/main.py").stdout == "7 /app/main.py\n"
 
 
+LISTED_THEN_UNLISTED = "import subprocess as s; s.run(['echo', 'listed']); s.run(['id'])"
+
+
+@pytest.mark.skipif(host.landlock_abi() == 0, reason="this kernel has no Landlock")
 def test_landlock_stops_a_child_that_is_not_on_the_command_list(hutch):
-    code = "import subprocess as s; s.run(['echo', 'listed']); s.run(['id'])"
-    assert "uid=" in output_of(hutch.python(code))
-    result = hutch.python(code, "--commands", "echo")
-    assert result["stdout"] == "listed\n" or host.landlock_abi() == 0
-    assert "PermissionError" in result["stderr"] or result["isolation"]["landlock"] == 0
+    assert "uid=" in output_of(hutch.python(LISTED_THEN_UNLISTED))
+    result = hutch.python(LISTED_THEN_UNLISTED, "--commands", "echo")
+    assert result["isolation"]["landlock"] == host.landlock_abi()
+    assert result["stdout"] == "listed\n" and "PermissionError" in result["stderr"]
+
+
+def test_without_landlock_the_child_runs_and_the_result_says_so(hutch):
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    allow, fail_with = 0x7FFF0000, 0x50000
+
+    def hide_landlock():
+        rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
+        call = seccomp.seccomp_syscall_resolve_name(b"landlock_create_ruleset")
+        assert seccomp.seccomp_rule_add(rules, fail_with | errno.ENOSYS, call, 0) == 0
+        assert seccomp.seccomp_load(rules) == 0
+
+    result = hutch.python(LISTED_THEN_UNLISTED, "--commands", "echo", preexec_fn=hide_landlock)
+    assert result["isolation"]["landlock"] == 0
+    assert output_of(result).startswith("listed\nuid=")
 
 
 def test_a_folder_beneath_var_tmp_can_be_mounted(hutch):

@@ -12,7 +12,18 @@ def test_results_are_a_notebooks(server):
     [plot] = server.run("plt.plot([1, 2]); plt.show()", box, policy={"timeout_s": 120})["results"]
     assert base64.b64decode(plot["image/png"]).startswith(b"\x89PNG")
     assert server.run("1 / 0", box)["error"]["name"] == "ZeroDivisionError"
-    stopped = server.run("while True: pass", box, policy={"timeout_s": 0.2})
-    assert stopped["status"] == "timeout"
-    assert stopped["state_lost"] or output_of(server.run("print(x)", box)) == "41\n"
+    server.request("DELETE", f"/v1/sandboxes/{box}").expect(204)
+
+
+def test_a_timeout_keeps_the_variables_unless_the_code_will_not_stop(server):
+    box = server.create()
+    output_of(server.run("x = 41; import signal", box))
+    stopped = server.run("while True: pass", box, policy={"timeout_s": 1})
+    assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)
+    assert output_of(server.run("print(x)", box)) == "41\n"
+
+    deaf = "signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
+    killed = server.run(deaf, box, policy={"timeout_s": 2})
+    assert (killed["status"], killed["state_lost"]) == ("timeout", True)
+    assert server.run("x", box)["error"]["name"] == "NameError"
     server.request("DELETE", f"/v1/sandboxes/{box}").expect(204)
