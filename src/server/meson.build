@@ -36,7 +36,8 @@ server_sources += [
     'mcp/tool_files.c',
     'mcp/tool_run.c',
   ),
-  embed.process('mcp/tools.json'),
+  # It lives in the Python SDK, which must be whole when it is installed alone.
+  embed.process(meson.project_source_root() / 'sdk/python/hutch/tools.json'),
 ]
 
 server = declare_dependency(

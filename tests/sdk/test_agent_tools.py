@@ -4,6 +4,7 @@ import asyncio
 
 import hutch as sdk
 import pytest
+from hutch._catalog import CAPS
 
 PNG = "iVBORw0KGgo="
 SHOW_IMAGE = "class Picture:\n    def _repr_png_(self): return b'\\x89PNG\\r\\n\\x1a\\n'\nPicture()"
@@ -16,10 +17,12 @@ SCRIPT = [
     ("read_file", {"path": "/workspace/out.txt"}, "hello"),
     ("list_files", {"path": "."}, "out.txt (file, 6 bytes)"),
     ("run_code", {"code": "1 / 0", "language": "python"}, "ZeroDivisionError"),
-    ("run_command", {"command": "seq 100000; head -c 2000000 /dev/zero > big"}, "left out]"),
-    ("read_file", {"path": "big"}, "too large"),
+    ("run_command", {"command": "seq 100000; head -c 4000000 /dev/zero > big"}, "left out ...]"),
+    ("read_file", {"path": "big", "encoding": "base64"}, "too large"),
     ("read_file", {"path": "../x"}, "Error: "),
-    ("run_command", {"command": "true", "policy": {"memory_mb": 8}}, "takes these strings"),
+    ("run_command", {"command": "true", "policy": {"memory_mb": 8}}, "takes these arguments"),
+    ("reset", {}, "new and empty"),
+    ("list_files", {}, "The folder is empty"),
     ("run_code", {"code": SHOW_IMAGE, "language": "python"}, PNG),
 ]
 
@@ -27,7 +30,7 @@ SCRIPT = [
 def check_replies(replies):
     assert len(replies) == len(SCRIPT)
     for reply, (_, _, expected) in zip(replies, SCRIPT):
-        assert expected in str(reply) and len(str(reply)) < 20_000
+        assert expected in str(reply) and len(str(reply)) < CAPS["text_bytes"] + 100
 
 
 def test_openai_agents(named_server):

@@ -127,6 +127,15 @@ def test_a_forked_child_shares_the_server_but_does_not_own_it(programs):
         host.wait_until(programs.is_tidy)
 
 
-def test_both_sdks_configure_it_alike():
-    paths = ("sdk/python/hutch", "sdk/typescript")
-    assert len({(host.ROOT / path / "private-server.json").read_text() for path in paths}) == 1
+def test_both_sdks_configure_it_alike(python_package, node_project):
+    folders = [host.ROOT / "sdk/python/hutch", python_package / "hutch"]
+    folders.append(node_project / "node_modules/hutch/dist")
+    first, *others = (json.loads((each / "private-server.json").read_text()) for each in folders)
+    assert others == [first, first]
+
+
+def test_the_installed_python_sdk_has_its_tools(python_package):
+    code = "from hutch import _catalog; print(_catalog.__file__, *_catalog.TOOLS)"
+    env = {"PYTHONPATH": str(python_package)}
+    path, *names = subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split()
+    assert path.startswith(str(python_package)) and "run_code" in names

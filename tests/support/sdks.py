@@ -31,7 +31,7 @@ def python_package(tmp_path_factory):
 def node_project(tmp_path_factory):
     """A project that has installed the tarball of `npm pack`."""
     top = tmp_path_factory.mktemp("node")
-    source = shutil.copytree(host.ROOT / "sdk/typescript", top / "source")
+    source = shutil.copytree(host.ROOT / "sdk", top / "sdk", symlinks=True) / "typescript"
     (top / "node_modules").symlink_to(host.ROOT / "node_modules")
     project = top / "project"
     project.mkdir()

@@ -155,6 +155,10 @@ def set_ttl(sandbox: str, ttl_s: float) -> Call[SandboxInfo]:
     return Call("PATCH", _sandbox_path(sandbox), _read_info, _encode({"ttl_s": ttl_s}))
 
 
+def reset(sandbox: str) -> Call[SandboxInfo]:
+    return Call("POST", f"{_sandbox_path(sandbox)}/reset", _read_info)
+
+
 def close(sandbox: str) -> Call[None]:
     return Call("DELETE", _sandbox_path(sandbox), lambda body: None)
 

@@ -80,7 +80,9 @@ class Sandbox:
         **options: Unpack[SandboxOptions],
     ) -> None:
         self._server = (client or Client())._server
-        info = send(self._server, calls.attach(id, options))
+        self._adopt(send(self._server, calls.attach(id, options)))
+
+    def _adopt(self, info: SandboxInfo) -> None:
         self.id, self._policy = info.id, info.policy
 
     def run(self, program: Program, **options: Unpack[RunOptions]) -> Result:

@@ -81,6 +81,9 @@ class Sandbox:
         self._attach = calls.attach(id, options)
         self._id: str | None = None
 
+    def _adopt(self, info: SandboxInfo) -> None:
+        self._id, self._policy = info.id, info.policy
+
     @property
     def id(self) -> str:
         if self._id is None:
@@ -129,8 +132,7 @@ class Sandbox:
 
     async def __aenter__(self) -> Sandbox:
         if self._id is None:
-            info = await send_async(self._server, self._attach)
-            self._id, self._policy = info.id, info.policy
+            self._adopt(await send_async(self._server, self._attach))
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ._tools import AnySandbox, Reply, Tool, make_tools
+from ._replies import Reply
+from ._tools import AnySandbox, Tool, make_tools
 
 try:
     from langchain_core.tools import BaseTool, StructuredTool
@@ -13,7 +14,7 @@ __all__ = ["tools"]
 
 
 def _content(reply: Reply) -> object:
-    images = [{"type": "image", "base64": png, "mime_type": "image/png"} for png in reply.images]
+    images = [{"type": "image", "base64": data, "mime_type": kind} for kind, data in reply.images]
     return [{"type": "text", "text": reply.text}, *images] if images else reply.text
 
 

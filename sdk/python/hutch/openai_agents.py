@@ -22,11 +22,18 @@ def _adapt(tool: Tool) -> agents.FunctionTool:
             return f"Error: the arguments are not JSON: {error}"
         reply = await tool.call_async(arguments)
         images = [
-            agents.ToolOutputImage(image_url=f"data:image/png;base64,{png}") for png in reply.images
+            agents.ToolOutputImage(image_url=f"data:{kind};base64,{data}")
+            for kind, data in reply.images
         ]
         return [agents.ToolOutputText(text=reply.text), *images] if images else reply.text
 
-    return agents.FunctionTool(tool.name, tool.description, tool.schema, invoke)
+    # OpenAI's strict mode has the model give every argument, so defaults mean nothing there.
+    properties = {
+        name: {key: value for key, value in described.items() if key != "default"}
+        for name, described in tool.schema["properties"].items()
+    }
+    schema = {**tool.schema, "properties": properties}
+    return agents.FunctionTool(tool.name, tool.description, schema, invoke)
 
 
 def tools(sandbox: AnySandbox | None = None, *, images: bool = True) -> list[agents.Tool]:

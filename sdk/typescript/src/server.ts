@@ -10,7 +10,8 @@ import { fileURLToPath } from "node:url";
 import { UnreachableError } from "./errors.js";
 import type { ClientOptions } from "./types.js";
 
-const CONFIG = fileURLToPath(new URL("../private-server.json", import.meta.url));
+// A link to the Python SDK's file. npm packs no links, so tsc copies it to dist.
+const CONFIG = fileURLToPath(new URL("./private-server.json", import.meta.url));
 const START_TIMEOUT_MS = 120_000;
 const STOP_TIMEOUT_MS = 10_000;
 const SOCKET_PATH_MAX = 107;

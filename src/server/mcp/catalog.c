@@ -1,16 +1,33 @@
-/* tools.json has the fixed words. What depends on the policy and the host is added here, so that a
- * model is told the limits that it will really meet. */
+/* sdk/python/hutch/tools.json has the fixed words and the caps, for the Python SDK's tools too.
+ * What depends on the policy and the host is added here, so that a model is told the limits that it
+ * will really meet. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "server/mcp/tool.h"
 #include "server/members.h"
 
-#define DESCRIBED_LIST_MAX 2000
-
 static const unsigned char TOOLS[] = {
 #include "tools.json.inc"
 };
+
+static json_t *load_file(void) {
+    return json_loadb((const char *)TOOLS, sizeof TOOLS, 0, NULL);
+}
+
+/* A part of the file that is only ever read, and so is kept. */
+static const json_t *fixed_part(const char *name) {
+    static json_t *file;
+    file = file ?: load_file();
+    return json_object_get(file, name);
+}
+
+size_t catalog_cap(const char *name) {
+    const json_t *cap = json_object_get(fixed_part("caps"), name);
+    if (!json_is_integer(cap))
+        abort();
+    return json_integer_value(cap);
+}
 
 static json_t *properties_of(const json_t *tool) {
     return json_object_get(json_object_get(tool, "inputSchema"), "properties");
@@ -18,7 +35,7 @@ static json_t *properties_of(const json_t *tool) {
 
 /* By name, with the arguments that this peer may use. */
 static json_t *load_tools(const McpPeer *peer) {
-    cleanup_json json_t *file = json_loadb((const char *)TOOLS, sizeof TOOLS, 0, NULL);
+    cleanup_json json_t *file = load_file();
     json_t *tools = json_object_get(file, "tools"), *tool;
     const char *name;
     json_object_foreach (tools, name, tool) {
@@ -52,16 +69,38 @@ int catalog_check_arguments(const McpPeer *peer, const char *tool, const json_t 
     return 0;
 }
 
+/* Each {} in the phrase stands for the next of `values`. */
+static void add_phrase(Buf *text, const char *name, char *const *values) {
+    const char *rest = json_text_at(fixed_part("phrases"), name);
+    put_u8(text, ' ');
+    for (const char *gap; values && (gap = strstr(rest, "{}")); rest = gap + 2)
+        buf_printf(text, "%.*s%s", (int)(gap - rest), rest, *values++);
+    buf_add_text(text, rest);
+}
+
 /* A list is cut between items, and says so. */
-static void add_list(Buf *text, const char *before, const Strv *items, const char *after) {
+static void add_list(Buf *text, const char *phrase, const Strv *items) {
     cleanup_buf Buf list = {0};
-    size_t count = 0;
-    for (; count < items->count && buf_size(&list) < DESCRIBED_LIST_MAX; count++)
+    size_t count = 0, limit = catalog_cap("list_bytes");
+    for (; count < items->count && buf_size(&list) < limit; count++)
         buf_printf(&list, "%s%s", count ? ", " : "", items->items[count]);
     if (count < items->count)
         buf_printf(&list, " and %zu more", items->count - count);
     if (count > 0)
-        buf_printf(text, " %s %s%s", before, buf_data(&list), after);
+        add_phrase(text, phrase, (char *[]){(char *)buf_data(&list)});
+}
+
+static void describe_resources(Buf *text, const Policy *policy) {
+    cleanup_free char *timeout = xasprintf("%g", policy->timeout_s);
+    cleanup_strv Strv amounts = {0};
+    if (policy->timeout_s > 0)
+        add_phrase(text, "timeout", &timeout);
+    strv_addf(&amounts, "%" PRIu64, policy->memory_mb);
+    strv_addf(&amounts, "%g", policy->cpus);
+    strv_addf(&amounts, "%" PRIu64, policy->processes);
+    strv_addf(&amounts, "%" PRIu64, policy->disk_mb);
+    add_phrase(text, "resources", amounts.items);
+    add_phrase(text, "cwd", &policy->cwd);
 }
 
 /* Returns whether there is any. */
@@ -74,9 +113,9 @@ static bool describe_network(Buf *text, const Policy *policy) {
         const char *host = json_string_value(json_object_get(rule, "host") ?: rule) ?: "";
         strv_add(&hosts, streq(host, "*") ? "any public host" : host);
     }
-    add_list(text, "The network reaches only", &hosts, ".");
+    add_list(text, "hosts", &hosts);
     if (hosts.count == 0)
-        buf_add_text(text, " There is no network.");
+        add_phrase(text, "no_hosts", NULL);
     return hosts.count > 0;
 }
 
@@ -84,22 +123,17 @@ static bool describe_network(Buf *text, const Policy *policy) {
 static bool describe_limits(Buf *text, const Policy *policy) {
     cleanup_strv Strv mounts = {0};
     bool writes_host = false;
-    if (policy->timeout_s > 0)
-        buf_printf(text, " A call is stopped after %g seconds.", policy->timeout_s);
-    buf_printf(text,
-               " The sandbox has %" PRIu64 " MB of memory, %g CPU, %" PRIu64
-               " processes and %" PRIu64 " MB for files. Code starts in %s.",
-               policy->memory_mb, policy->cpus, policy->processes, policy->disk_mb, policy->cwd);
+    describe_resources(text, policy);
     for (size_t i = 0; i < policy->mount_count; i++) {
         const Mount *mount = &policy->mounts[i];
         strv_addf(&mounts, "%s (%s)", mount->target, mount->writable ? "writable" : "read-only");
         writes_host |= mount->writable;
     }
-    add_list(text, "Of the user's files it sees only", &mounts, ".");
+    add_list(text, "mounts", &mounts);
     if (mounts.count == 0)
-        buf_add_text(text, " It sees none of the user's files.");
+        add_phrase(text, "no_mounts", NULL);
     if (policy->restrict_commands)
-        add_list(text, "The only programs allowed are", &policy->commands, ".");
+        add_list(text, "commands", &policy->commands);
     return describe_network(text, policy) || writes_host;
 }
 
@@ -119,10 +153,10 @@ static json_t *describe_languages(Buf *text, const Service *service) {
         }
         runtime_clear(&runtime);
     }
-    add_list(text, "Languages:", &present, ".");
-    add_list(text, "Variables persist between calls in", &persistent, ".");
+    add_list(text, "languages", &present);
+    add_list(text, "persistent", &persistent);
     if (!strv_contains(&ceiling->packages, "*"))
-        add_list(text, "`packages` may name only", &ceiling->packages, ".");
+        add_list(text, "packages", &ceiling->packages);
     return json_from_strv(&present);
 }
 

@@ -62,7 +62,7 @@ bool tool_add_image(ToolCall *call, const Buf *bytes) {
                  {"image/gif", "GIF89a"},
                  {"image/gif", "GIF87a"},
                  {"image/webp", "WEBPVP8", 8}};
-    if (buf_size(bytes) < 16 || buf_size(bytes) > MCP_IMAGE_MAX)
+    if (buf_size(bytes) < 16 || buf_size(bytes) > catalog_cap("image_bytes"))
         return false;
     for (size_t i = 0; i < COUNT(kinds); i++) {
         if (memcmp(buf_data(bytes) + kinds[i].offset, kinds[i].magic, strlen(kinds[i].magic)) != 0)
@@ -179,7 +179,8 @@ static void on_finished(evutil_socket_t fd, short what, void *arg) {
 
 ToolCall *tool_call_start(McpPeer *peer, const Tool *tool, json_t *arguments,
                           void (*done)(void *arg, json_t *result), void *arg) {
-    size_t limit = MIN(peer->service->config->ceiling->policy->output_bytes, MCP_TEXT_MAX);
+    size_t limit =
+        MIN(peer->service->config->ceiling->policy->output_bytes, catalog_cap("text_bytes"));
     Error error;
     ToolCall *call = NEW(ToolCall);
     *call = (ToolCall){

@@ -7,11 +7,6 @@
 #include "server/reset.h"
 #include "server/work.h"
 
-/* Of each stream, value or file. Two full streams stay within the 25,000 tokens that some clients
- * allow a result. */
-#define MCP_TEXT_MAX 20000
-#define MCP_IMAGE_MAX (3 * MIB)
-
 typedef struct ToolCall ToolCall;
 
 typedef struct Tool {
@@ -68,6 +63,9 @@ void tool_fail(ToolCall *call, const Error *why);
 
 /* catalog.c: what the model is told. */
 json_t *catalog_tools(const McpPeer *peer);
+/* One of the "caps" in tools.json. "text_bytes" is for each stream, and two full streams stay
+ * within the 25,000 tokens that some clients allow a result. */
+size_t catalog_cap(const char *name);
 /* Refuses an argument that the tool's schema does not have, or lacks one that it requires. */
 int catalog_check_arguments(const McpPeer *peer, const char *tool, const json_t *arguments,
                             Error *error);

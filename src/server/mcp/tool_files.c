@@ -11,8 +11,6 @@
 #include "server/transfer.h"
 #include "wire/places.h"
 
-#define READ_MAX (256 * MIB)
-#define ENTRIES_MAX 500
 #define PATIENCE_S 60
 
 static int prepare_path(ToolCall *call, Error *error) {
@@ -80,8 +78,8 @@ static int begin_write(ToolCall *call, Error *error) {
 static void on_opened(void *arg, const Entry *entry) {
     ToolCall *call = arg;
     Error error;
-    uint64_t limit = call->base64 ? MCP_IMAGE_MAX : READ_MAX;
-    call->out.limit = 2 * MCP_TEXT_MAX;
+    uint64_t limit = call->base64 ? catalog_cap("image_bytes") : catalog_cap("file_bytes");
+    call->out.limit = catalog_cap("file_text_bytes");
     if (entry->size <= limit)
         return;
     file_job_cancel(TAKE(call->file));
@@ -93,7 +91,7 @@ static void on_opened(void *arg, const Entry *entry) {
 static void on_contents(void *arg, const void *data, size_t size) {
     ToolCall *call = arg;
     excerpt_add(&call->out, data, size);
-    if (buf_size(&call->contents) <= MCP_IMAGE_MAX)
+    if (buf_size(&call->contents) <= catalog_cap("image_bytes"))
         buf_add(&call->contents, data, size);
 }
 
@@ -109,8 +107,9 @@ static void on_read(void *arg, const FileOutcome *outcome) {
     else if (!memchr(buf_data(bytes), 0, buf_size(bytes)))
         text = excerpt_to_json(&call->out, NULL);
     else if ((is_error = !tool_add_image(call, bytes)))
-        tool_add_text(call, json_string("The file is binary, and no picture of up to 3 MiB. "
-                                        "Inspect it with code, or ask for base64."));
+        tool_add_text(call, json_sprintf("The file is binary, and no picture of up to %zu MiB. "
+                                         "Inspect it with code, or ask for base64.",
+                                         (size_t)(catalog_cap("image_bytes") / MIB)));
     if (text) {
         json_object_set(facts, "content", text);
         tool_add_text(call, text);
@@ -130,7 +129,8 @@ static void on_listed(void *arg, const FileOutcome *outcome) {
     cleanup_buf Buf text = {0};
     json_t *entries = json_array();
     size_t count = 0;
-    for (; count < MIN(outcome->entry_count, ENTRIES_MAX) && buf_size(&text) < MCP_TEXT_MAX;
+    for (; count < MIN(outcome->entry_count, catalog_cap("entries")) &&
+           buf_size(&text) < catalog_cap("text_bytes");
          count++) {
         const Entry *entry = &outcome->entries[count];
         cleanup_free char *name = text_escape(entry->path);

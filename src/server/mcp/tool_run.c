@@ -5,9 +5,6 @@
 #include "server/members.h"
 #include "server/request.h"
 
-#define DISPLAYS_MAX 20
-#define FILES_MAX 100
-
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     ToolCall *call = arg;
     excerpt_add(lane == LANE_STDERR ? &call->err : &call->out, data, size);
@@ -28,16 +25,16 @@ static bool add_picture(ToolCall *call, const json_t *bundle) {
     if (!json_is_string(data) ||
         !base64_decode(&bytes, json_string_value(data), json_string_length(data)))
         return false;
-    if (buf_size(&bytes) > MCP_IMAGE_MAX)
-        tool_add_text(call, json_sprintf("[a picture of over %d MiB was left out]",
-                                         (int)(MCP_IMAGE_MAX / MIB)));
+    if (buf_size(&bytes) > catalog_cap("image_bytes"))
+        tool_add_text(call, json_sprintf("[a picture of over %zu MiB was left out]",
+                                         (size_t)(catalog_cap("image_bytes") / MIB)));
     return tool_add_image(call, &bytes);
 }
 
 /* Pictures go to the content, and of each other value one form is kept. */
 static json_t *shorten_results(ToolCall *call, const json_t *results) {
     static const char *const types[] = {"text/markdown", "text/plain", "text/latex", "text/html"};
-    size_t count = MIN(json_array_size(results), DISPLAYS_MAX);
+    size_t count = MIN(json_array_size(results), catalog_cap("displays"));
     json_t *kept = json_array();
     for (size_t i = json_array_size(results) - count; i < json_array_size(results); i++) {
         const json_t *bundle = json_array_get(results, i);
@@ -46,9 +43,10 @@ static json_t *shorten_results(ToolCall *call, const json_t *results) {
         size_t t = 0;
         while (t < COUNT(types) && !json_is_string(json_object_get(bundle, types[t])))
             t++;
-        json_t *text = t < COUNT(types)
-                           ? excerpt_of(json_object_get(bundle, types[t]), MCP_TEXT_MAX / count)
-                           : json_string("[a value that is too large or of a kind not shown here]");
+        json_t *text =
+            t < COUNT(types)
+                ? excerpt_of(json_object_get(bundle, types[t]), catalog_cap("text_bytes") / count)
+                : json_string("[a value that is too large or of a kind not shown here]");
         json_array_append_new(kept, json_pack("{so}", types[t < COUNT(types) ? t : 1], text));
     }
     return kept;
@@ -57,14 +55,18 @@ static json_t *shorten_results(ToolCall *call, const json_t *results) {
 static json_t *shorten_error(const json_t *error) {
     if (!json_is_object(error))
         return json_null();
-    return json_pack("{so so so}", "name", excerpt_of(json_object_get(error, "name"), 200),
-                     "message", excerpt_of(json_object_get(error, "message"), 2000), "traceback",
-                     excerpt_of(json_object_get(error, "traceback"), MCP_TEXT_MAX / 2));
+    return json_pack(
+        "{so so so}", "name",
+        excerpt_of(json_object_get(error, "name"), catalog_cap("error_name_bytes")), "message",
+        excerpt_of(json_object_get(error, "message"), catalog_cap("error_message_bytes")),
+        "traceback",
+        excerpt_of(json_object_get(error, "traceback"), catalog_cap("traceback_bytes")));
 }
 
 static json_t *shorten(ToolCall *call, const Result *result) {
     json_t *shown = result_to_json(result), *files = json_array();
-    for (size_t i = 0; i < MIN(json_array_size(result->files), FILES_MAX); i++)
+    size_t count = MIN(json_array_size(result->files), catalog_cap("changed_files"));
+    for (size_t i = 0; i < count; i++)
         json_array_append(files, json_array_get(result->files, i));
     json_object_set_new(shown, "files", files);
     set_stream(shown, "stdout", "stdout_dropped", &call->out);
@@ -99,10 +101,12 @@ static json_t *tell(const json_t *shown, const Result *result) {
         add_part(&text, "", json_object_iter_value(json_object_iter(json_array_get(results, i))));
     add_part(&text, "",
              json_string_length(traceback) ? traceback : json_object_get(error, "message"));
-    if (json_array_size(result->results) > DISPLAYS_MAX)
-        buf_printf(&text, "[only the last %d displayed values are shown]\n", DISPLAYS_MAX);
-    if (json_array_size(result->files) > FILES_MAX)
-        buf_printf(&text, "[only the first %d new and changed files are listed]\n", FILES_MAX);
+    if (json_array_size(result->results) > catalog_cap("displays"))
+        buf_printf(&text, "[only the last %zu displayed values are shown]\n",
+                   catalog_cap("displays"));
+    if (json_array_size(result->files) > catalog_cap("changed_files"))
+        buf_printf(&text, "[only the first %zu new and changed files are listed]\n",
+                   catalog_cap("changed_files"));
     if (result->status != STATUS_SUCCESS)
         buf_printf(&text, "[%s, exit code %d]\n", status_name(result->status), result->exit_code);
     if (result->state_lost)

@@ -1,0 +1,61 @@
+"""What a model is told of the tools. tools.json has the fixed words and the caps, and is built into
+the MCP server too. What depends on the sandbox's policy is added here."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+_FILE = json.loads(Path(__file__).with_name("tools.json").read_bytes())
+TOOLS: dict[str, dict[str, Any]] = _FILE["tools"]
+CAPS: dict[str, int] = _FILE["caps"]
+
+# The HTTP API does not say which languages are installed, and its files are the workspace's.
+PERSISTENT = ["python", "javascript", "typescript", "bash"]
+LANGUAGES = [*PERSISTENT, "c", "cpp", "go", "java", "rust"]
+PATH = "Relative to /workspace, or absolute within it."
+
+
+def _phrase(name: str, *values: object) -> str:
+    return " " + str(_FILE["phrases"][name]).format(*values)
+
+
+def _listing(name: str, items: Sequence[str]) -> str:
+    text, count = "", 0
+    while count < len(items) and len(text) < CAPS["list_bytes"]:
+        text += f"{', ' if count else ''}{items[count]}"
+        count += 1
+    more = f" and {len(items) - count} more" if count < len(items) else ""
+    return _phrase(name, text + more) if items else ""
+
+
+def _limits(policy: dict[str, Any]) -> str:
+    hosts = [rule if isinstance(rule, str) else rule["host"] for rule in policy["network"]["allow"]]
+    hosts = ["any public host" if host == "*" else host for host in hosts]
+    amounts = policy["memory_mb"], f"{policy['cpus']:g}", policy["processes"], policy["disk_mb"]
+    return "".join(
+        [
+            _phrase("timeout", f"{policy['timeout_s']:g}") if policy["timeout_s"] else "",
+            _phrase("resources", *amounts),
+            _phrase("cwd", policy["cwd"]),
+            _listing("commands", policy["commands"] or []),
+            _listing("hosts", hosts) or _phrase("no_hosts"),
+        ]
+    )
+
+
+def description(name: str, policy: dict[str, Any]) -> str:
+    text = str(TOOLS[name]["description"])
+    if name == "run_code":
+        text += _listing("languages", LANGUAGES) + _listing("persistent", PERSISTENT)
+    return text + _limits(policy) if name in ("run_code", "run_command") else text
+
+
+def schema(name: str) -> dict[str, Any]:
+    result: dict[str, Any] = copy.deepcopy(TOOLS[name]["inputSchema"])
+    if "path" in result["properties"]:
+        result["properties"]["path"]["description"] = PATH
+    return result
