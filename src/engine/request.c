@@ -55,8 +55,6 @@ int request_validate(const RunRequest *request, Error *error) {
 
 int request_check_commands(const Job *job, const Policy *policy, Error *error) {
     const RunRequest *request = job->request;
-    if (!policy->restrict_commands && policy->deny_patterns.count == 0)
-        return 0;
     cleanup_strv Strv env = {0};
     cleanup_free char *target = NULL;
     runtime_add_to_env(job->runtime, policy, &env);

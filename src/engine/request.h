@@ -6,7 +6,8 @@
 /* Bounds, and paths that stay in the workspace. */
 int request_validate(const RunRequest *request, Error *error);
 
-/* The command policy. A refusal is -EPERM, and is added to the result's denials. */
+/* The command policy. A refusal is -EPERM, and is added to the result's denials. It may be
+ * slow, and is safe on a worker while the loop leaves the result alone. */
 int request_check_commands(const Job *job, const Policy *policy, Error *error);
 
 /* Whether, in a fresh sandbox, the code will be the workspace's file of its language's name. */

@@ -2,6 +2,8 @@
  * always reached through the loop, so no callback finds its run freed beneath it. */
 #include "engine/run.h"
 
+#include <signal.h>
+
 #include "backend/level.h"
 #include "base/alloc.h"
 #include "base/path.h"
@@ -16,6 +18,7 @@
 #include "engine/timer.h"
 #include "engine/upload.h"
 #include "engine/verdict.h"
+#include "policy/commands.h"
 
 /* How long a guest may make no progress with files before it is taken to be stalling. */
 #define STALL_MS 60000
@@ -23,6 +26,10 @@
 #define MS_PER_FILE 1000
 #define BYTES_PER_MS 16.0
 #define DENIAL_HINTS_MAX 3
+/* A run whose commands take longer to check is counted as waiting. */
+#define CHECK_PATIENCE_MS 50
+/* How far behind our own timer hutch-init's is, so that it acts only when the loop is late. */
+#define BACKSTOP_DELAY_MS 25
 
 static void stop_work(Run *run) {
     event_del(run->timer);
@@ -124,6 +131,15 @@ static void on_collected(void *arg) {
     fail_run(arg, NULL);
 }
 
+static double time_left_ms(const Run *run) {
+    return run->began_ms + run->request.policy->timeout_s * 1000 - clock_ms();
+}
+
+uint64_t job_backstop_ms(const Job *job) {
+    double left_ms = time_left_ms((const Run *)job);
+    return job->request->policy->timeout_s > 0 ? (uint64_t)MAX(left_ms, 0) + BACKSTOP_DELAY_MS : 0;
+}
+
 void job_finished(Job *job, const Exit *exit, const Error *error) {
     Run *run = (Run *)job;
     if (run->phase != EXECUTING)
@@ -132,6 +148,10 @@ void job_finished(Job *job, const Exit *exit, const Error *error) {
         fail_run(run, error);
         return;
     }
+    /* hutch-init kept the deadline, and its word has come before our timer's turn. */
+    if (exit->signal == SIGKILL && !run->evidence.interruption &&
+        run->request.policy->timeout_s > 0 && time_left_ms(run) <= 0)
+        run->evidence.interruption = TIMED_OUT;
     run->evidence.exit = *exit;
     run->evidence.exited = true;
     if (!run->collector) {
@@ -284,7 +304,9 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
-    if (run->phase == ENDING)
+    if (run->check)
+        tell_of_wait(run);
+    else if (run->phase == ENDING)
         deliver(run);
     else if (sandbox_state(run->job.sandbox) == SANDBOX_READY)
         on_ready(run);
@@ -345,20 +367,64 @@ static int order_packages(Run *run, Error *error) {
     return packages_order(run->engine, &spec, &target, &handler, run, &run->packages, error);
 }
 
-/* Checks the request, and gets a sandbox and an executor for it. */
+static const Policy *governing_policy(const Run *run) {
+    return run->job.fresh ? run->request.policy : sandbox_policy(run->job.sandbox);
+}
+
+/* Gets a sandbox and an executor. */
 static int admit(Run *run, Error *error) {
-    Job *job = &run->job;
-    const Policy *policy = job->fresh ? run->request.policy : sandbox_policy(job->sandbox);
-    TRY(request_validate(&run->request, error));
-    TRY(find_runtime(run, policy, error));
     run->executor = &PROGRAM_EXECUTOR;
-    int result = request_check_commands(job, policy, error);
-    if (result == 0 && !job->fresh)
-        result = order_packages(run, error);
-    if (result == 0)
-        result = job->fresh ? get_fresh_sandbox(run, error) : claim_context(run, error);
+    if (run->job.fresh)
+        return get_fresh_sandbox(run, error);
+    TRY(order_packages(run, error));
+    return claim_context(run, error);
+}
+
+/* Audits the start. `refusal` is NULL if the run was admitted. The record is written while a fresh
+ * sandbox builds itself, before anything is sent to it. */
+static void begin(Run *run, const Error *refusal) {
+    Engine *engine = run->engine;
+    Job *job = &run->job;
+    Error error;
+    if (job->fresh && !refusal)
+        memcpy(run->result.id, sandbox_id(job->sandbox), ID_SIZE);
+    else
+        engine_new_id(engine, run->result.id);
+    job->own_dir = path_join(SANDBOX_RUN, run->result.id);
+    if (job->sandbox)
+        sandbox_watch(job->sandbox, &run->watcher);
+    run->audited =
+        run_audit_start(engine, &run->request, run->result.id, job->sandbox, &error) == 0;
+    run->evidence.refused &= run->audited;
+    if (!run->audited || refusal)
+        end_run(run, run->audited ? refusal : &error);
+    else
+        run->cache = cache_loan_new(engine, job);
+    event_soon(run->step);
+}
+
+static void check_commands(void *arg) {
+    Run *run = arg;
+    request_check_commands(&run->job, governing_policy(run), &run->check_error);
+}
+
+static void after_check(Run *run) {
+    Error *error = &run->check_error;
+    int result = error->code ? -error->code : admit(run, error);
     run->evidence.refused = result == -EPERM || result == -EACCES;
-    return result;
+    begin(run, result < 0 ? error : NULL);
+}
+
+static void on_checked(void *arg, bool cancelled) {
+    Run *run = arg;
+    run->check = NULL;
+    event_del(run->step);
+    if (cancelled || (!run->job.fresh && sandbox_state(run->job.sandbox) >= SANDBOX_TEARDOWN)) {
+        run->evidence.interruption = CANCELLED;
+        begin(run, &(Error){ECANCELED, "the run was cancelled"});
+        return;
+    }
+    after_check(run);
 }
 
 Run *run_start(Engine *engine, Sandbox *sandbox, RunRequest *request, const RunHandler *handler,
@@ -378,29 +444,26 @@ Run *run_start(Engine *engine, Sandbox *sandbox, RunRequest *request, const RunH
     *request = (RunRequest){0};
     result_init(&run->result);
 
-    /* The record is written while a fresh sandbox builds itself, before anything is sent to it. */
-    Error refusal, error;
-    bool admitted = admit(run, &refusal) == 0;
-    Job *job = &run->job;
-    if (job->fresh && admitted)
-        memcpy(run->result.id, sandbox_id(job->sandbox), ID_SIZE);
-    else
-        engine_new_id(engine, run->result.id);
-    job->own_dir = path_join(SANDBOX_RUN, run->result.id);
-    if (job->sandbox)
-        sandbox_watch(job->sandbox, &run->watcher);
-    run->audited =
-        run_audit_start(engine, &run->request, run->result.id, job->sandbox, &error) == 0;
-    run->evidence.refused &= run->audited;
-    if (!run->audited || !admitted)
-        end_run(run, run->audited ? &refusal : &error);
-    else
-        run->cache = cache_loan_new(engine, job);
-    event_soon(run->step);
+    Error error;
+    const Policy *policy = governing_policy(run);
+    if (request_validate(&run->request, &error) < 0 || find_runtime(run, policy, &error) < 0) {
+        begin(run, &error);
+    } else if (commands_are_checked(policy)) {
+        /* Whatever their size or language, so that calls to one sandbox keep their order. */
+        run->check =
+            task_submit(engine->workers, run->request.who ?: "", check_commands, on_checked, run);
+        timer_set(run->step, CHECK_PATIENCE_MS);
+    } else {
+        after_check(run);
+    }
     return run;
 }
 
 void run_cancel(Run *run) {
+    if (run->check) {
+        task_cancel(run->check);
+        return;
+    }
     if (run->phase == EXECUTING && !run->job.fresh) {
         if (!run->evidence.interruption)
             interrupt(run, CANCELLED);

@@ -22,6 +22,8 @@ struct Run {
     Phase phase;
     SandboxWatcher watcher;
     struct event *timer, *step;
+    Task *check; /* of the commands, while a worker has it */
+    Error check_error;
     CacheLoan *cache;
     Packages *packages; /* that a running sandbox is to be given */
     Upload *upload;

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import select
 import subprocess
 from pathlib import Path
 
 import pytest
 from support import host
 from support.hutch import output_of
-from support.server import Server, finish
+from support.server import TOKEN, Server, finish
 
 CONFIG = {"pools": [], "body_mb": 64}
 # Each escape is much slower to parse than to receive.
@@ -93,3 +94,27 @@ def test_version_managers_are_asked_before_the_server_listens(hutch):
         assert asked.read_text() == "which rare\n"
         assert "not installed" in server.run("1", language="rare")["hint"]
         assert asked.read_text() == "which rare\n"
+
+
+SLOW_TO_CHECK = {
+    "language": "bash",
+    "code": ("ls" + f" {0:0100}" * 90 + "\n") * 100,
+    "policy": {"deny_patterns": [f"ls *{n:0200}" for n in range(250)]},
+}
+
+
+def test_another_token_is_served_while_commands_are_checked(hutch):
+    tokens = [{"name": "other", "token": "another-token"}, {"name": "slow", "token": TOKEN}]
+    with Server(hutch, config={**CONFIG, "tokens": tokens}) as server:
+        with mostly_off_the_loop(server.process):
+            slow = [server.send("POST", "/v1/run", SLOW_TO_CHECK) for _ in range(4)]
+            other = server.client(tokens[0]["token"])
+            quick = other.run("echo 1", language="bash", policy={"deny_patterns": ["id"]})
+            assert output_of(quick) == "1\n"
+            answered, _, _ = select.select([each.sock for each in slow], [], [], 60)
+            assert len(answered) < len(slow)
+        first = next(each for each in slow if each.sock in answered)
+        result = finish(first).expect(200)
+        assert result["status"] == "denied" and "too costly" in result["hint"]
+        for each in slow:
+            each.close()
