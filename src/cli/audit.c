@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/subcommand.h"
-#include "engine/audit_read.h"
+#include "engine/audit_search.h"
+#include "engine/audit_verify.h"
 
 #define DEFAULT_LIMIT "20"
 #define LIMIT_MAX 1000000
@@ -25,22 +26,14 @@ static void print_json(const json_t *value, size_t flags) {
     putchar('\n');
 }
 
-static int read_log(const char *part, void (*visit)(void *, json_t *), void *arg, Error *error) {
-    uint64_t unreadable = 0;
-    TRY(audit_read(part, visit, arg, &unreadable, error));
+static void warn_of(uint64_t unreadable) {
     if (unreadable > 0)
         fprintf(stderr,
                 "hutch: left out %" PRIu64 " unreadable line(s); run `hutch audit verify`\n",
                 unreadable);
-    return 0;
 }
 
 /* ls */
-
-typedef struct Listing {
-    json_t *rows; /* by id, in the order of their first records */
-    uint64_t limit;
-} Listing;
 
 /* The start of the code or command. */
 static json_t *describe(const json_t *record) {
@@ -60,25 +53,17 @@ static json_t *describe(const json_t *record) {
     return json_sprintf("%.*s...", (int)utf8_whole(buf_data(&text), WHAT_SIZE), buf_data(&text));
 }
 
-static void list_record(void *arg, json_t *record) {
+static json_t *make_row(const json_t *start, const json_t *end) {
     static const char *const copied[] = {"who", "sandbox", "status", "exit_code", "duration_ms"};
-    Listing *listing = arg;
-    const char *id = json_text_at(record, "id"), *type = json_text_at(record, "type");
-    json_t *row = json_object_get(listing->rows, id);
-    if (!row && (streq(type, "start") || streq(type, "sandbox"))) {
-        row = json_pack("{ss ss ss so}", "id", id, "time", json_text_at(record, "time"), "kind",
-                        streq(type, "start") ? "run" : type, "what", describe(record));
-        for (size_t i = 0; i < COUNT(copied); i++)
-            json_object_set_new(row, copied[i], json_null());
-        json_object_set_new(listing->rows, id, row);
-    } else if (!row || !streq(type, "end")) {
-        return;
+    const char *type = json_text_at(start, "type");
+    json_t *row = json_pack("{ss ss ss so}", "id", json_text_at(start, "id"), "time",
+                            json_text_at(start, "time"), "kind",
+                            streq(type, "start") ? "run" : type, "what", describe(start));
+    for (size_t i = 0; i < COUNT(copied); i++) {
+        json_t *value = json_object_get(end, copied[i]) ?: json_object_get(start, copied[i]);
+        json_object_set(row, copied[i], value ?: json_null());
     }
-    for (size_t i = 0; i < COUNT(copied); i++)
-        if (json_object_get(record, copied[i]))
-            json_object_set(row, copied[i], json_object_get(record, copied[i]));
-    if (json_object_size(listing->rows) > listing->limit)
-        json_object_del(listing->rows, json_object_iter_key(json_object_iter(listing->rows)));
+    return row;
 }
 
 static char *cell(const json_t *row, const char *key, const char *absent) {
@@ -119,17 +104,18 @@ static int ls_main(int argc, char **argv, Error *error) {
     int parsed = subcommand_parse(&line, 0, argc, argv, error);
     if (parsed != 0)
         return MIN(parsed, 0);
-    cleanup_json json_t *rows = json_object();
-    Listing listing = {.rows = rows};
-    if (!text_to_u64(limit, LIMIT_MAX, &listing.limit) || listing.limit == 0)
+    cleanup_json json_t *rows = json_array();
+    uint64_t count, unreadable = 0;
+    if (!text_to_u64(limit, LIMIT_MAX, &count) || count == 0)
         return fail(error, EINVAL, "--limit: expected a number between 1 and %d", LIMIT_MAX);
-    TRY(read_log(NULL, list_record, &listing, error));
+    TRY(audit_list_latest(count, make_row, rows, &unreadable, error));
+    warn_of(unreadable);
 
     if (!as_json)
         printf(ROW_FORMAT, "ID", "TIME (UTC)", "WHO", "STATUS", "EXIT", "WHAT");
-    const char *id;
+    size_t i;
     json_t *row;
-    json_object_foreach (rows, id, row) {
+    json_array_foreach (rows, i, row) {
         if (as_json)
             print_json(row, 0);
         else
@@ -140,36 +126,8 @@ static int ls_main(int argc, char **argv, Error *error) {
 
 /* show */
 
-typedef struct Search {
-    const char *prefix;
-    Strv ids;      /* that begin with it; two are enough to refuse it */
-    json_t *shown; /* the ids whose records are printed */
-    size_t flags;
-} Search;
-
-static void search_clear(Search *search) {
-    strv_clear(&search->ids);
-    json_decref(search->shown);
-}
-
-static void match_record(void *arg, json_t *record) {
-    Search *search = arg;
-    const char *names[] = {json_text_at(record, "id"), json_text_at(record, "sandbox")};
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (text_after(names[i], search->prefix) && search->ids.count < 2 &&
-            !strv_contains(&search->ids, names[i]))
-            strv_add(&search->ids, names[i]);
-}
-
-static void show_record(void *arg, json_t *record) {
-    Search *search = arg;
-    const char *id = json_text_at(record, "id");
-    bool within = streq(json_text_at(record, "sandbox"), search->ids.items[0]);
-    /* The end of a run in the sandbox belongs with its start. */
-    if (within && streq(json_text_at(record, "type"), "start"))
-        json_object_set_new(search->shown, id, json_true());
-    if (within || json_object_get(search->shown, id))
-        print_json(record, search->flags);
+static void show_record(void *flags, const json_t *record) {
+    print_json(record, *(size_t *)flags);
 }
 
 static int show_main(int argc, char **argv, Error *error) {
@@ -184,23 +142,11 @@ static int show_main(int argc, char **argv, Error *error) {
     int parsed = subcommand_parse(&line, 1, argc, argv, error);
     if (parsed != 0)
         return MIN(parsed, 0);
-    cleanup(search_clear) Search search = {
-        .prefix = line.words.items[0],
-        .shown = json_object(),
-        .flags = as_lines ? 0 : JSON_INDENT(2),
-    };
-    if (!search.prefix[0])
-        return fail(error, EINVAL, "the id is empty");
+    size_t flags = as_lines ? 0 : JSON_INDENT(2);
     uint64_t unreadable = 0;
-    TRY(audit_read(search.prefix, match_record, &search, &unreadable, error));
-    if (search.ids.count == 0)
-        return fail(error, ENOENT, "no id in the audit log begins with \"%.100s\"", search.prefix);
-    if (search.ids.count > 1)
-        return fail(error, EINVAL,
-                    "more than one id begins with \"%.100s\", such as %.100s and %.100s",
-                    search.prefix, search.ids.items[0], search.ids.items[1]);
-    json_object_set_new(search.shown, search.ids.items[0], json_true());
-    return read_log(NULL, show_record, &search, error);
+    TRY(audit_find(line.words.items[0], show_record, &flags, &unreadable, error));
+    warn_of(unreadable);
+    return 0;
 }
 
 /* verify */
@@ -208,7 +154,10 @@ static int show_main(int argc, char **argv, Error *error) {
 static void print_summary(const AuditSummary *summary) {
     printf("ok: %" PRIu64 " record%s\n", summary->records, summary->records == 1 ? "" : "s");
     if (summary->first_seq > 1)
-        printf("removed by retention: %" PRIu64 "\n", summary->first_seq - 1);
+        printf("removed by retention: %" PRIu64 "\n",
+               summary->first_seq - 1 - MIN(summary->kept, summary->first_seq - 1));
+    if (summary->kept > 0)
+        printf("in kept files: %" PRIu64 "\n", summary->kept);
     if (summary->torn > 0)
         printf("torn writes: %" PRIu64 "\n", summary->torn);
     if (summary->records > 0)

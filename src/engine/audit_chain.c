@@ -67,12 +67,54 @@ bool audit_link_matches(const char *line, size_t size, const AuditLink *link) {
     return streq(sha256_hex(line, size - HASH_PART_SIZE, hash), link->hash);
 }
 
-void audit_link_append(Buf *out, size_t start, AuditLink *link) {
+void audit_draft_hash(AuditDraft *draft) {
+    SHA256Init(&draft->hashed);
+    SHA256Update(&draft->hashed, (const uint8_t *)buf_data(&draft->text),
+                 buf_size(&draft->text) - strlen("}"));
+}
+
+void audit_draft_link(AuditDraft *draft, AuditLink *link) {
+    Buf *text = &draft->text;
+    text->end -= strlen("}");
+    size_t hashed = buf_size(text);
     link->seq++;
     memcpy(link->prev, link->hash, sizeof link->prev);
-    buf_printf(out, ",\"seq\":%" PRIu64 ",\"prev\":\"%s\"", link->seq, link->prev);
-    sha256_hex(buf_data(out) + start, buf_size(out) - start, link->hash);
-    buf_printf(out, HASH_MEMBER "%s\"}\n", link->hash);
+    buf_printf(text, ",\"seq\":%" PRIu64 ",\"prev\":\"%s\"", link->seq, link->prev);
+    SHA256Update(&draft->hashed, (const uint8_t *)buf_data(text) + hashed, buf_size(text) - hashed);
+    SHA256End(&draft->hashed, link->hash);
+    buf_printf(text, HASH_MEMBER "%s\"}\n", link->hash);
+}
+
+/* These take from the start of what is left of a line. */
+static bool get_text(Reader *line, const char *text) {
+    size_t size = strlen(text);
+    return line->left >= size && memcmp(line->next, text, size) == 0 && get_raw(line, size);
+}
+
+/* The strings of a head need no escapes. */
+static bool get_member(Reader *line, const char *key, char out[static AUDIT_NAME_SIZE]) {
+    out[0] = '\0';
+    if (!get_text(line, key))
+        return false;
+    if (!get_text(line, "\""))
+        return get_text(line, "null");
+    const uint8_t *quote = memchr(line->next, '"', MIN(line->left, AUDIT_NAME_SIZE));
+    if (!quote)
+        return false;
+    size_t size = (size_t)(quote - line->next);
+    memcpy(out, line->next, size);
+    out[size] = '\0';
+    return get_raw(line, size + 1);
+}
+
+bool audit_head_parse(const char *line, size_t size, AuditHead *out) {
+    Reader rest = reader_of(line, size);
+    char time[AUDIT_NAME_SIZE];
+    if (!get_member(&rest, "{\"v\":1,\"time\":", time) ||
+        !get_member(&rest, ",\"type\":", out->type) || !get_member(&rest, ",\"id\":", out->id))
+        return false;
+    get_member(&rest, ",\"who\":", out->who);
+    return true;
 }
 
 char *audit_rotated_name(uint64_t last_seq) {
@@ -100,16 +142,33 @@ int audit_list_rotated(int dir, Strv *names, Error *error) {
 }
 
 /* A blocking flock() has no timeout, and the holder may have been stopped by Ctrl-Z. */
-int audit_lock(int fd, int operation, bool patient, Error *error) {
-    double deadline = clock_ms() + (patient ? LOCK_WAIT_S * 1000 : 0);
+static int lock_before(int fd, int operation, double deadline, Error *error) {
     for (unsigned pause_us = 20; flock(fd, operation | LOCK_NB) < 0;
          pause_us = MIN(pause_us * 2, LOCK_PAUSE_MAX_US)) {
         if (errno != EWOULDBLOCK)
             return fail_errno(error, "cannot lock " AUDIT_LOCK_FILE);
-        if (clock_ms() > deadline)
+        if (clock_ms() >= deadline)
             return fail(error, ETIMEDOUT,
                         "another process has held " AUDIT_LOCK_FILE " for %d seconds", LOCK_WAIT_S);
         usleep(pause_us);
     }
     return 0;
+}
+
+/* The file is what every version of hutch locks, and works where a folder cannot be locked, as on
+ * NFS. The folder keeps writers apart if the file is removed while one of them holds it. */
+int audit_lock(int dir, int file, int operation, bool patient, Error *error) {
+    double deadline = patient ? clock_ms() + LOCK_WAIT_S * 1000 : 0;
+    if (file >= 0)
+        TRY(lock_before(file, operation, deadline, error));
+    if (lock_before(dir, operation, deadline, error) != -ETIMEDOUT)
+        return 0;
+    audit_unlock(dir, file);
+    return -ETIMEDOUT;
+}
+
+void audit_unlock(int dir, int file) {
+    flock(dir, LOCK_UN);
+    if (file >= 0)
+        flock(file, LOCK_UN);
 }

@@ -1,220 +1,113 @@
+/* Files are opened under the lock, so they can be read even if retention removes them meanwhile.
+ * If there are more than this process may open, the newest, which retention would reach last, are
+ * opened when their turn comes. */
 #include "engine/audit_read.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 
+#include "base/alloc.h"
 #include "base/dirs.h"
-#include "base/io.h"
 
-#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
-#define READ_SIZE (256 * KIB)
-#define LINE_SIZE_MAX (512 * MIB)
+#define SPARE_DESCRIPTORS 32
 
-typedef struct Line {
-    const char *file;
-    uint64_t number;
-    const char *text; /* without its newline */
-    size_t size;
-} Line;
+static size_t descriptors_to_spend(void) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur - MIN(files.rlim_cur, SPARE_DESCRIPTORS);
+}
 
-typedef struct Walk {
-    int (*visit)(void *arg, const Line *line, Error *error);
-    void *arg;
-} Walk;
-
-static int walk_file(const Walk *walk, int fd, const char *name, off_t left, Error *error) {
-    cleanup_buf Buf data = {0};
-    Line line = {.file = name};
-    for (size_t searched = 0; left > 0 || buf_size(&data) > 0;) {
-        const char *end = memchr(buf_data(&data) + searched, '\n', buf_size(&data) - searched);
-        if (!end && left > 0) {
-            searched = buf_size(&data);
-            if (searched > LINE_SIZE_MAX)
-                return fail(error, EBADMSG, "%s, line %" PRIu64 ": it is too long for a record",
-                            name, line.number + 1);
-            size_t wanted = MIN((size_t)left, READ_SIZE);
-            ssize_t got = read(fd, buf_reserve(&data, wanted), wanted);
-            if (got < 0)
-                return fail_errno(error, "cannot read %s", name);
-            buf_commit(&data, (size_t)got);
-            left = got > 0 ? left - got : 0;
-            continue;
-        }
-        line.number++;
-        line.text = buf_data(&data);
-        line.size = end ? (size_t)(end - line.text) : buf_size(&data);
-        if (walk->visit(walk->arg, &line, error) < 0)
-            return fail_prefix(error, "%s, line %" PRIu64, name, line.number);
-        buf_drain(&data, line.size + (end != NULL));
-        searched = 0;
-    }
+static int open_part(int dir, const AuditPart *part, AuditFile *out, Error *error) {
+    TRY(audit_lines_open(dir, part->name, out, error));
+    if (part->kept)
+        out->size = (off_t)MIN((uint64_t)out->size, part->kept->bytes);
     return 0;
 }
 
-/* `fd` is negative, with errno set, if the file did not open. */
-static int measure(int fd, const char *name, off_t *size, Error *error) {
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return fail_errno(error, "cannot read %s", name);
-    *size = status.st_size;
-    return 0;
+/* Takes `name`. One that does not open fails when it is read. */
+static void add_part(AuditReader *reader, char *name, const KeptFile *kept, size_t open_max) {
+    AuditPart *part = APPEND(reader->parts, reader->count);
+    Error ignored;
+    *part = (AuditPart){name, kept, {.fd = -1}};
+    if (reader->count <= open_max)
+        open_part(reader->dir, part, &part->file, &ignored);
 }
 
-static int walk_folder(const Walk *walk, int dir, Error *error) {
+static int add_parts(AuditReader *reader, Error *error) {
     cleanup_strv Strv rotated = {0};
-    off_t size, current_size = 0;
-    /* A copy of a log may come without its lock file, and has no writers. */
-    cleanup_close int lock = openat(dir, AUDIT_LOCK_FILE, OPEN_FLAGS);
-    if (lock >= 0)
-        TRY(audit_lock(lock, LOCK_SH, true, error));
-    TRY(audit_list_rotated(dir, &rotated, error));
-    cleanup_close int current = openat(dir, AUDIT_FILE, OPEN_FLAGS);
-    if (current >= 0 || errno != ENOENT)
-        TRY(measure(current, AUDIT_FILE, &current_size, error));
-    close_fd(&lock);
-
-    STRV_FOREACH (name, &rotated) {
-        cleanup_close int fd = openat(dir, name, OPEN_FLAGS);
-        TRY(measure(fd, name, &size, error));
-        TRY(walk_file(walk, fd, name, size, error));
-    }
-    return walk_file(walk, current, AUDIT_FILE, current_size, error);
+    size_t open_max = descriptors_to_spend();
+    TRY(audit_list_rotated(reader->dir, &rotated, error));
+    kept_load(reader->dir, &rotated, &reader->kept);
+    /* An older hutch named no owner in an `end` record, which must still follow its `start`. */
+    for (int unowned = 0; unowned < 2; unowned++)
+        for (size_t i = 0; i < reader->kept.count; i++) {
+            const KeptFile *file = &reader->kept.files[i];
+            if ((file->who[0] == '\0') == unowned)
+                add_part(reader, kept_file_name(file), file, open_max);
+        }
+    STRV_FOREACH (name, &rotated)
+        add_part(reader, xstrdup(name), NULL, open_max);
+    if (faccessat(reader->dir, AUDIT_FILE, F_OK, 0) == 0 || errno != ENOENT)
+        add_part(reader, xstrdup(AUDIT_FILE), NULL, SIZE_MAX);
+    return 0;
 }
 
-static int walk_log(const Walk *walk, Error *error) {
+int audit_reader_open(AuditReader *reader, Error *error) {
     cleanup_free char *path = NULL;
     TRY(state_dir(&path, error));
-    cleanup_close int dir = open(path, O_DIRECTORY | OPEN_FLAGS);
-    if (dir < 0)
+    reader->dir = open(path, O_DIRECTORY | AUDIT_READ_FLAGS);
+    if (reader->dir < 0)
         return errno == ENOENT ? 0 : fail_errno(error, "cannot open %s", path);
-    return walk_folder(walk, dir, error) < 0 ? fail_prefix(error, "the audit log in %s", path) : 0;
-}
-
-static json_t *parse_record(const Line *line) {
-    json_t *record = NULL;
-    if (json_parse(line->text, line->size, &record, NULL) == 0 && json_is_object(record))
-        return record;
-    json_decref(record);
-    return NULL;
-}
-
-typedef struct Reading {
-    const char *part;
-    void (*visit)(void *arg, json_t *record);
-    void *arg;
-    uint64_t *unreadable;
-} Reading;
-
-static int read_line(void *arg, const Line *line, Error *error) {
-    const Reading *reading = arg;
-    if (reading->part && !memmem(line->text, line->size, reading->part, strlen(reading->part)))
-        return 0;
-    cleanup_json json_t *record = parse_record(line);
-    if (record)
-        reading->visit(reading->arg, record);
-    else
-        ++*reading->unreadable;
-    return 0;
-}
-
-int audit_read(const char *part, void (*visit)(void *arg, json_t *record), void *arg,
-               uint64_t *unreadable, Error *error) {
-    return walk_log(&(Walk){read_line, &(Reading){part, visit, arg, unreadable}}, error);
-}
-
-typedef struct Verifier {
-    AuditSummary summary;
-    const char *anchor; /* until it is found */
-    uint64_t removed_through;
-    Buf torn; /* the lines since the last record, each with a newline */
-    uint64_t torn_lines;
-} Verifier;
-
-static void verifier_clear(Verifier *verifier) {
-    buf_clear(&verifier->torn);
-}
-
-static bool member_is(const json_t *record, const char *key, const char *text) {
-    const char *value = json_c_string(json_object_get(record, key));
-    return value && streq(value, text);
-}
-
-static int check_torn_lines(Verifier *verifier, const json_t *record, Error *error) {
-    char hash[SHA256_HEX_SIZE];
-    Buf *torn = &verifier->torn;
-    bool vouches = member_is(record, "type", "recovered");
-    if (verifier->torn_lines == 0)
-        return vouches ? fail(error, EBADMSG, "the torn line before it was removed") : 0;
-    if (!vouches ||
-        !member_is(record, "torn_sha256", sha256_hex(buf_data(torn), buf_size(torn) - 1, hash)))
-        return fail(error, EBADMSG, "the line before it is no record: it was changed or inserted");
-    verifier->summary.torn++;
-    verifier->torn_lines = 0;
-    buf_clear(torn);
-    return 0;
-}
-
-static int check_link(AuditSummary *summary, const AuditLink *link, Error *error) {
-    if (summary->records++ == 0)
-        summary->first_seq = link->seq;
-    /* The first record that retention left follows one that is gone. */
-    bool follows_removed = summary->records == 1 && link->seq > 1;
-    if (!follows_removed && link->seq != summary->last.seq + 1)
-        return fail(error, EBADMSG,
-                    "record %" PRIu64 " follows record %" PRIu64 ": records were removed or moved",
-                    link->seq, summary->last.seq);
-    if (!follows_removed && !streq(link->prev, summary->last.hash))
-        return fail(error, EBADMSG, "the record before it was replaced");
-    summary->last = *link;
-    return 0;
-}
-
-static int verify_line(void *arg, const Line *line, Error *error) {
-    Verifier *verifier = arg;
-    AuditLink link;
-    if (!audit_link_parse(line->text, line->size, &link)) {
-        if (buf_size(&verifier->torn) > LINE_SIZE_MAX)
-            return fail(error, EBADMSG, "it is no record");
-        buf_add(&verifier->torn, line->text, line->size);
-        buf_add_text(&verifier->torn, "\n");
-        verifier->torn_lines++;
-        return 0;
+    /* A copy of a log may come without its lock file. */
+    cleanup_close int lock = openat(reader->dir, AUDIT_LOCK_FILE, AUDIT_READ_FLAGS);
+    int result = audit_lock(reader->dir, lock, LOCK_SH, true, error);
+    if (result == 0) {
+        result = add_parts(reader, error);
+        audit_unlock(reader->dir, lock);
     }
-    cleanup_json json_t *record = parse_record(line);
-    json_int_t format = json_integer_value(json_object_get(record, "v"));
-    if (format > AUDIT_FORMAT)
-        return fail(error, EBADMSG, "it is in format %lld, which needs a newer hutch", format);
-    if (!record || !audit_link_matches(line->text, line->size, &link))
-        return fail(error, EBADMSG, "the record was changed: it does not match its hash");
-    TRY(check_torn_lines(verifier, record, error));
-    TRY(check_link(&verifier->summary, &link, error));
+    return result < 0 ? fail_prefix(error, "the audit log in %s", path) : 0;
+}
 
-    uint64_t removed = (uint64_t)json_integer_value(json_object_get(record, "removed_through"));
-    if (member_is(record, "type", "rotated"))
-        verifier->removed_through = MAX(verifier->removed_through, removed);
-    if (verifier->anchor && streq(verifier->anchor, link.hash))
-        verifier->anchor = NULL;
+void audit_reader_clear(AuditReader *reader) {
+    for (size_t i = 0; i < reader->count; i++) {
+        close_fd(&reader->parts[i].file.fd);
+        free(reader->parts[i].name);
+    }
+    free(reader->parts);
+    kept_clear(&reader->kept);
+    close_fd(&reader->dir);
+}
+
+/* `*own` is set if the file had to be opened. */
+static int get_file(AuditReader *reader, size_t part, AuditFile *out, int *own, Error *error) {
+    *out = reader->parts[part].file;
+    if (out->fd >= 0)
+        return 0;
+    TRY(open_part(reader->dir, &reader->parts[part], out, error));
+    *own = out->fd;
     return 0;
 }
 
-int audit_verify(const char *anchor, AuditSummary *out, Error *error) {
-    cleanup(verifier_clear)
-        Verifier verifier = {.summary.last = audit_link_origin(), .anchor = anchor};
-    TRY(walk_log(&(Walk){verify_line, &verifier}, error));
-    *out = verifier.summary;
-    out->torn += verifier.torn_lines > 0;
-    if (out->records == 0 && verifier.torn_lines > 1)
-        return fail(error, EBADMSG, "no line of the audit log is a record as hutch writes them");
-    if (out->first_seq > verifier.removed_through + 1)
-        return fail(error, EBADMSG,
-                    "the audit log begins at record %" PRIu64
-                    ", and retention did not remove those before it",
-                    out->first_seq);
-    if (verifier.anchor)
-        return fail(error, EBADMSG,
-                    "no record has the hash %.64s: the audit log was cut short or rewritten",
-                    anchor);
+int audit_reader_walk(AuditReader *reader, size_t part, bool backward, AuditVisit *visit, void *arg,
+                      Error *error) {
+    AuditFile file;
+    cleanup_close int own = -1;
+    TRY(get_file(reader, part, &file, &own, error));
+    return (backward ? audit_lines_backward : audit_lines_forward)(&file, visit, arg, error);
+}
+
+int audit_reader_fetch(AuditReader *reader, size_t part, off_t offset, size_t size, json_t **out,
+                       Error *error) {
+    AuditFile file;
+    cleanup_close int own = -1;
+    TRY(get_file(reader, part, &file, &own, error));
+    cleanup_free char *text = xcalloc(size + 1, 1);
+    ssize_t got = pread(file.fd, text, size, offset);
+    if (got < 0)
+        return fail_errno(error, "cannot read %s", file.name);
+    *out = audit_line_parse(&(AuditLine){text, (size_t)got, offset});
     return 0;
 }

@@ -1,21 +1,30 @@
-/* Reading the audit log of the state folder: the rotated files, then the current one as far as it
- * went when the reading began. Writers are held up only while that is noted. */
+/* The files of the state folder's audit log, as they were when the reader was opened. Writers are
+ * held up only while that is noted. */
 #pragma once
 
-#include "base/json.h"
-#include "engine/audit_chain.h"
+#include "engine/audit_kept.h"
+#include "engine/audit_lines.h"
 
-/* Calls `visit` for each record, oldest first, without judging the chain. If `part` is not NULL,
- * only for those whose line holds it. Lines that are no record are counted in `*unreadable`. */
-int audit_read(const char *part, void (*visit)(void *arg, json_t *record), void *arg,
-               uint64_t *unreadable, Error *error);
+typedef struct AuditPart {
+    char *name;
+    const KeptFile *kept; /* NULL for a file of the chain */
+    AuditFile file;       /* its descriptor is -1 unless it was opened under the lock */
+} AuditPart;
 
-typedef struct AuditSummary {
-    uint64_t records, first_seq;
-    uint64_t torn; /* writes that a crash or a full disk cut short */
-    AuditLink last;
-} AuditSummary;
+/* Ready when zeroed, with `dir` at -1. */
+typedef struct AuditReader {
+    int dir;
+    Kept kept;
+    AuditPart *parts; /* the kept files, then the chain; each oldest first */
+    size_t count;
+} AuditReader;
 
-/* Fails with -EBADMSG and the place if the chain is broken, or if `anchor`, unless NULL, is not the
- * hash of one of its records. */
-int audit_verify(const char *anchor, AuditSummary *out, Error *error);
+int audit_reader_open(AuditReader *reader, Error *error);
+void audit_reader_clear(AuditReader *reader);
+
+/* As audit_lines_forward() or audit_lines_backward(), for one part. */
+int audit_reader_walk(AuditReader *reader, size_t part, bool backward, AuditVisit *visit, void *arg,
+                      Error *error);
+/* Reads a line again that a walk of `part` gave. `*out` is NULL if it is no record. */
+int audit_reader_fetch(AuditReader *reader, size_t part, off_t offset, size_t size, json_t **out,
+                       Error *error);

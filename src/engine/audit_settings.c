@@ -6,7 +6,7 @@
 #define CONFIG_MAX MIB
 
 static const AuditSettings DEFAULTS = {
-    .keep_code = true, .rotate_bytes = 64 * MIB, .keep_files = 32};
+    .keep_code = true, .code_bytes = 64 * KIB, .rotate_bytes = 64 * MIB, .keep_files = 32};
 
 /* Null gives 0 where `optional` allows it. */
 static int read_number(const json_t *object, const char *key, double min, double max, bool optional,
@@ -22,8 +22,8 @@ static int read_number(const json_t *object, const char *key, double min, double
 }
 
 static int read_object(const json_t *object, AuditSettings *out, Error *error) {
-    static const char *const keys[] = {"code",      "rotate_mb", "keep_files",
-                                       "keep_days", "sync",      NULL};
+    static const char *const keys[] = {"code",      "code_kb", "rotate_mb", "keep_files",
+                                       "keep_days", "sync",    NULL};
     if (!json_is_object(object))
         return fail(error, EINVAL, "expected an object, not %s", json_type_name(object));
     TRY(json_check_keys(object, keys, error));
@@ -36,6 +36,10 @@ static int read_object(const json_t *object, AuditSettings *out, Error *error) {
         return fail(error, EINVAL, "sync: expected true or false, not %s", json_type_name(sync));
     out->keep_code = streq(mode, "full");
     out->sync = json_is_true(sync);
+
+    double code_kb = (double)out->code_bytes / KIB;
+    TRY(read_number(object, "code_kb", 1, 16384, false, &code_kb, error));
+    out->code_bytes = (size_t)(code_kb * KIB);
 
     double rotate_mb = (double)out->rotate_bytes / MIB;
     TRY(read_number(object, "rotate_mb", 0.001, 4096, false, &rotate_mb, error));

@@ -4,8 +4,9 @@
 #include "base/json.h"
 
 typedef struct AuditSettings {
-    bool keep_code; /* and not only its hash */
-    bool sync;      /* each record reaches the disk before the append returns */
+    bool keep_code;    /* and not only its hash */
+    bool sync;         /* each record reaches the disk before the append returns */
+    size_t code_bytes; /* how much of it */
     uint64_t rotate_bytes;
     double keep_files, keep_days; /* of rotated files; 0 for no bound */
 } AuditSettings;

@@ -1,10 +1,22 @@
 audit = declare_dependency(
   link_with: static_library(
     'audit',
-    files('audit.c', 'audit_chain.c', 'audit_read.c', 'audit_settings.c'),
-    dependencies: base,
+    files(
+      'audit.c',
+      'audit_chain.c',
+      'audit_kept.c',
+      'audit_lines.c',
+      'audit_read.c',
+      'audit_record.c',
+      'audit_retention.c',
+      'audit_search.c',
+      'audit_settings.c',
+      'audit_verify.c',
+      'audit_writer.c',
+    ),
+    dependencies: worker,
   ),
-  dependencies: base,
+  dependencies: worker,
 )
 units += {'audit': [audit]}
 

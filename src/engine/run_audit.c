@@ -1,13 +1,11 @@
 #include "engine/run_audit.h"
 
-/* Words are code too: they get a hash, of each with its NUL, and are kept only where code is. */
-static void audit_words(const Engine *engine, json_t *record, const char *name, const Strv *words) {
-    cleanup_buf Buf joined = {0};
+/* The log hashes the true bytes, and repairs what it keeps of them. */
+static json_t *raw_words(const Strv *words) {
+    json_t *list = json_array();
     STRV_FOREACH (word, words)
-        buf_add(&joined, word, strlen(word) + 1);
-    audit_add_code(engine->audit, record, name, buf_data(&joined), buf_size(&joined));
-    if (json_object_get(record, name))
-        json_object_set_new(record, name, json_from_strv(words));
+        json_array_append_new(list, json_string_nocheck(word));
+    return list;
 }
 
 int run_audit_start(const Engine *engine, const RunRequest *request, const char *id,
@@ -17,11 +15,13 @@ int run_audit_start(const Engine *engine, const RunRequest *request, const char 
     json_object_set_new(record, "sandbox", json_from_text(sandbox ? sandbox_id(sandbox) : NULL));
     if (request->language) {
         json_object_set_new(record, "language", json_from_text(request->language->name));
-        audit_add_code(engine->audit, record, "code", buf_data(&request->code),
-                       MIN(buf_size(&request->code), RUN_CODE_MAX));
+        json_object_set_new(record, "code",
+                            json_stringn_nocheck(buf_data(&request->code),
+                                                 MIN(buf_size(&request->code), RUN_CODE_MAX)));
     }
     if (request->args.count > 0)
-        audit_words(engine, record, request->language ? "args" : "command", &request->args);
+        json_object_set_new(record, request->language ? "args" : "command",
+                            raw_words(&request->args));
     if (request->packages.count > 0)
         json_object_set_new(record, "packages", json_from_strv(&request->packages));
     json_object_set_new(record, "policy", policy_to_json(request->policy, POLICY_REDACTED));

@@ -317,6 +317,7 @@ int sandbox_new(Engine *engine, const SandboxSpec *spec, Sandbox **out, Error *e
     sandbox->timer = timer_new(engine->base, on_timer, sandbox);
     sandbox->closer = timer_new(engine->base, on_closer, sandbox);
     engine->sandbox_count++;
+    sandbox->holds += spec->held;
     if (sandbox->holds == 0)
         attempt_start(sandbox);
     *out = sandbox;

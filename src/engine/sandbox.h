@@ -24,6 +24,7 @@ typedef struct SandboxSpec {
     Policy *policy;
     const Runtime *runtime; /* what it is made to hold; NULL for the system's runtimes alone */
     bool long_lived;
+    bool held; /* it does not start before a sandbox_release_start() */
     /* Whatever its rules are now, it trusts the proxy's CA, for sandbox_set_network(). */
     bool network_changes;
     bool pooled;          /* it is made ahead of its run */

@@ -55,6 +55,7 @@ static void on_gone(void *arg, const Error *why) {
     Service *service = box->service;
     box->end_reason = box->end_reason ?: "failed";
     box->gone = true;
+    audit_unwait(&box->record);
     if (why && why->code != ENOPKG)
         health_doubt(&service->health);
     sandbox_unwatch(box->sandbox, &box->watcher);
@@ -76,6 +77,7 @@ static int start_sandbox(Service *service, const Tenant *tenant, const BoxSpec *
                          Error *error) {
     SandboxSpec wanted = {.policy = spec->policy,
                           .long_lived = true,
+                          .held = true,
                           .packages = &spec->packages,
                           .network_changes = spec->network_changes};
     if (sandbox_new(service->engine, &wanted, out, error) < 0)
@@ -88,6 +90,14 @@ static int start_sandbox(Service *service, const Tenant *tenant, const BoxSpec *
         return box_start_failure(error, error);
     }
     return 0;
+}
+
+static void on_recorded(void *arg, const Error *why) {
+    Box *box = arg;
+    if (why)
+        sandbox_fail(box->sandbox, why);
+    else
+        sandbox_release_start(box->sandbox);
 }
 
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
@@ -113,6 +123,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .holds = 1,
         .promise = promise,
         .watcher = {.gone = on_gone, .arg = box},
+        .record = {on_recorded, box},
         .timer = timer_new(service->base, on_expired, box),
     };
     strv_extend(&box->packages, &spec->packages);
@@ -120,6 +131,8 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
     box_set_ttl(box, spec->ttl_s);
     service->metrics.sandboxes_created++;
+    if (!audit_wait(service->engine->audit, &box->record))
+        sandbox_release_start(sandbox);
     return 0;
 }
 

@@ -31,6 +31,7 @@ struct Box {
     bool gone, is_being_reset;
     Promise promise;
     SandboxWatcher watcher;
+    AuditWaiter record; /* the sandbox does not start until it is in the audit log */
     struct event *timer;
     TAILQ_ENTRY(Box) link; /* in service->boxes, oldest first, until it has gone */
 };

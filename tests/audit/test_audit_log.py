@@ -70,6 +70,7 @@ def test_code_can_be_kept_as_a_hash(hutch):
         ({"code": "none"}, '"full" or "hash"'),
         ({"keep_file": 1}, '"keep_files"'),
         ({"rotate_mb": "1"}, "rotate_mb"),
+        ({"code_kb": 0}, "code_kb"),
     ],
 )
 def test_bad_settings(hutch, settings, cause):

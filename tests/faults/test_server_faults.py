@@ -274,7 +274,10 @@ def test_the_audit_logs_disk_fills(web, hutch):
             sent = len(web.seen)
             assert not any(succeeds(work, server) for work in WORKS)
             assert len(web.seen) == sent
+            assert server.request("GET", "/health").status == 503
+            assert any("No space left" in line.get("message", "") for line in server.log())
             (hutch.state / "filler").unlink()
+            host.wait_until(lambda: server.request("GET", "/health").status == 200)
             check_recovers(server, before)
         check_audit(hutch, all_ended=False)
 

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "engine/audit.h"
 #include "engine/audit_read.h"
+#include "engine/audit_verify.h"
 
 #define WRITERS 8
 #define RECORDS_EACH 250
@@ -55,15 +56,50 @@ static AuditSummary verified(void) {
     return summary;
 }
 
-static void count_record(void *count, json_t *record) {
-    ++*(uint64_t *)count;
+typedef struct Tally {
+    const char *who;
+    uint64_t count;
+} Tally;
+
+static int count_record(void *arg, const AuditLine *line, Error *error) {
+    Tally *tally = arg;
+    cleanup_json json_t *record = audit_line_parse(line);
+    tally->count += streq(json_text_at(record, "type"), "test") &&
+                    streq(json_text_at(record, "who"), tally->who);
+    return 0;
+}
+
+static uint64_t count_in(AuditReader *reader, const char *who) {
+    Tally tally = {who};
+    Error error;
+    for (size_t i = 0; i < reader->count; i++)
+        assert_int_equal(audit_reader_walk(reader, i, i % 2, count_record, &tally, &error), 0);
+    return tally.count;
+}
+
+static uint64_t appended_by(const char *who) {
+    cleanup(audit_reader_clear) AuditReader reader = {.dir = -1};
+    Error error;
+    assert_int_equal(audit_reader_open(&reader, &error), 0);
+    return count_in(&reader, who);
 }
 
 static uint64_t appended(void) {
-    uint64_t count = 0, unreadable = 0;
-    Error error;
-    assert_int_equal(audit_read("\"test\"", count_record, &count, &unreadable, &error), 0);
-    return count;
+    return appended_by("");
+}
+
+static void append_as(const char *who, const char *settings, int count) {
+    cleanup_json json_t *fields = json_pack("{ss}", "who", who);
+    Audit *audit = open_log(settings);
+    for (int i = 0; i < count; i++)
+        assert_int_equal(audit_append(audit, "test", "abc", fields, NULL), 0);
+    audit_close(audit);
+}
+
+static Kept kept_files(void) {
+    Kept kept = {0};
+    kept_load(AT_FDCWD, &(Strv){0}, &kept);
+    return kept;
 }
 
 static off_t log_size(void) {
@@ -162,6 +198,89 @@ static void old_files_expire(void **state) {
     assert_true(verified().first_seq > 1);
 }
 
+#define SMALL_LOG "{\"rotate_mb\": 0.01, \"keep_files\": 4}"
+
+static void a_flood_takes_only_its_own_records(void **state) {
+    append_as("quiet", SMALL_LOG, 10);
+    append_as("flood", SMALL_LOG, 500);
+    append_as("quiet", SMALL_LOG, 10);
+    append_as("flood", SMALL_LOG, 500);
+    assert_int_equal(appended_by("quiet"), 20);
+    assert_true(appended_by("flood") < 250);
+    assert_int_equal(verified().kept, 20);
+
+    append_as("quiet", SMALL_LOG, 500);
+    append_as("flood", SMALL_LOG, 500);
+    /* A share is half of four files of about 40 records. */
+    assert_in_range(appended_by("quiet"), 70, 130);
+    verified();
+}
+
+static void one_owner_has_no_kept_files(void **state) {
+    append_as("cli", SMALL_LOG, 500);
+    assert_true(verified().first_seq > 1);
+    assert_int_equal(verified().kept, 0);
+}
+
+static void records_that_cannot_be_kept_are_not_removed(void **state) {
+    append_as("quiet", SMALL_LOG, 1);
+    assert_int_equal(mkdir("audit.kept-000000000000000001.jsonl", 0700), 0);
+    append_as("flood", SMALL_LOG, 400);
+    assert_int_equal(verified().first_seq, 1);
+    assert_int_equal(rmdir("audit.kept-000000000000000001.jsonl"), 0);
+    append_as("flood", SMALL_LOG, 50);
+    assert_int_equal(verified().kept, 1);
+}
+
+static void what_a_crash_left_in_a_kept_file_is_replaced(void **state) {
+    append_as("quiet", SMALL_LOG, 1);
+    append_as("flood", SMALL_LOG, 300);
+    assert_int_equal(truncate("audit.kept-000000000000000001.jsonl", 5000), 0);
+    assert_int_equal(verified().kept, 1);
+    append_as("quiet", SMALL_LOG, 1);
+    append_as("flood", SMALL_LOG, 300);
+    assert_int_equal(verified().kept, 2);
+}
+
+static void kept_files_expire_by_age(void **state) {
+    append_as("quiet", SMALL_LOG, 1);
+    append_as("flood", SMALL_LOG, 60);
+    cleanup_strv Strv names = rotated_files();
+    assert_int_equal(utimensat(AT_FDCWD, names.items[0], (struct timespec[2]){0}, 0), 0);
+    append_as("flood", SMALL_LOG, 300);
+    assert_int_equal(appended_by("quiet"), 1);
+    append_as("flood", "{\"rotate_mb\": 0.01, \"keep_days\": 1}", 60);
+    cleanup(kept_clear) Kept kept = kept_files();
+    assert_int_equal(kept.count, 0);
+    assert_int_equal(access("audit.kept-000000000000000001.jsonl", F_OK), -1);
+    verified();
+}
+
+static void a_reader_outlives_retention(void **state) {
+    append_as("cli", SMALL_LOG, 150);
+    cleanup(audit_reader_clear) AuditReader reader = {.dir = -1};
+    Error error;
+    assert_int_equal(audit_reader_open(&reader, &error), 0);
+    append_as("cli", SMALL_LOG, 500);
+    assert_int_equal(access(reader.parts[0].name, F_OK), -1);
+    assert_int_equal(count_in(&reader, "cli"), 150);
+}
+
+static void the_lock_may_be_removed_while_writers_hold_it(void **state) {
+    for (int i = 0; i < WRITERS; i++)
+        if (fork() == 0)
+            _exit(append(open_log("{}"), RECORDS_EACH) < 0);
+    for (int ended = 0, status; ended < WRITERS;) {
+        unlink(AUDIT_LOCK_FILE);
+        usleep(100);
+        if (waitpid(-1, &status, WNOHANG) > 0) {
+            assert_int_equal(status, 0);
+            ended++;
+        }
+    }
+    assert_int_equal(verified().records, WRITERS * RECORDS_EACH);
+}
+
 #define IN_NEW_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_folder)
 
 int main(void) {
@@ -172,6 +291,13 @@ int main(void) {
         IN_NEW_FOLDER(a_crash_during_rotation_keeps_the_chain),
         IN_NEW_FOLDER(retention_is_on_record_and_other_removal_is_not),
         IN_NEW_FOLDER(old_files_expire),
+        IN_NEW_FOLDER(a_flood_takes_only_its_own_records),
+        IN_NEW_FOLDER(one_owner_has_no_kept_files),
+        IN_NEW_FOLDER(records_that_cannot_be_kept_are_not_removed),
+        IN_NEW_FOLDER(what_a_crash_left_in_a_kept_file_is_replaced),
+        IN_NEW_FOLDER(kept_files_expire_by_age),
+        IN_NEW_FOLDER(a_reader_outlives_retention),
+        IN_NEW_FOLDER(the_lock_may_be_removed_while_writers_hold_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
