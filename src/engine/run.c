@@ -68,6 +68,24 @@ static void run_free(Run *run) {
     free(run);
 }
 
+static void on_end_recorded(void *arg, const Error *why) {
+    Run *run = arg;
+    if (why)
+        result_add_hint(&run->result, "The end of this run could not be audited: %s.",
+                        why->message);
+    run->handler->done(run->arg, &run->result);
+    run_free(run);
+}
+
+static void record_end(Run *run) {
+    Error error;
+    run->record = (AuditWaiter){on_end_recorded, run};
+    if (run->audited && run_audit_end(run->engine, &run->result, &error) < 0)
+        on_end_recorded(run, &error);
+    else if (!run->audited || !audit_wait(run->engine->audit, &run->record))
+        on_end_recorded(run, NULL);
+}
+
 static void deliver(Run *run) {
     Job *job = &run->job;
     stop_work(run);
@@ -80,10 +98,7 @@ static void deliver(Run *run) {
     if (!job->fresh && sandbox_state(job->sandbox) >= SANDBOX_TEARDOWN)
         run->result.state_lost = true;
     verdict_give(job, &run->evidence);
-    if (run->audited)
-        run_audit_end(run->engine, &run->result);
-    run->handler->done(run->arg, &run->result);
-    run_free(run);
+    record_end(run);
 }
 
 static void stop_clock(Run *run) {
@@ -210,7 +225,7 @@ static void on_ready(void *arg) {
     Run *run = arg;
     Job *job = &run->job;
     Error error;
-    if (run->phase != WAITING || !may_begin(run))
+    if (run->phase != WAITING || run->record.entry || !may_begin(run))
         return;
     run->phase = UPLOADING;
     run->result.isolation = *sandbox_isolation(job->sandbox);
@@ -304,6 +319,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
+    if (run->record.entry)
+        return;
     if (run->check)
         tell_of_wait(run);
     else if (run->phase == ENDING)
@@ -380,12 +397,35 @@ static int admit(Run *run, Error *error) {
     return claim_context(run, error);
 }
 
+/* A failure here is the run's outcome, whatever else has ended it meanwhile. */
+static void on_start_recorded(void *arg, const Error *why) {
+    Run *run = arg;
+    run->audited = !why;
+    if (why) {
+        run->evidence.refused = false;
+        error_set(&run->evidence.failure, why->code,
+                  "the code was not run, because it could not be audited: %s", why->message);
+        end_run(run, NULL);
+    } else if (run->phase != ENDING) {
+        run->cache = cache_loan_new(run->engine, &run->job);
+    }
+    event_soon(run->step);
+}
+
+static void record_start(Run *run) {
+    Error error;
+    run->record = (AuditWaiter){on_start_recorded, run};
+    if (run_audit_start(run->engine, &run->request, run->result.id, run->job.sandbox, &error) < 0)
+        on_start_recorded(run, &error);
+    else if (!audit_wait(run->engine->audit, &run->record))
+        on_start_recorded(run, NULL);
+}
+
 /* Audits the start. `refusal` is NULL if the run was admitted. The record is written while a fresh
  * sandbox builds itself, before anything is sent to it. */
 static void begin(Run *run, const Error *refusal) {
     Engine *engine = run->engine;
     Job *job = &run->job;
-    Error error;
     if (job->fresh && !refusal)
         memcpy(run->result.id, sandbox_id(job->sandbox), ID_SIZE);
     else
@@ -393,14 +433,9 @@ static void begin(Run *run, const Error *refusal) {
     job->own_dir = path_join(SANDBOX_RUN, run->result.id);
     if (job->sandbox)
         sandbox_watch(job->sandbox, &run->watcher);
-    run->audited =
-        run_audit_start(engine, &run->request, run->result.id, job->sandbox, &error) == 0;
-    run->evidence.refused &= run->audited;
-    if (!run->audited || refusal)
-        end_run(run, run->audited ? refusal : &error);
-    else
-        run->cache = cache_loan_new(engine, job);
-    event_soon(run->step);
+    if (refusal)
+        end_run(run, refusal);
+    record_start(run);
 }
 
 static void check_commands(void *arg) {

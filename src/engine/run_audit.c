@@ -25,15 +25,13 @@ int run_audit_start(const Engine *engine, const RunRequest *request, const char 
     if (request->packages.count > 0)
         json_object_set_new(record, "packages", json_from_strv(&request->packages));
     json_object_set_new(record, "policy", policy_to_json(request->policy, POLICY_REDACTED));
-    if (audit_append(engine->audit, "start", id, record, error) < 0)
-        return fail_prefix(error, "the code was not run, because it could not be audited");
-    return 0;
+    return audit_append(engine->audit, "start", id, record, error);
 }
 
-void run_audit_end(const Engine *engine, Result *result) {
-    Error error;
-    cleanup_json json_t *record = json_object();
-    result_put_outcome(result, record);
-    if (audit_append(engine->audit, "end", result->id, record, &error) < 0)
-        result_add_hint(result, "The end of this run could not be audited: %s.", error.message);
+int run_audit_end(const Engine *engine, const Result *result, Error *error) {
+    cleanup_json json_t *outcome = json_object();
+    result_put_outcome(result, outcome);
+    /* The outcome shares lists with the result, which a thread must not read. */
+    cleanup_json json_t *record = json_deep_copy(outcome);
+    return audit_append(engine->audit, "end", result->id, record, error);
 }

@@ -21,6 +21,7 @@ struct Run {
 
     Phase phase;
     SandboxWatcher watcher;
+    AuditWaiter record; /* the run stands still while one of its two is queued */
     struct event *timer, *step;
     Task *check; /* of the commands, while a worker has it */
     Error check_error;
