@@ -74,6 +74,7 @@ typedef struct Parsing {
     Buf text;
     void (*then)(Call *call, const Error *why);
     json_t *json;
+    uint64_t growth; /* what the values take beyond their text */
     Error error;
 } Parsing;
 
@@ -81,11 +82,18 @@ static void parse(void *arg) {
     Parsing *parsing = arg;
     parse_client_json(buf_data(&parsing->text), buf_size(&parsing->text), &parsing->json,
                       &parsing->error);
+    uint64_t cost = cost_of_json(parsing->json);
+    parsing->growth = cost - MIN(cost, buf_size(&parsing->text));
     buf_clear(&parsing->text);
 }
 
 static void on_parsed(Call *call, void *arg) {
     Parsing *parsing = arg;
+    if (parsing->json && call_check_budget(call, parsing->growth, &parsing->error) < 0) {
+        call_fail(call, &parsing->error);
+        return;
+    }
+    call_charge(call, parsing->growth);
     call->json = TAKE(parsing->json);
     parsing->then(call, call->json ? NULL : &parsing->error);
 }

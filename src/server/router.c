@@ -15,9 +15,6 @@
 /* The first that claims a request and knows its path gets it. */
 static const Api *const APIS[] = {&E2B_SANDBOX_API, &V1_API, &MCP_API, &E2B_CONTROL_API};
 
-/* A tenant's requests and responses may hold this many of the largest body in memory. */
-#define BUFFERED_BODIES 16
-
 typedef struct Span {
     const char *text;
     size_t size;
@@ -147,15 +144,14 @@ static bool decode_params(Call *call, const Span params[static CALL_PARAMS_MAX])
 /* Whether `more` bytes of body may join those that have come. */
 static bool check_size(Call *call, uint64_t more) {
     uint64_t limit_mb = call->service->config->body_mb;
+    Error error;
     if (buf_size(&call->body) + more > limit_mb * MIB)
         call_refuse(call, 413, "too_large",
                     "the body is over the server's \"body_mb\" of %" PRIu64
                     "; upload large files to a long-lived sandbox",
                     limit_mb);
-    else if (call->tenant &&
-             call->tenant->buffered + more > BUFFERED_BODIES * MAX(limit_mb, 16) * MIB)
-        call_refuse(call, 429, "overloaded",
-                    "this token has too much data in requests and responses that are under way");
+    else if (call_check_budget(call, more, &error) < 0)
+        call_fail(call, &error);
     else
         return true;
     return false;

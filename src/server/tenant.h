@@ -23,10 +23,7 @@ typedef struct Tenant {
     char *name;
     char digest[SHA256_HEX_SIZE]; /* of the token; empty if there is none */
     Account account;
-    union {
-        Budget budget;
-        uint64_t buffered; /* budget.held */
-    };
+    Budget budget;
 } Tenant;
 
 typedef struct Tenants {
