@@ -1,4 +1,29 @@
 # scripts/fuzz.sh builds and runs these, with Clang. Other builds only tell the linter about them.
+below_routes = []
+foreach name : [
+  'admission_enter',
+  'await_box_end',
+  'box_end',
+  'context_create',
+  'health_doubt',
+  'health_refresh',
+  'log_event',
+  'sandbox_contexts',
+  'sandbox_id',
+  'sandbox_isolation',
+  'sandbox_network',
+  'sandbox_new',
+  'sandbox_open',
+  'sandbox_policy',
+  'sandbox_set_network',
+  'sandbox_state',
+  'sandbox_unwatch',
+  'sandbox_watch',
+  'service_audit_refusal',
+]
+  below_routes += '-Wl,--wrap=' + name
+endforeach
+
 fuzzers = {
   'audit': audit,
   'disk': [microvm, declare_dependency(link_args: '-Wl,--wrap=read_exactly,--wrap=write_all')],
@@ -12,6 +37,7 @@ fuzzers = {
   'multipart': e2b_parsers,
   'parcel': engine,
   'policy': [policy, declare_dependency(link_args: '-Wl,--wrap=read_file')],
+  'routes': [server, declare_dependency(link_args: below_routes)],
   'seccomp': profile_compiler,
   'shell': policy,
   'text': base,
