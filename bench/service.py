@@ -19,14 +19,21 @@ TOKEN = "bench"
 class Connection:
     """Just enough HTTP, so that the client's own time stays out of the figures."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, token: str = TOKEN) -> None:
+        self.token = token
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.reader = self.socket.makefile("rb")
 
-    def exchange(self, method: str, path: str, body: object = None) -> bytes:
+    def head(self, method: str, path: str, size: int) -> bytes:
+        fields = f"Host: localhost\r\nAuthorization: Bearer {self.token}\r\nContent-Length: {size}"
+        return f"{method} {path} HTTP/1.1\r\n{fields}\r\n\r\n".encode()
+
+    def send(self, method: str, path: str, body: object = None) -> None:
         data = b"" if body is None else json.dumps(body).encode()
-        head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
-        self.socket.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
+        self.socket.sendall(self.head(method, path, len(data)) + data)
+
+    def exchange(self, method: str, path: str, body: object = None) -> bytes:
+        self.send(method, path, body)
         status, size = self.reader.readline().split()[1], 0
         while line := self.reader.readline().strip():
             if line.startswith(b"Content-Length:"):
