@@ -7,6 +7,7 @@ filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: 
 
 confine_sources = [
   files(
+    'folder_mode.c',
     'idmap.c',
     'identity.c',
     'inspect.c',

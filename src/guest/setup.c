@@ -49,6 +49,7 @@ static void on_closed(void *arg, const Error *why) {
 static int confine(Confinement *out, Error *error) {
     TRY(dns_start(error));
     int refusals;
+    syscall_filter_make_key();
     TRY(restrain_self(&setup, adopt_expected(), out, &refusals, error));
     setup_listen(refusals);
     return 0;
