@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "policy/flags.h"
+#include "policy/mounts.h"
 
 typedef struct Invocation {
     CommandLine line;
@@ -57,6 +58,7 @@ static int start(Invocation *call, Error *error) {
         TRY(inputs_add(request, argument, error));
     if (call->out && outdir_open(call->out, &call->out_dir, error) < 0)
         return fail_prefix(error, "--out");
+    mount_resolve_cwd(request->policy);
     request->who = xstrdup("cli");
     strv_extend(&request->args, &call->line.rest);
     return console_run(call->engine, request, call->json, call->out_dir);

@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "wire/layout.h"
+#include "confine/worktrees.h"
 
 typedef struct Walk {
+    const Layout *layout;
+    const LayoutMount *mount;
     bool sockets_blocked;
-    Protected *protected;
+    Protected *protected; /* NULL where nothing can be written */
     size_t entries;
 } Walk;
 
@@ -40,8 +42,17 @@ static bool is_run_by_git(int dir, const char *dir_path, const char *name, unsig
     if (streq(name, ".git"))
         return type != DT_DIR;
     return (streq(name, "hooks") || streq(name, "config") || streq(name, "config.worktree") ||
-            streq(name, "commondir")) &&
+            streq(name, "commondir") || streq(name, "gitdir")) &&
            is_git_dir(dir, dir_path);
+}
+
+static bool is_record_of_unseen_worktree(const Walk *walk, int dir, const char *dir_path,
+                                         const char *path) {
+    if (!streq(path_basename(dir_path), "worktrees"))
+        return false;
+    cleanup_close int record = open_beneath(dir, path_basename(path), O_PATH | O_DIRECTORY, 0);
+    return record >= 0 && has_entry(record, "gitdir") && has_entry(record, "commondir") &&
+           !worktree_is_shown(walk->layout, walk->mount, record, path);
 }
 
 /* A folder above it could be moved aside as well, and a copy put in its place. */
@@ -65,18 +76,23 @@ static int walk_entry(Walk *walk, int dir, const char *dir_path, const struct di
     cleanup_free char *path = path_join(dir_path, entry->d_name);
     TRY(check_type(walk, type, path, error));
 
-    if (walk->protected && is_run_by_git(dir, dir_path, entry->d_name, type)) {
+    Protected *protected = walk->protected;
+    if (protected && (is_run_by_git(dir, dir_path, entry->d_name, type) ||
+                      is_record_of_unseen_worktree(walk, dir, dir_path, path))) {
         if (type == DT_LNK)
             return fail(error, MOUNT_REFUSED,
                         "%s is a symbolic link, so it cannot be kept read-only, and git on the "
                         "host would run what the code put there. Mount the folder read-only",
                         path);
-        pin_with_parents(walk->protected, dir_path);
-        strv_add(&walk->protected->read_only, path);
-    } else if (walk->protected && streq(entry->d_name, ".git")) {
-        pin_with_parents(walk->protected, path);
+        pin_with_parents(protected, dir_path);
+        strv_add(&protected->read_only, path);
+        walk->protected = NULL;
+    } else if (protected && streq(entry->d_name, ".git")) {
+        pin_with_parents(protected, path);
     }
-    return type == DT_DIR ? walk_folder(walk, dir, entry->d_name, path, depth + 1, error) : 0;
+    int result = type == DT_DIR ? walk_folder(walk, dir, entry->d_name, path, depth + 1, error) : 0;
+    walk->protected = protected;
+    return result;
 }
 
 static int walk_folder(Walk *walk, int parent, const char *name, const char *path, unsigned depth,
@@ -102,8 +118,9 @@ static int walk_folder(Walk *walk, int parent, const char *name, const char *pat
     return errno ? fail_errno(error, "cannot look through %s", path[0] ? path : "it") : 0;
 }
 
-int inspect_mount(int fd, bool sockets_blocked, Protected *out, Error *error) {
-    Walk walk = {.sockets_blocked = sockets_blocked, .protected = out};
+int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool sockets_blocked,
+                  Protected *out, Error *error) {
+    Walk walk = {layout, mount, sockets_blocked, mount->flags & MOUNT_WRITABLE ? out : NULL};
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail_errno(error, "cannot look at it");

@@ -1,9 +1,10 @@
 /* Looks through a folder that is about to be mounted, for what a mount alone does not contain:
- * sockets and FIFOs, which work even when read-only, and git's files that the host will run. */
+ * sockets and FIFOs, which work even when read-only, git's files that the host will run, and the
+ * records of worktrees that git would take for deleted. */
 #pragma once
 
 #include "base/error.h"
-#include "base/strv.h"
+#include "wire/layout.h"
 
 #define INSPECT_ENTRIES_MAX 2000000
 #define INSPECT_DEPTH_MAX 128
@@ -14,7 +15,9 @@ typedef struct Protected {
     Strv read_only; /* likewise, and read-only */
 } Protected;
 
-/* `fd` is the mount's source, a folder or not; it may be O_PATH. Fails with -MOUNT_REFUSED, naming
- * it, on a FIFO, or a socket unless `sockets_blocked`. `out` is NULL for a read-only mount. */
-int inspect_mount(int fd, bool sockets_blocked, Protected *out, Error *error);
+/* `fd` is the source of `mount`, one of the layout's: a folder or not, and maybe O_PATH. Fails with
+ * -MOUNT_REFUSED, naming it, on a FIFO, or a socket unless `sockets_blocked`. `out` stays empty for
+ * a read-only mount. */
+int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool sockets_blocked,
+                  Protected *out, Error *error);
 void protected_clear(Protected *protected);

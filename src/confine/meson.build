@@ -17,6 +17,7 @@ confine_sources = [
     'rootfs.c',
     'syscall_filter.c',
     'trees.c',
+    'worktrees.c',
   ),
   filter_inc,
 ]

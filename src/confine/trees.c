@@ -52,7 +52,7 @@ static int open_users_tree(const Layout *layout, const LayoutMount *mount, const
 
     bool sockets_blocked = landlock_abi() >= LANDLOCK_ABI_BLOCKS_SOCKETS;
     if (!sockets_blocked || landlock_grants_writes(layout, mount))
-        TRY(inspect_mount(source, sockets_blocked, writable ? &tree->protected : NULL, error));
+        TRY(inspect_mount(layout, mount, source, sockets_blocked, &tree->protected, error));
 
     tree->fd = tree_copy(source, writable ? 0 : MOUNT_ATTR_RDONLY, error);
     TRY(tree->fd);

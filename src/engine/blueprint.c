@@ -2,8 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "engine/git.h"
+#include "engine/mounts.h"
 #include "engine/root.h"
-#include "policy/mounts.h"
 #include "wire/places.h"
 
 /* Files stay when the process that wrote them is killed. If they could take all the memory, the
@@ -45,12 +46,8 @@ static int draw_layout(const SandboxSpec *spec, Layout *layout, Error *error) {
         layout_add_file(layout, file->path, file->mode, buf_data(&file->contents),
                         buf_size(&file->contents));
     }
-    for (size_t i = 0; i < policy->mount_count; i++) {
-        const Mount *mount = &policy->mounts[i];
-        cleanup_free char *source = NULL;
-        TRY(mount_check_source(mount->source, mount->writable, &source, error));
-        layout_add_mount(layout, source, mount->target, mount->writable ? MOUNT_WRITABLE : 0);
-    }
+    TRY(mounts_add_to_layout(policy, layout, error));
+    git_add_to_layout(policy, layout);
     link_var_tmp(layout);
     return 0;
 }
@@ -64,6 +61,7 @@ static void draw_env(const SandboxSpec *spec, const Image *image, const char *id
     runtime_add_to_env(spec->runtime, spec->policy, env);
     if (image)
         image_add_to_env(image, env);
+    git_add_to_env(spec->policy, env);
     env_merge(env, &spec->policy->env);
     runtime_keep_python_path(env, RUNTIME_LIB);
 }

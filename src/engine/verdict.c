@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "engine/blueprint.h"
+#include "engine/git.h"
 
 typedef struct Case {
     const Evidence *evidence;
@@ -156,6 +157,10 @@ void verdict_give(const Job *job, const Evidence *evidence) {
     result->cpu_ms = evidence->usage.cpu_ms;
     result->memory_peak_bytes = evidence->usage.memory_peak_bytes;
     judge(job, &at);
+    /* Git often complains and still succeeds. */
+    const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
+    if (protection)
+        result_add_hint(result, "%s", protection);
     STRV_FOREACH (hint, &evidence->denial_hints)
         result_add_hint(result, "%s", hint);
     if (result->out.dropped + result->err.dropped > 0)

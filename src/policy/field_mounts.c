@@ -18,7 +18,7 @@ static const struct {
     {"/sys"},       {SANDBOX_RUN},    {SANDBOX_ASSETS},
 };
 
-static int check_target(const char *target, Error *error) {
+int mount_check_target(const char *target, Error *error) {
     for (size_t i = 0; i < COUNT(RESERVED); i++) {
         const char *path = RESERVED[i].path;
         bool covers = path_within(path, target);
@@ -39,7 +39,7 @@ static int add_mount(Policy *policy, const char *from, const char *to, bool writ
     cleanup_free char *source = NULL, *resolved = NULL;
     TRY(field_path(from, dir, &source, error));
     cleanup_free char *target = path_normalize(to ? to : source);
-    if (check_target(target, error) < 0) {
+    if (mount_check_target(target, error) < 0) {
         /* For --mount /proc, another target would not help. */
         TRY(mount_check_source(source, writable, &resolved, error));
         return -EINVAL;

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "wire/places.h"
 
 /* Accounts below this belong to services, whose "homes" are places such as /bin and /var/www. */
 #define FIRST_PERSON_UID 1000
@@ -272,6 +273,22 @@ int mount_check_destination(const char *dir, const char *name, Error *error) {
     if (check_writable(path, &homes, error) < 0)
         return fail(error, EACCES, "%s to changes", error->message);
     return 0;
+}
+
+void mount_resolve_cwd(Policy *policy) {
+    if (policy->mount_count == 0 || path_within(policy->cwd, SANDBOX_WORKSPACE))
+        return;
+    cleanup_free char *real = realpath(policy->cwd, NULL);
+    bool leads_in = false;
+    for (const Mount *at = policy->mounts; at < policy->mounts + policy->mount_count; at++) {
+        if (path_within(policy->cwd, at->target))
+            return;
+        leads_in |= real && streq(at->source, at->target) && path_within(real, at->target);
+    }
+    if (leads_in) {
+        free(policy->cwd);
+        policy->cwd = TAKE(real);
+    }
 }
 
 int mount_check_source(const char *source, bool writable, char **resolved, Error *error) {

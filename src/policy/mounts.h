@@ -1,12 +1,19 @@
 /* Which parts of the host may be shown to a sandbox. */
 #pragma once
 
-#include "base/error.h"
+#include "policy/policy.h"
 
 /* Resolves `source`. If that would expose /, a whole home, credentials, /proc, /sys, hutch's state
  * or an engine socket, fails with -EACCES and the reason. Otherwise gives the path without links,
  * which is the one to mount. */
 int mount_check_source(const char *source, bool writable, char **resolved, Error *error);
+
+/* Fails if a mount at `target`, a normalised path, would take a place of the sandbox's own. */
+int mount_check_target(const char *target, Error *error);
+
+/* Where `cwd` is in no mount but leads into one through a link on the host, makes it the real path.
+ * It looks the path up on the host, so it is for the caller's own flags and never for a request. */
+void mount_resolve_cwd(Policy *policy);
 
 /* Whether the code may choose the contents of `name` in the absolute folder `dir`, neither of which
  * need exist: only where a writable mount would let it. An empty name stands for all of `dir`. */

@@ -16,6 +16,10 @@ typedef enum MountFlag {
     /* Part of the operating system, or of a cache of ours: readable by all, so not id-mapped; free
      * of sockets, so not searched; and left out if the source does not exist. */
     MOUNT_SYSTEM = 1 << 1,
+    /* The code sees it at the path that it has on the host. */
+    MOUNT_IN_PLACE = 1 << 2,
+    /* A git worktree whose `.git` file the code also sees where its repository looks for it. */
+    MOUNT_WORKTREE = 1 << 3,
 } MountFlag;
 
 /* The errno of a backend that finds in a mount what no sandbox may be shown. */

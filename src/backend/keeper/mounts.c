@@ -71,7 +71,7 @@ int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error) {
         return fail(error, -top, "%s", strerror(-top));
     TRY(check_access(keeper, top, writable, error));
     /* Whether Landlock will work in the container is not known yet, so sockets are refused. */
-    TRY(inspect_mount(top, false, writable ? &protected : NULL, error));
+    TRY(inspect_mount(&keeper->request.layout, mount, top, false, &protected, error));
     if (keeper->request.own_kernel && protected.pinned.count + protected.read_only.count > 0)
         return fail(error, EACCES,
                     "it holds a git repository, whose hooks cannot be kept safe under this "
