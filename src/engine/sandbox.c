@@ -195,7 +195,13 @@ static bool on_refused_syscall(Sandbox *sandbox, Reader *payload) {
     const char *name = syscall_name(get_u32(payload));
     if (!reader_done(payload) || !name)
         return false;
-    cleanup_free char *hint = xasprintf("The sandbox does not allow the %s system call.", name);
+    /* These are refused only for a mode, and the call itself is not to blame. */
+    bool sets_mode = syscall_listed("chmod fchmod fchmodat fchmodat2 creat open openat", name);
+    cleanup_free char *hint =
+        sets_mode ? xasprintf("The sandbox refused %s a set-uid or set-gid bit, which no file may "
+                              "have.",
+                              name)
+                  : xasprintf("The sandbox does not allow the %s system call.", name);
     sandbox_report_denial(sandbox, "syscall", name, hint);
     return true;
 }

@@ -76,6 +76,7 @@ def test_every_chmod_takes_a_folder_and_refuses_a_file(any_hutch, shared):
     result = any_hutch.python(EVERY_WAY, MOUNT)
     rest = ["ENOENT", "EROFS", "EPERM", "EPERM"]
     assert output_of(result).split() == ["2750"] * 7 + ["EPERM"] * 7 + rest
+    assert "a set-uid or set-gid bit" in result["hint"]
     assert set_id_files(shared) == []
 
 
