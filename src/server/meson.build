@@ -3,6 +3,7 @@ server_sources = files(
   'admission.c',
   'await.c',
   'box.c',
+  'budget.c',
   'call.c',
   'client.c',
   'config.c',

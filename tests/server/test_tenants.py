@@ -204,3 +204,18 @@ def test_runs_that_wait_for_packages_hold_no_place(hutch, web, stack):
         output_of(server.run(**QUICK))
         released.set()
         assert [output_of(finish(each).json) for each in waiting] == ["42\n"] * 3
+
+
+def test_mcp_results_count_against_the_budget(tight, stack):
+    box = tight.create()
+    output_of(tight.run(command=["truncate", "-s", "1M", "o"], sandbox=box))
+    read = tool(1, "read_file", path="o", encoding="base64", sandbox_id=box)
+    batch = [tool(n, "run_command", command="seq 99999", sandbox_id=box) for n in range(32)]
+    unread = fill_budget(stack, tight)
+    assert b"unread replies" in tight.request("POST", "/mcp", read).body
+    answers = tight.request("POST", "/mcp", batch).expect(200)
+    lost = [each["error"]["message"] for each in answers if "error" in each]
+    assert 0 < len(lost) < len(answers) == 32 and "could not be kept" in lost[0]
+    unread.read()
+    assert not tight.request("POST", "/mcp", read).json["result"]["isError"]
+    assert all("result" in each for each in tight.request("POST", "/mcp", batch).json)

@@ -7,7 +7,6 @@ units += {'e2b': [e2b_parsers]}
 # These are built as part of the server.
 e2b = declare_dependency(dependencies: [e2b_parsers, dependency('zlib')])
 e2b_sources = files(
-  '../budget.c',
   'access.c',
   'api.c',
   'code.c',

@@ -11,6 +11,7 @@
 struct McpExchange {
     McpPeer *peer;
     json_t *responses;
+    Charge charge; /* for a batch's results, which wait for the last */
     bool is_batch;
     size_t unfinished;
     int status;
@@ -72,9 +73,16 @@ static void task_end(McpTask *task) {
 
 static void on_tool_done(void *arg, json_t *result) {
     McpTask *task = arg;
+    McpExchange *exchange = task->exchange;
+    Error error;
     if (task->stateless)
         revision_complete(result, false);
-    respond_with_result(task->exchange, task->request, result);
+    if (exchange->is_batch && charge_try(&exchange->charge, cost_of_json(result), &error) < 0) {
+        error_prefix(&error, "the tool was called, but its result could not be kept");
+        respond(exchange, 200, mcp_error(json_object_get(task->request, "id"), RPC_BUSY, error.message));
+    } else {
+        respond_with_result(exchange, task->request, result);
+    }
     task_end(task);
 }
 
@@ -197,8 +205,10 @@ static void handle_message(McpExchange *exchange, json_t *message) {
 
 static void on_finished(evutil_socket_t fd, short what, void *arg) {
     McpExchange *exchange = arg;
-    json_t *first = json_array_get(exchange->responses, 0);
-    exchange->reply(exchange->arg, first && exchange->is_batch ? exchange->responses : first,
+    cleanup_json json_t *responses = TAKE(exchange->responses);
+    json_t *first = json_array_get(responses, 0);
+    charge_clear(&exchange->charge);
+    exchange->reply(exchange->arg, first && exchange->is_batch ? responses : first,
                     exchange->status);
 }
 
@@ -208,6 +218,7 @@ McpExchange *mcp_exchange_start(McpPeer *peer, json_t *payload, McpReply *reply,
     *exchange = (McpExchange){
         .peer = peer,
         .responses = json_array(),
+        .charge.budget = &peer->tenant->budget,
         .is_batch = count > 0 && count <= BATCH_MAX,
         .unfinished = 1,
         .status = 202,
@@ -238,5 +249,6 @@ void mcp_exchange_free(McpExchange *exchange) {
     }
     event_free(exchange->finished);
     json_decref(exchange->responses);
+    charge_clear(&exchange->charge);
     free(exchange);
 }

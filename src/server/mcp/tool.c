@@ -187,6 +187,7 @@ ToolCall *tool_call_start(McpPeer *peer, const Tool *tool, json_t *arguments,
         .peer = peer,
         .tool = tool,
         .arguments = arguments ? json_incref(arguments) : json_object(),
+        .charge.budget = &peer->tenant->budget,
         .out.limit = limit,
         .err.limit = limit,
         .content = json_array(),
@@ -214,6 +215,7 @@ void tool_call_free(ToolCall *call) {
     excerpt_clear(&call->out);
     excerpt_clear(&call->err);
     buf_clear(&call->contents);
+    charge_clear(&call->charge);
     free(call->path);
     json_decref(call->arguments);
     json_decref(call->content);

@@ -33,6 +33,7 @@ struct ToolCall {
     FileJob *file;
     char *path;
     Buf contents;
+    Charge charge; /* for a file that is being read */
     uint64_t depth;
     bool base64;
 

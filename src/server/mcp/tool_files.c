@@ -75,16 +75,22 @@ static int begin_write(ToolCall *call, Error *error) {
     return 0;
 }
 
+static int make_room(ToolCall *call, uint64_t size, Error *error) {
+    uint64_t limit = call->base64 ? catalog_cap("image_bytes") : catalog_cap("file_bytes");
+    if (size > limit)
+        return fail(error, EFBIG, "%s is over %" PRIu64 " MiB; read a part of it with run_command",
+                    call->path, limit / MIB);
+    /* A result holds the contents twice, in base64. */
+    return charge_try(&call->charge, 3 * MIN(size, catalog_cap("image_bytes")), error);
+}
+
 static void on_opened(void *arg, const Entry *entry) {
     ToolCall *call = arg;
     Error error;
-    uint64_t limit = call->base64 ? catalog_cap("image_bytes") : catalog_cap("file_bytes");
     call->out.limit = catalog_cap("file_text_bytes");
-    if (entry->size <= limit)
+    if (make_room(call, entry->size, &error) == 0)
         return;
     file_job_cancel(TAKE(call->file));
-    error_set(&error, EFBIG, "%s is over %" PRIu64 " MiB; read a part of it with run_command",
-              call->path, limit / MIB);
     tool_fail(call, &error);
 }
 
