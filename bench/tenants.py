@@ -107,8 +107,10 @@ def stopped_template(other: Other) -> None:
 
 def stopped_proxy(other: Other) -> None:
     path = f"{other.new_sandbox(network={'allow': ['bench.test']})}/run"
+    # The first connection starts the proxy, which refuses this name without looking it up.
+    body = {"command": ["curl", "-s", "https://denied.test/"]}
+    other.connect().call("POST", path, body)
     other.stop_child("hutch-proxy")
-    body = {"command": ["true"]}
     other.connect().send("POST", path, body)
 
 

@@ -26,6 +26,8 @@
 #define MS_PER_FILE 1000
 #define BYTES_PER_MS 16.0
 #define DENIAL_HINTS_MAX 3
+/* The most that FILES_INLINE adds to a result. */
+#define INLINE_BASE64_MAX (64 * MIB / 3 * 4)
 /* A run whose commands take longer to check is counted as waiting. */
 #define CHECK_PATIENCE_MS 50
 /* How far behind our own timer hutch-init's is, so that it acts only when the loop is late. */
@@ -155,6 +157,17 @@ uint64_t job_backstop_ms(const Job *job) {
     return job->request->policy->timeout_s > 0 ? (uint64_t)MAX(left_ms, 0) + BACKSTOP_DELAY_MS : 0;
 }
 
+/* How much the code left is not known yet, so room is asked for the most that it can be. */
+static void collect(Run *run) {
+    event_del(run->timer);
+    if (run->request.file_return == FILES_INLINE && run->handler->may_collect &&
+        !run->handler->may_collect(run->arg, INLINE_BASE64_MAX))
+        return;
+    run->phase = COLLECTING;
+    expect_progress(run, STALL_MS);
+    collector_start(run->collector);
+}
+
 void job_finished(Job *job, const Exit *exit, const Error *error) {
     Run *run = (Run *)job;
     if (run->phase != EXECUTING)
@@ -174,9 +187,8 @@ void job_finished(Job *job, const Exit *exit, const Error *error) {
         return;
     }
     stop_clock(run);
-    run->phase = COLLECTING;
-    expect_progress(run, STALL_MS);
-    collector_start(run->collector);
+    run->phase = EXITED;
+    collect(run);
 }
 
 static void execute(Run *run) {
@@ -295,7 +307,7 @@ static void on_gone(void *arg, const Error *why) {
         return;
     }
     run->evidence.refused |= run->phase == WAITING && why && why->code == MOUNT_REFUSED;
-    if (run->phase == COLLECTING && why)
+    if ((run->phase == EXITED || run->phase == COLLECTING) && why)
         result_add_hint(&run->result, "Files were not collected: %s.", why->message);
     if (!why && !run->evidence.exited && !run->evidence.interruption && run->phase != ENDING)
         run->evidence.interruption = CANCELLED;
@@ -325,6 +337,8 @@ static void on_step(evutil_socket_t fd, short what, void *arg) {
         tell_of_wait(run);
     else if (run->phase == ENDING)
         deliver(run);
+    else if (run->phase == EXITED)
+        collect(run);
     else if (sandbox_state(run->job.sandbox) == SANDBOX_READY)
         on_ready(run);
     else if (sandbox_state(run->job.sandbox) == SANDBOX_GONE)

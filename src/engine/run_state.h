@@ -7,7 +7,7 @@
 #include "engine/upload.h"
 #include "engine/verdict.h"
 
-typedef enum Phase { WAITING, UPLOADING, EXECUTING, COLLECTING, ENDING } Phase;
+typedef enum Phase { WAITING, UPLOADING, EXECUTING, EXITED, COLLECTING, ENDING } Phase;
 
 struct Run {
     Job job; /* first, so that an executor's Job is its Run */

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import select
 import threading
 
 import pytest
@@ -219,3 +220,19 @@ def test_mcp_results_count_against_the_budget(tight, stack):
     unread.read()
     assert not tight.request("POST", "/mcp", read).json["result"]["isError"]
     assert all("result" in each for each in tight.request("POST", "/mcp", batch).json)
+
+
+def test_runs_return_their_files_only_as_earlier_replies_are_read(hutch, stack):
+    body = {"command": ["truncate", "-s", "60M", "o"], "return_files": True}
+    with Server(hutch, config={**PATIENT, "tokens": TOKENS}) as server:
+        replies = send_many(stack, server.client("greedy"), 12, "/v1/run", body)
+        wait_for_load(server, 0, 0, 9)
+        assert 3 * 80 * MIB <= server.metrics()["hutch_buffered_bytes"] <= BUDGET
+        output_of(server.run(**QUICK))
+        sockets = [each.sock for each in replies]
+        answered = host.wait_until(lambda: select.select(sockets, [], [], 0)[0])
+        last, *leaving = sorted(replies, key=lambda each: each.sock in answered)
+        for each in leaving:
+            each.close()
+        assert base64.b64decode(finish(last).json["files"][0]["base64"]) == bytes(60 * MIB)
+        server.wait_for_metric("hutch_buffered_bytes", 0)

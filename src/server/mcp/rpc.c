@@ -79,7 +79,8 @@ static void on_tool_done(void *arg, json_t *result) {
         revision_complete(result, false);
     if (exchange->is_batch && charge_try(&exchange->charge, cost_of_json(result), &error) < 0) {
         error_prefix(&error, "the tool was called, but its result could not be kept");
-        respond(exchange, 200, mcp_error(json_object_get(task->request, "id"), RPC_BUSY, error.message));
+        respond(exchange, 200,
+                mcp_error(json_object_get(task->request, "id"), RPC_BUSY, error.message));
     } else {
         respond_with_result(exchange, task->request, result);
     }
