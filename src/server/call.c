@@ -8,6 +8,7 @@
 #include "engine/timer.h"
 #include "server/client.h"
 #include "server/log.h"
+#include "server/offload.h"
 
 #define HEARTBEAT_S 15
 #define LOGGED_PATH_MAX 400
@@ -249,10 +250,10 @@ void call_end_with(Call *call, Buf *rest) {
 }
 
 /* A run's reply had its room reserved, and one that tells of a change must not be withheld. */
-static int check_reply(Call *call, int status, const Buf *body, Error *error) {
+static int check_reply(Call *call, int status, uint64_t size, Error *error) {
     const Charge *charge = charge_of(call, &call->reply_charge);
     bool reads = call->route && (call->route->reads || streq(call->route->method, "GET"));
-    return charge && reads && status == 200 ? charge_check(charge, buf_size(body), error) : 0;
+    return charge && reads && status == 200 ? charge_check(charge, size, error) : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a refusal is not refused in turn */
@@ -262,7 +263,7 @@ static void reply_with(Call *call, int status, const char *content_type, Buf *bo
         call_abort(call, status);
         return;
     }
-    if (check_reply(call, status, body, &error) < 0) {
+    if (check_reply(call, status, buf_size(body), &error) < 0) {
         call_fail(call, &error);
         return;
     }
@@ -276,12 +277,47 @@ void call_reply(Call *call, int status, const char *content_type, const void *da
     reply_with(call, status, content_type, &body);
 }
 
+typedef struct JsonReply {
+    int status;
+    json_t *body;
+    Buf text;
+} JsonReply;
+
+static void format_reply(void *arg) {
+    JsonReply *reply = arg;
+    json_append(&reply->text, reply->body, 0);
+    put_u8(&reply->text, '\n');
+}
+
+static void on_reply_formatted(Call *call, void *arg) {
+    JsonReply *reply = arg;
+    charge_clear(&call->reply_charge);
+    reply_with(call, reply->status, "application/json", &reply->text);
+}
+
+static void json_reply_free(void *arg) {
+    JsonReply *reply = arg;
+    json_decref(reply->body);
+    buf_clear(&reply->text);
+    free(reply);
+}
+
 void call_reply_json(Call *call, int status, json_t *body) {
-    cleanup_buf Buf text = {0};
-    json_append(&text, body, 0);
-    json_decref(body);
-    put_u8(&text, '\n');
-    reply_with(call, status, "application/json", &text);
+    static const Offload steps = {format_reply, on_reply_formatted, json_reply_free};
+    Error error;
+    uint64_t weight = json_weight(body, UINT64_MAX);
+    bool heavy = weight > LOOP_BYTES_MAX;
+    if (heavy && check_reply(call, status, weight, &error) < 0) {
+        json_decref(body);
+        call_fail(call, &error);
+        return;
+    }
+    /* It counts against the budget while it waits for a worker. */
+    if (heavy && charge_of(call, &call->reply_charge))
+        charge_add(&call->reply_charge, weight);
+    JsonReply *reply = NEW(JsonReply);
+    *reply = (JsonReply){status, body};
+    call_offload(call, heavy, &steps, reply);
 }
 
 void call_audit_refusal(const Call *call, const Error *why) {

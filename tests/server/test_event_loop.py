@@ -64,6 +64,12 @@ def test_a_long_line_is_parsed_off_the_loop_and_keeps_its_place(hutch):
     assert process.returncode == 0
 
 
+def test_a_large_reply_is_formatted_off_the_loop(hutch):
+    code = "import sys; sys.stdout.write('\\1' * 1_000_000); sys.stderr.write('\\1' * 1_000_000)"
+    with Server(hutch, config=CONFIG) as server, mostly_off_the_loop(server.process):
+        assert server.run(code)["stdout"] == "\1" * 1_000_000
+
+
 def test_a_client_may_leave_while_its_body_is_parsed(own_server):
     for _ in range(3):
         own_server.send("POST", "/v1/run", {"code": "1", "stdin": "é" * 500_000}).close()
@@ -98,8 +104,8 @@ def test_version_managers_are_asked_before_the_server_listens(hutch):
 
 SLOW_TO_CHECK = {
     "language": "bash",
-    "code": ("ls" + f" {0:0100}" * 90 + "\n") * 100,
-    "policy": {"deny_patterns": [f"ls *{n:0200}" for n in range(250)]},
+    "code": "ls" + f" {0:0100}" * 40 + "; id",
+    "policy": {"deny_patterns": [f"ls *{n:0200}" for n in range(250)] + ["id"]},
 }
 
 
@@ -107,7 +113,7 @@ def test_another_token_is_served_while_commands_are_checked(hutch):
     tokens = [{"name": "other", "token": "another-token"}, {"name": "slow", "token": TOKEN}]
     with Server(hutch, config={**CONFIG, "tokens": tokens}) as server:
         with mostly_off_the_loop(server.process):
-            slow = [server.send("POST", "/v1/run", SLOW_TO_CHECK) for _ in range(4)]
+            slow = [server.send("POST", "/v1/run", SLOW_TO_CHECK) for _ in range(12)]
             other = server.client(tokens[0]["token"])
             quick = other.run("echo 1", language="bash", policy={"deny_patterns": ["id"]})
             assert output_of(quick) == "1\n"
@@ -115,6 +121,6 @@ def test_another_token_is_served_while_commands_are_checked(hutch):
             assert len(answered) < len(slow)
         first = next(each for each in slow if each.sock in answered)
         result = finish(first).expect(200)
-        assert result["status"] == "denied" and "too costly" in result["hint"]
+        assert result["denials"] == [{"kind": "command", "target": "id"}]
         for each in slow:
             each.close()
