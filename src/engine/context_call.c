@@ -48,8 +48,10 @@ static void let_go_of_interpreter(Call *call) {
     Stream *stream = call->context ? call->context->stream : NULL;
     file_job_cancel(TAKE(call->input));
     job_use_stream(call->job, NULL, false);
-    if (stream)
+    if (stream) {
         stream_pause(stream, false);
+        driver_set_deadline(stream, 0, true);
+    }
     if (stream && call->ticks > 0)
         signal_newcomers(stream, SIGKILL);
 }
@@ -244,6 +246,8 @@ static void send_request(Call *call) {
         driver_put(&request, 'd', cwd);
     driver_put_job(&request, job);
     stream_note(call->context->stream, NOTE_CALL, NULL);
+    /* hutch-init cannot tell whether the call has ended, so it must do nothing that loses state. */
+    driver_set_deadline(call->context->stream, job_backstop_ms(job), true);
     driver_send(call->context->stream, &request);
     call->state = CALL_RUNNING;
 }
@@ -292,6 +296,7 @@ static int call_start(Job *job, Error *error) {
 
 static void interrupt(Call *call) {
     Stream *stream = call->context->stream;
+    driver_set_deadline(stream, 2 * (uint64_t)TICK_MS, true);
     driver_signal(stream, call->ticks < TICKS_MAX ? SIGINT : SIGKILL, false);
     signal_newcomers(stream, call->ticks == 0 ? SIGINT : SIGKILL);
     call->ticks++;

@@ -1,5 +1,7 @@
 #include "engine/driver.h"
 
+#include "wire/deadline.h"
+
 void driver_put(Buf *request, char kind, const char *value) {
     put_u8(request, (uint8_t)kind);
     buf_add(request, value, strlen(value) + 1);
@@ -21,6 +23,13 @@ void driver_send(Stream *stream, Buf *request) {
     put_u8(request, 0);
     stream_write(stream, LANE_CONTROL, buf_data(request), buf_size(request));
     buf_clear(request);
+}
+
+void driver_set_deadline(Stream *stream, uint64_t delay_ms, bool freezes) {
+    cleanup_buf Buf note = {0};
+    put_u64(&note, delay_ms);
+    put_u8(&note, freezes);
+    stream_note(stream, NOTE_DEADLINE, &note);
 }
 
 void driver_signal(Stream *stream, int signal, bool whole_group) {

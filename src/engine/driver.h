@@ -10,4 +10,6 @@ void driver_put_job(Buf *request, const Job *job);
 /* Ends the request and empties it. */
 void driver_send(Stream *stream, Buf *request);
 
+/* NOTE_DEADLINE. */
+void driver_set_deadline(Stream *stream, uint64_t delay_ms, bool freezes);
 void driver_signal(Stream *stream, int signal, bool whole_group);

@@ -1,5 +1,7 @@
-/* What all sandboxes of one process share. Everything runs on one libevent loop and nothing blocks
- * it. The process must ignore SIGPIPE. No callback comes from inside the call that asked for it. */
+/* What all sandboxes of one process share. Everything runs on one libevent loop, but for work that
+ * a request can make slow, which goes to `workers`; docs/architecture.md lists what still holds the
+ * loop up. A run's timeout does not depend on the loop. The process must ignore SIGPIPE. No
+ * callback comes from inside the call that asked for it. */
 #pragma once
 
 #include <event2/event.h>

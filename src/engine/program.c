@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "engine/executor.h"
+#include "engine/driver.h"
 #include "engine/files.h"
 
 typedef struct Program {
@@ -74,6 +74,7 @@ static int start_step(Job *job, Error *error) {
     program->stream = sandbox_open(job->sandbox, STREAM_PROCESS, &payload, &handler, job, error);
     if (!program->stream)
         return error_negative(-error->code);
+    driver_set_deadline(program->stream, job_backstop_ms(job), false);
     if (!last)
         stream_eof(program->stream, LANE_STDIN);
     job_use_stream(job, program->stream, last);

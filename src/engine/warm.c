@@ -212,6 +212,7 @@ static int warm_start(Job *job, Error *error) {
     if (!warm->stream)
         return fail(error, EPIPE, "the pooled interpreter ended before the code could start");
     Buf request = {0};
+    driver_set_deadline(warm->stream, job_backstop_ms(job), false);
     driver_put_job(&request, job);
     driver_send(warm->stream, &request);
     warm->running = true;

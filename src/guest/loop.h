@@ -21,5 +21,17 @@ void watch_start(Watch *watch, int fd, short events, void (*ready)(void *arg, sh
 /* Closes the descriptor. Safe from any callback, and on a watch that is not active. */
 void watch_stop(Watch *watch);
 
-/* Waits, then calls every watch that is ready. */
+typedef struct Alarm {
+    double due_ms; /* 0 unless it is set */
+    void (*ring)(void *arg);
+    void *arg;
+    LIST_ENTRY(Alarm) link;
+} Alarm;
+
+/* Rings once. Replaces any earlier time. */
+void alarm_set(Alarm *alarm, double delay_ms, void (*ring)(void *arg), void *arg);
+/* Safe on one that is not set. */
+void alarm_stop(Alarm *alarm);
+
+/* Waits, then calls every watch that is ready and every alarm that is due. */
 int loop_turn(Error *error);

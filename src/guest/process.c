@@ -17,6 +17,7 @@
 #include "guest/interrupt.h"
 #include "guest/loop.h"
 #include "guest/vm.h"
+#include "wire/deadline.h"
 #include "wire/places.h"
 
 /* More than a pipe can hold, so that a descendant which never stops writing cannot keep us. */
@@ -40,6 +41,8 @@ struct Process {
     Exit exit;
     LimitCounts at_start;
     Census before_call;
+    Alarm deadline;
+    bool frozen; /* by its deadline */
     Lane lanes[MUX_LANES];
 };
 
@@ -164,6 +167,31 @@ static void on_eof(void *arg, unsigned lane) {
     take_input(arg, lane, NULL, 0);
 }
 
+static void kill_at_deadline(void *arg) {
+    kill(-((Process *)arg)->pid, SIGKILL);
+}
+
+static void set_frozen(Process *process, bool frozen) {
+    process->frozen = frozen;
+    kill(process->pid, frozen ? SIGSTOP : SIGCONT);
+    signal_newcomers(&process->before_call, process->pid, frozen ? SIGSTOP : SIGCONT);
+}
+
+static void freeze_at_deadline(void *arg) {
+    set_frozen(arg, true);
+}
+
+static void set_deadline(Process *process, Reader *payload) {
+    uint64_t delay_ms = get_u64(payload);
+    bool freezes = get_u8(payload);
+    alarm_stop(&process->deadline);
+    if (process->pid && process->frozen)
+        set_frozen(process, false);
+    if (process->pid && delay_ms > 0)
+        alarm_set(&process->deadline, (double)delay_ms,
+                  freezes ? freeze_at_deadline : kill_at_deadline, process);
+}
+
 static bool on_note(void *arg, unsigned kind, Reader *payload) {
     Process *process = arg;
     if (kind == NOTE_SIGNAL) {
@@ -177,6 +205,8 @@ static bool on_note(void *arg, unsigned kind, Reader *payload) {
         int signal = get_u8(payload);
         if (process->pid)
             signal_newcomers(&process->before_call, process->pid, signal);
+    } else if (kind == NOTE_DEADLINE) {
+        set_deadline(process, payload);
     } else if (kind == NOTE_RESIZE) {
         struct winsize size = {.ws_row = get_u16(payload)};
         size.ws_col = get_u16(payload);
@@ -213,6 +243,7 @@ static void reap(int options);
 static void on_ended(Process *process, int status) {
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     process->pid = 0;
+    alarm_stop(&process->deadline);
     process->exit = (Exit){.code = signal ? 128 + signal : WEXITSTATUS(status), .signal = signal};
     process->exit.disk_full = status != 0 && scratch_is_full();
     LimitCounts now = vm_limit_counts();
