@@ -106,12 +106,13 @@ def stopped_template(other: Other) -> None:
 
 
 def stopped_proxy(other: Other) -> None:
-    path = f"{other.new_sandbox(network={'allow': ['bench.test']})}/run"
-    # The first connection starts the proxy, which refuses this name without looking it up.
-    body = {"command": ["curl", "-s", "https://denied.test/"]}
-    other.connect().call("POST", path, body)
+    """A sandbox with a rule for methods cannot start before the proxy has made its CA."""
+    network = {"allow": [{"host": "bench.test", "methods": ["GET"]}]}
+    other.new_sandbox(network=network)
     other.stop_child("hutch-proxy")
-    other.connect().send("POST", path, body)
+    body = {"command": ["true"], "policy": {"network": network}}
+    for _ in range(40):
+        other.connect().send("POST", "/v1/run", body)
 
 
 def trickled_uploads(other: Other) -> None:
