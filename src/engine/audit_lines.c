@@ -17,20 +17,18 @@ int audit_lines_open(int dir, const char *name, AuditFile *out, Error *error) {
     return 0;
 }
 
-/* Returns the bytes, which lie in `memory` until the next call, or NULL. */
-static const char *read_block(const AuditFile *file, off_t offset, size_t size, Buf *memory,
-                              Error *error) {
-    if (size > AUDIT_LINE_MAX) {
-        error_set(error, EBADMSG, "%s has a line that is too long for a record", file->name);
-        return NULL;
-    }
-    char *block = buf_reserve(memory, size);
+static int read_block(const AuditFile *file, off_t offset, char *block, size_t size, Error *error) {
     ssize_t got = pread(file->fd, block, size, offset);
     if (got < 0)
-        error_set_errno(error, "cannot read %s", file->name);
-    else if ((size_t)got < size)
-        error_set(error, EBADMSG, "%s was cut short", file->name);
-    return got == (ssize_t)size ? block : NULL;
+        return fail_errno(error, "cannot read %s", file->name);
+    return (size_t)got < size ? fail(error, EBADMSG, "%s was cut short", file->name) : 0;
+}
+
+static int grow_block(const AuditFile *file, size_t *size, Error *error) {
+    *size *= 2;
+    if (*size > AUDIT_LINE_MAX)
+        return fail(error, EBADMSG, "%s has a line that is too long for a record", file->name);
+    return 0;
 }
 
 /* In both directions, a line that a block cuts is read again with the next block, which is made
@@ -42,9 +40,8 @@ int audit_lines_forward(const AuditFile *file, AuditVisit *visit, void *arg, Err
     for (off_t offset = 0; offset < file->size;) {
         size_t size = MIN((uint64_t)(file->size - offset), wanted), used = 0;
         bool is_last = offset + (off_t)size == file->size;
-        const char *block = read_block(file, offset, size, &memory, error);
-        if (!block)
-            return -error->code;
+        char *block = buf_reserve(&memory, size);
+        TRY(read_block(file, offset, block, size, error));
         while (used < size) {
             const char *newline = memchr(block + used, '\n', size - used);
             if (!newline && !is_last)
@@ -58,7 +55,8 @@ int audit_lines_forward(const AuditFile *file, AuditVisit *visit, void *arg, Err
             used = end + 1;
         }
         offset += (off_t)used;
-        wanted *= used == 0 ? 2 : 1;
+        if (used == 0)
+            TRY(grow_block(file, &wanted, error));
     }
     return 0;
 }
@@ -69,9 +67,8 @@ int audit_lines_backward(const AuditFile *file, AuditVisit *visit, void *arg, Er
     for (off_t end = file->size; end > 0;) {
         size_t size = MIN((uint64_t)end, wanted), left = size;
         off_t offset = end - (off_t)size;
-        const char *block = read_block(file, offset, size, &memory, error);
-        if (!block)
-            return -error->code;
+        char *block = buf_reserve(&memory, size);
+        TRY(read_block(file, offset, block, size, error));
         while (left > 0) {
             size_t stop = left - (block[left - 1] == '\n');
             const char *newline = memrchr(block, '\n', stop);
@@ -84,7 +81,8 @@ int audit_lines_backward(const AuditFile *file, AuditVisit *visit, void *arg, Er
                 return result;
         }
         end = offset + (off_t)left;
-        wanted *= left == size ? 2 : 1;
+        if (left == size)
+            TRY(grow_block(file, &wanted, error));
     }
     return 0;
 }

@@ -45,7 +45,8 @@ static uint64_t bytes_of(const json_t *usage, const char *who) {
 }
 
 static void add_bytes(json_t *usage, const char *who, uint64_t bytes) {
-    json_object_set_new(usage, who, json_integer((json_int_t)(bytes_of(usage, who) + bytes)));
+    uint64_t sum = bytes_of(usage, who) + bytes;
+    json_object_set_new(usage, who, json_integer((json_int_t)sum));
 }
 
 static bool has_owner(const AuditLine *line, AuditHead *head) {
@@ -62,8 +63,9 @@ static int count_line(void *usage, const AuditLine *line, Error *error) {
 static int walk(int dir, const char *name, AuditVisit *visit, void *arg, Error *error) {
     AuditFile file;
     TRY(audit_lines_open(dir, name, &file, error));
-    cleanup_close int fd = file.fd;
-    return audit_lines_forward(&file, visit, arg, error);
+    int result = audit_lines_forward(&file, visit, arg, error);
+    close_fd(&file.fd);
+    return result;
 }
 
 static struct stat status_of(int dir, const char *name) {
