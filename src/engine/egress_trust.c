@@ -1,5 +1,6 @@
 /* Runtimes find their CAs in three ways: a variable of their own, the system's bundle, or for Java
- * a key store. All three lead to read-only files of ours. */
+ * a key store. All three lead to read-only files of ours. Python's certifi takes none of these
+ * ways, so hutch_certifi.py points it at the bundle. */
 #include "engine/egress_trust.h"
 
 #include <sha1.h>

@@ -14,6 +14,9 @@
 static const unsigned char SITECUSTOMIZE[] = {
 #include "sitecustomize.py.inc"
 };
+static const unsigned char CERTIFI[] = {
+#include "hutch_certifi.py.inc"
+};
 static const unsigned char PLOTS[] = {
 #include "hutch_plots.py.inc"
 };
@@ -66,6 +69,7 @@ int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *
     const uint32_t mode = S_IFREG | 0644;
     layout_add_file(layout, RUNTIME_LIB "/sitecustomize.py", mode, SITECUSTOMIZE,
                     sizeof SITECUSTOMIZE);
+    layout_add_file(layout, RUNTIME_LIB "/hutch_certifi.py", mode, CERTIFI, sizeof CERTIFI);
     layout_add_file(layout, RUNTIME_LIB "/hutch_plots.py", mode, PLOTS, sizeof PLOTS);
     layout_add_file(layout, RUNTIME_LIB "/launch.cjs", mode, LAUNCH, sizeof LAUNCH);
     layout_add_link(layout, SANDBOX_ASSETS "/bin/python", "/usr/bin/python3");

@@ -19,6 +19,7 @@ language = declare_dependency(
       'assets/cell.cjs',
       'assets/context.bash',
       'assets/context.cjs',
+      'assets/hutch_certifi.py',
       'assets/hutch_context.py',
       'assets/hutch_plots.py',
       'assets/hutch_pooled.py',

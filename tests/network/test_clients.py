@@ -1,7 +1,10 @@
 """Real clients, unmodified and with no proxy settings: they work when allowed and fail when not."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
+import certifi
 import pytest
 from support import host, indexes, net
 from support.hutch import output_of
@@ -62,6 +65,22 @@ def test_http_clients(hutch, web, client):
     assert output_of(result).split() == ["hello", "hello", "refused"]
     assert [seen.headers["Authorization"] for seen in web.seen] == [f"Bearer {KEY}", None]
     assert net.denied(result) == ["index.test"]
+
+
+def test_the_certifi_of_pypi_trusts_the_sandboxs_ca(hutch, web):
+    """Debian's certifi is patched to name the system's bundle, and would pass anyway."""
+    shutil.copytree(Path(certifi.__file__).parent, hutch.mkdir("site") / "certifi")
+    where = "import sys; sys.path.insert(0, '/site'); import certifi; print(certifi.where())"
+    code = f"""{where}
+import ssl, urllib.request
+for trust in {{"cafile": certifi.where()}}, {{"cadata": certifi.contents()}}:
+    context = ssl.create_default_context(**trust)
+    print(urllib.request.urlopen("https://api.test", context=context).status)"""
+    lines = net.python(hutch, code, "--mount=site:/site", *web.flags(), *WITH_KEY)
+    assert lines == ["/opt/hutch/ca/bundle.pem", "200", "200"]
+    # A .pth file of the host's may have imported the host's own certifi.
+    afresh = "import sys; [sys.modules.pop(name, 0) for name in ('certifi', 'certifi.core')]\n"
+    assert net.python(hutch, afresh + where, "--mount=site:/site") == ["/site/certifi/cacert.pem"]
 
 
 def git_backend(root):

@@ -25,5 +25,8 @@ except ImportError:
 finally:
     sys.path.append(_here)
 
+if os.access("/opt/hutch/ca/bundle.pem", os.F_OK):
+    __import__("hutch_certifi")
+
 if os.environ.pop("HUTCH_POOLED", None):
     sys.path_hooks.insert(0, __import__("hutch_pooled").before_script)
