@@ -119,6 +119,7 @@ static void container_kill(Guest *guest) {
     container_cgroup_usage(&container->cgroup, &container->usage);
     container->killed = true;
     shutdown(event_get_fd(container->reports), SHUT_WR);
+    reaper_signal(&container->keeper, SIGCONT); /* in case it has been stopped */
     /* Quicker than the keeper, where we may. */
     if (container->first_process >= 0)
         process_handle_signal(container->first_process, SIGKILL);

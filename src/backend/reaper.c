@@ -35,6 +35,10 @@ int reaper_collect(Reaper *reaper) {
 }
 
 void reaper_signal(const Reaper *reaper, int signal) {
-    if (reaper->pid > 0)
-        kill(reaper->pid, signal);
+    if (reaper->pid <= 0)
+        return;
+    kill(reaper->pid, signal);
+    /* A process that has been stopped handles no signal until it runs again. */
+    if (signal != SIGKILL && signal != SIGCONT)
+        kill(reaper->pid, SIGCONT);
 }

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from support import cgroups, host
 from support.hutch import output_of
+from support.leftovers import children_of, command_of
 from support.microvm import FLAGS, POLICY
 from support.server import Server
+from support.stopping import stopped
 
 slow = pytest.mark.slow
 
@@ -189,6 +191,19 @@ def test_a_start_can_be_cancelled(vm):
         process.send_signal(signal.SIGTERM)
         assert json.loads(process.communicate()[0])["status"] == "cancelled"
     assert not any(Path(f"/proc/{pid}").exists() for pid in family)
+
+
+@slow
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_helper_ends_with_hutch(vm, ending):
+    with vm.start("exec", *FLAGS, "--", "sleep", 300) as process:
+        host.wait_until(lambda: named(family_of(process.pid), "qemu"))
+        family = family_of(process.pid)
+        (helper,) = set(family) & set(children_of(process.pid))
+        with stopped(helper) as has_ended:
+            process.send_signal(ending)
+            host.wait_until(has_ended)
+            host.wait_until(lambda: not any(map(command_of, family)))
 
 
 @slow

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -190,6 +191,8 @@ int main(void) {
     /* What stops hutch and its children together leaves us to end with the control socket. */
     signal(SIGTERM, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    /* If we have been stopped when hutch is killed, we must run again to tidy up. */
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
     if (keep(&keeper, &packet.error) < 0)
         report(&packet);
     stage_remove(&keeper);

@@ -224,8 +224,9 @@ int main(void) {
     close_range(VM_PLAN_FD, ~0U, CLOSE_RANGE_CLOEXEC);
     signal(SIGTERM, on_terminate);
     signal(SIGPIPE, SIG_IGN);
-    /* If the engine died before this, the guest finds its channel closed and ends. */
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    /* No other signal ends a process that has been stopped, and the jail dies with us. If the
+     * engine died before this, the guest finds its channel closed and ends. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     VmReport failure = {0};
     if (run(&plan, &failure.error) < 0)
         report(&failure);
