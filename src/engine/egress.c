@@ -264,6 +264,7 @@ static void start_session(Egress *egress, const Network *network) {
     egress->session = proxy_session_new(egress->engine, sandbox_id(egress->sandbox), network,
                                         &egress->ca, &handler, egress);
     proxy_session_end(earlier);
+    proxy_renew_vault_token(egress->engine, network);
 }
 
 int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, Egress **out,

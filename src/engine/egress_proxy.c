@@ -4,6 +4,7 @@
  */
 #include "engine/egress_proxy.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/queue.h>
@@ -18,7 +19,8 @@
 #include "engine/timer.h"
 
 #define STOP_PATIENCE_MS 15000
-#define RESTARTS_FOR_LEASES 3
+#define HANG_UP_PATIENCE_MS 2000
+#define RESTARTS_MAX 3
 #define LEASES_MAX 4096
 /* Each connection that waits holds a descriptor, even if its sandbox has dropped it since. */
 #define BACKLOG_MAX 1024
@@ -27,6 +29,7 @@ struct ProxyProcess {
     pid_t pid;
     Link *link; /* NULL while there is no process */
     uint32_t last_session;
+    ProxySession *renewal; /* of Vault's token; or NULL */
     LIST_HEAD(, ProxySession) sessions;
 };
 
@@ -98,6 +101,16 @@ static bool on_secret(ProxySession *session, Reader *fields) {
     return true;
 }
 
+static bool on_vault_socket(ProxySession *session, Reader *fields) {
+    uint32_t question = get_u32(fields);
+    if (!reader_done(fields))
+        return false;
+    Error why;
+    int fd = vault_socket_open(&session->config, &why);
+    answer(session, question, fd < 0 ? &why : NULL, MAX(fd, -1));
+    return true;
+}
+
 static void note_lease(ProxySession *session, LeaseEvent event, uint16_t credential, const char *id,
                        const char *reason) {
     SessionConfig *config = &session->config;
@@ -135,8 +148,9 @@ static bool on_ended(ProxySession *session, Reader *fields) {
 
 static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, int *fd) {
     static bool (*const handlers[])(ProxySession *, Reader *) = {
-        [LINK_AUTHORITY] = on_authority, [LINK_REPORT] = on_report, [LINK_SECRET] = on_secret,
-        [LINK_LEASE] = on_lease,         [LINK_ENDED] = on_ended,
+        [LINK_AUTHORITY] = on_authority, [LINK_REPORT] = on_report,
+        [LINK_SECRET] = on_secret,       [LINK_LEASE] = on_lease,
+        [LINK_ENDED] = on_ended,         [LINK_VAULT_SOCKET] = on_vault_socket,
     };
     Engine *engine = arg;
     ProxySession *session;
@@ -157,8 +171,8 @@ static void abandon_leases(ProxySession *session, const char *reason) {
 
 static void recover(ProxySession *session, const Error *death) {
     Error error = *death;
-    if (session->config.lease_count > 0 &&
-        (session->restarts++ >= RESTARTS_FOR_LEASES || begin(session, &error) < 0))
+    bool has_work = session->config.lease_count > 0 || session == session->engine->proxy->renewal;
+    if (has_work && (session->restarts++ >= RESTARTS_MAX || begin(session, &error) < 0))
         abandon_leases(session, error.message);
     if (session->handler && session->config.wants_authority) {
         session->config.wants_authority = false;
@@ -187,7 +201,8 @@ static void on_broken(void *arg) {
         if (!session->begun)
             continue;
         session->begun = false;
-        audit_append(engine->audit, "proxy_lost", session->sandbox_id, record, &ignored);
+        if (!session->config.renews_token)
+            audit_append(engine->audit, "proxy_lost", session->sandbox_id, record, &ignored);
         recover(session, &death);
     }
 }
@@ -280,6 +295,39 @@ void proxy_session_end(ProxySession *session) {
         session_free(session);
 }
 
+static int refuse_report(void *arg, const Report *report, Error *error) {
+    return fail(error, EPERM, "this session has no sandbox");
+}
+
+void proxy_renew_vault_token(Engine *engine, const Network *network) {
+    static const ProxySessionHandler handler = {.report = refuse_report};
+    if (!network_vault_credential(network))
+        return;
+    if (!engine->proxy)
+        engine->proxy = NEW(ProxyProcess);
+    ProxyProcess *proxy = engine->proxy;
+    if (!proxy->renewal)
+        proxy->renewal = proxy_session_new(engine, "", network, NULL, &handler, NULL);
+    proxy->renewal->config.renews_token = true;
+    proxy->renewal->restarts = 0;
+    Error ignored;
+    begin(proxy->renewal, &ignored);
+}
+
+/* The proxy ends by itself when the link does. One that is `busy` with Vault, which takes a bounded
+ * time, is left to go on trying, provided that it shows that it is working. */
+static void end_process(ProxyProcess *proxy, bool busy) {
+    bool works = link_hang_up(proxy->link, busy ? HANG_UP_PATIENCE_MS : STOP_PATIENCE_MS);
+    link_free(TAKE(proxy->link));
+    if (works && busy)
+        return;
+    cleanup_close int handle = process_handle(proxy->pid);
+    if (works)
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){handle, POLLIN}, handle >= 0, STOP_PATIENCE_MS));
+    kill(proxy->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(proxy->pid, NULL, 0));
+}
+
 static void on_patience_ended(evutil_socket_t fd, short what, void *arg) {
     *(bool *)arg = true;
 }
@@ -288,6 +336,10 @@ void proxy_process_stop(Engine *engine) {
     ProxyProcess *proxy = engine->proxy;
     if (!proxy)
         return;
+    proxy_session_end(TAKE(proxy->renewal));
+    /* A proxy that has been stopped still has leases to revoke. */
+    if (proxy->link)
+        kill(proxy->pid, SIGCONT);
     bool late = false;
     cleanup(event_drop) struct event *timer = timer_new(engine->base, on_patience_ended, &late);
     timer_set(timer, STOP_PATIENCE_MS);
@@ -298,10 +350,7 @@ void proxy_process_stop(Engine *engine) {
         abandon_leases(session, "hutch ended before Vault had answered");
         session_free(session);
     }
-    /* The proxy ends by itself. One that is late is left to go on trying. */
-    bool running = proxy->link;
-    link_free(proxy->link);
-    if (running)
-        TEMP_FAILURE_RETRY(waitpid(proxy->pid, NULL, late ? WNOHANG : 0));
+    if (proxy->link)
+        end_process(proxy, late);
     free(TAKE(engine->proxy));
 }

@@ -31,6 +31,10 @@ int proxy_session_connect(ProxySession *session, const Endpoint *to, Error *erro
 /* No callback follows. Its leases are revoked in the background. NULL is accepted. */
 void proxy_session_end(ProxySession *session);
 
+/* If `network` has a credential from Vault, has the proxy renew Vault's token until the engine
+ * ends. A failure is left for the first sandbox that needs Vault to report. */
+void proxy_renew_vault_token(Engine *engine, const Network *network);
+
 /* Runs the loop until ended sessions have had their leases revoked, then stops the proxy. */
 void proxy_process_stop(Engine *engine);
 

@@ -2,13 +2,16 @@
  * the proxy needs no right to the folder that holds it. */
 #include "engine/egress_secrets.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "base/text.h"
 
 static int open_file(const char *path, Error *error) {
     cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -26,13 +29,30 @@ static int open_text(const char *text, Error *error) {
     return memory_file("secret", text, strlen(text), error);
 }
 
+/* Having none is no fault, since Vault Proxy adds its own to a request that comes without. */
 static int open_vault_token(Error *error) {
-    if (getenv("VAULT_TOKEN"))
-        return open_text(getenv("VAULT_TOKEN"), error);
+    const char *token = getenv("VAULT_TOKEN");
+    if (token && token[0])
+        return open_text(token, error);
     cleanup_free char *home = home_dir();
     cleanup_free char *path = path_join(home ?: "/", ".vault-token");
     int fd = open_file(path, error);
+    if (fd == -ENOENT || fd == -ENOTDIR)
+        return open_text("", error);
     return fd < 0 ? fail_prefix(error, "VAULT_TOKEN is not set, and as for ~/.vault-token") : fd;
+}
+
+int vault_socket_open(const SessionConfig *config, Error *error) {
+    const char *path = text_after(config->vault_address ?: "", VAULT_SOCKET_SCHEME);
+    struct sockaddr_un address = {AF_UNIX};
+    if (!path || !path[0] || strlen(path) >= sizeof address.sun_path)
+        return fail(error, EINVAL, "VAULT_ADDR: a socket's path is 1 to %zu bytes",
+                    sizeof address.sun_path - 1);
+    memcpy(address.sun_path, path, strlen(path) + 1);
+    cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return fail_errno(error, "cannot connect to %s", path);
+    return take_fd(&fd);
 }
 
 int secret_open(const Credential *credential, Error *error) {
@@ -49,10 +69,7 @@ int secret_open(const Credential *credential, Error *error) {
 }
 
 int secret_settings_read(SessionConfig *config, Error *error) {
-    bool needed = false;
-    for (size_t i = 0; i < config->network.credential_count; i++)
-        needed |= config->network.credentials[i].source == SOURCE_VAULT;
-    if (!needed)
+    if (!network_vault_credential(&config->network))
         return 0;
     const char *ca_file = getenv("VAULT_CACERT");
     cleanup(network_clear) Network trust = {0};

@@ -4,8 +4,11 @@
 #include "engine/proxy_link.h"
 #include "wire/layout.h"
 
-/* A descriptor from which the proxy can read the credential's secret, or for Vault the token. */
+/* A descriptor from which the proxy can read the credential's secret, or for Vault the token,
+ * which may be empty. */
 int secret_open(const Credential *credential, Error *error);
+/* A non-blocking connection to Vault, if its address is a Unix socket. */
+int vault_socket_open(const SessionConfig *config, Error *error);
 /* Fills in where Vault is, from the variables that its own client reads, if it is needed. */
 int secret_settings_read(SessionConfig *config, Error *error);
 /* -EACCES if a mount would show the sandbox a file that holds a secret. */

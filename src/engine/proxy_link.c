@@ -2,6 +2,7 @@
  * has stopped working, and the link breaks. */
 #include "engine/proxy_link.h"
 
+#include <poll.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
@@ -100,6 +101,11 @@ void link_free(Link *link) {
     free(link);
 }
 
+bool link_hang_up(Link *link, int timeout_ms) {
+    shutdown(link->socket, SHUT_WR);
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){link->socket, POLLRDHUP}, 1, timeout_ms)) == 1;
+}
+
 void link_send(Link *link, LinkType type, uint32_t session, const Buf *fields, int fd) {
     Datagram *datagram = NEW(Datagram);
     datagram->fd = fd;
@@ -120,6 +126,7 @@ size_t link_backlog(const Link *link) {
 void put_session_config(Buf *buf, const SessionConfig *config) {
     put_network(buf, &config->network);
     put_u8(buf, config->wants_authority);
+    put_u8(buf, config->renews_token);
     put_string(buf, config->authority_key);
     put_string(buf, config->authority_certificate);
     put_string(buf, config->vault_address);
@@ -135,6 +142,7 @@ void put_session_config(Buf *buf, const SessionConfig *config) {
 void get_session_config(Reader *reader, SessionConfig *config) {
     get_network(reader, &config->network);
     config->wants_authority = get_u8(reader);
+    config->renews_token = get_u8(reader);
     config->authority_key = get_string(reader, LINK_TEXT_MAX);
     config->authority_certificate = get_string(reader, LINK_TEXT_MAX);
     config->vault_address = get_string(reader, LINK_CONFIG_MAX);
@@ -143,6 +151,7 @@ void get_session_config(Reader *reader, SessionConfig *config) {
     for (uint32_t left = get_u32(reader); left > 0 && !reader->bad; left--) {
         LeaseId *lease = APPEND(config->leases, config->lease_count);
         lease->credential = get_u16(reader);
+        reader->bad |= lease->credential >= config->network.credential_count;
         lease->id = get_string(reader, LINK_TEXT_MAX);
     }
 }

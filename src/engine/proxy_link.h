@@ -16,20 +16,22 @@
 #define LINK_MESSAGE_MAX (32 * KIB)
 #define LINK_TEXT_MAX (4 * KIB)
 #define LINK_CONFIG_MAX (32 * MIB)
+#define VAULT_SOCKET_SCHEME "unix://"
 
 typedef enum LinkType {
     /* To the proxy. */
     LINK_BEGIN = 1, /* a file holding a SessionConfig */
     LINK_CONNECT,   /* an Endpoint, and the sandbox's connection to it */
-    LINK_ANSWER,    /* the question, u16 errno, a sentence; for LINK_SECRET, a file */
+    LINK_ANSWER,    /* the question, u16 errno, a sentence; any descriptor asked for */
     LINK_END,
 
     /* To the engine. */
     LINK_AUTHORITY, /* the key and certificate of the CA that was asked for; empty if that failed */
     LINK_REPORT,    /* a question, and a Report. What is allowed waits for the answer */
-    LINK_SECRET,    /* a question, u16 credential. For Vault, the answer is the token */
+    LINK_SECRET,    /* a question, u16 credential. For Vault, the answer is the token, if any */
     LINK_LEASE,     /* u8 LeaseEvent, u16 credential, the lease's id, a sentence */
     LINK_ENDED,     /* after LINK_END, when no lease is left to revoke */
+    LINK_VAULT_SOCKET, /* a question. The answer is a connection to the socket of VAULT_ADDR */
 } LinkType;
 
 typedef enum LeaseEvent { LEASE_ISSUED, LEASE_REVOKED, LEASE_NOT_REVOKED, LEASE_EVENTS } LeaseEvent;
@@ -42,6 +44,7 @@ typedef struct LeaseId {
 typedef struct SessionConfig {
     Network network;
     bool wants_authority;
+    bool renews_token;                           /* Vault's. Such a session belongs to no sandbox */
     char *authority_key, *authority_certificate; /* PEM, from an earlier session; else empty */
     char *vault_address, *vault_namespace, *vault_ca_pem; /* each may be empty */
     LeaseId *leases;                                      /* of a proxy that died, to revoke */
@@ -82,6 +85,8 @@ typedef struct LinkHandler {
 /* Takes `socket`, a non-blocking SOCK_SEQPACKET. */
 Link *link_new(struct event_base *base, int socket, const LinkHandler *handler, void *arg);
 void link_free(Link *link);
+/* Tells the peer that no more will come, and returns whether it closed its end in time. Blocks. */
+bool link_hang_up(Link *link, int timeout_ms);
 /* Takes `fd` unless it is -1. `fields` may be NULL. Queues what the socket cannot take yet. */
 void link_send(Link *link, LinkType type, uint32_t session, const Buf *fields, int fd);
 /* How many messages are queued. */

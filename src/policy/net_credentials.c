@@ -78,9 +78,14 @@ static int parse_vault_source(Credential *credential, const char *text, Error *e
     size_t size = strcspn(text, "#");
     credential->from = xmemdup(text, size);
     credential->field = xstrdup(text[size] ? text + size + 1 : "");
-    if (!made_of(credential->from, ALPHANUMERIC "/_.-@") || text[0] == '/' ||
-        path_has_segment(credential->from, "..") || !made_of(credential->field, ALPHANUMERIC "_.-"))
+    cleanup_free char *path = xmemdup(text, strcspn(text, "?#"));
+    const char *query = strchr(credential->from, '?');
+    if (!made_of(path, ALPHANUMERIC "/_.-@") || text[0] == '/' || path_has_segment(path, "..") ||
+        !made_of(credential->field, ALPHANUMERIC "_.-"))
         return fail(error, EINVAL, "expected vault:PATH#FIELD, as in vault:secret/data/api#token");
+    if (query && (!made_of(query + 1, ALPHANUMERIC "_.-=&") || !strchr(query, '=')))
+        return fail(error, EINVAL,
+                    "expected a query such as vault:secret/data/api?version=2#token");
     return 0;
 }
 
@@ -269,6 +274,13 @@ json_t *network_credentials_json(const Network *network) {
 const Credential *network_unleased_credential(const Network *network) {
     for (size_t i = 0; i < network->credential_count; i++)
         if (network->credentials[i].source != SOURCE_VAULT)
+            return &network->credentials[i];
+    return NULL;
+}
+
+const Credential *network_vault_credential(const Network *network) {
+    for (size_t i = 0; i < network->credential_count; i++)
+        if (network->credentials[i].source == SOURCE_VAULT)
             return &network->credentials[i];
     return NULL;
 }

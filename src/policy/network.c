@@ -72,6 +72,9 @@ static void get_credential(Reader *reader, Credential *credential) {
     credential->env = get_optional(reader);
     credential->plaintext = get_u8(reader);
     credential->unmasked = get_u8(reader);
+    reader->bad |= credential->source > SOURCE_LITERAL || !strstr(credential->format, "{}") ||
+                   (credential->source != SOURCE_LITERAL && !credential->from) ||
+                   (credential->source == SOURCE_VAULT && !credential->field);
 }
 
 void put_network(Buf *buf, const Network *network) {

@@ -154,6 +154,8 @@ bool network_allows_any_host(const Network *network);
 /* The first credential that cannot be a lease, or NULL. Only Vault's answer tells whether a path of
  * its is leased, so set `leases_only` as well. */
 const Credential *network_unleased_credential(const Network *network);
+/* The first credential that comes from Vault, or NULL. */
+const Credential *network_vault_credential(const Network *network);
 
 /* Requests to a server, whose operator set `base` for all and `max` as the most. */
 

@@ -3,6 +3,7 @@
 #include "proxy/confine.h"
 
 #include <grp.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -62,6 +63,10 @@ int proxy_confine(Error *error) {
         return fail_errno(error, "cannot leave the current folder");
     TRY(apply_rlimits(error));
     TRY(drop_privileges(error));
+    /* If we have been stopped when hutch is killed, we must run again to revoke the leases and end.
+     * A change of uid clears this setting, so it comes after that. */
+    if (prctl(PR_SET_PDEATHSIG, SIGCONT) < 0)
+        return fail_errno(error, "cannot ask to be woken when hutch ends");
     TRY(apply_landlock(error));
     int result = syscall_filter_add(FILTER, sizeof FILTER);
     if (result < 0)

@@ -30,6 +30,7 @@ proxy = declare_dependency(
       'tls.c',
       'vault.c',
       'vault_call.c',
+      'vault_renewal.c',
     ),
     proxy_filter_inc,
     c_args: proxy_args,

@@ -93,6 +93,11 @@ void resolver_free(Resolver *resolver) {
     if (!resolver)
         return;
     event_free(resolver->readable);
+    /* A thread that is still running will write to the pipe. */
+    if (LIST_EMPTY(&resolver->running)) {
+        close(resolver->pipe[0]);
+        close(resolver->pipe[1]);
+    }
     free(resolver);
 }
 

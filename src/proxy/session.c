@@ -15,7 +15,9 @@
 struct Question {
     LIST_ENTRY(Question) link;
     uint32_t number;
+    enum { WANTS_LEAVE, WANTS_SECRET, WANTS_TOKEN, WANTS_SOCKET } wants;
     Answered *answered;
+    Connected *connected; /* in its place, for a socket */
     void *arg;
 };
 
@@ -80,8 +82,19 @@ bool session_is_backlogged(const Session *session) {
 Question *session_ask_secret(Session *session, size_t credential, Answered *answered, void *arg) {
     cleanup_buf Buf fields = {0};
     Question *question = new_question(session->proxy, &fields, answered, arg);
+    bool is_vault = session->config.network.credentials[credential].source == SOURCE_VAULT;
+    question->wants = is_vault ? WANTS_TOKEN : WANTS_SECRET;
     put_u16(&fields, (uint16_t)credential);
     session_tell(session, LINK_SECRET, &fields);
+    return question;
+}
+
+Question *session_ask_vault_socket(Session *session, Connected *connected, void *arg) {
+    cleanup_buf Buf fields = {0};
+    Question *question = new_question(session->proxy, &fields, NULL, arg);
+    question->wants = WANTS_SOCKET;
+    question->connected = connected;
+    session_tell(session, LINK_VAULT_SOCKET, &fields);
     return question;
 }
 
@@ -89,12 +102,6 @@ void question_cancel(Question *question) {
     if (question)
         LIST_REMOVE(question, link);
     free(question);
-}
-
-static void answer(Question *question, const Error *why, const char *secret) {
-    Question taken = *question;
-    question_cancel(question);
-    taken.answered(taken.arg, why, secret);
 }
 
 static int read_secret(int fd, char **out, Error *error) {
@@ -115,7 +122,24 @@ static int read_secret(int fd, char **out, Error *error) {
     return 0;
 }
 
-static bool on_answer(Proxy *proxy, Reader *fields, int fd) {
+/* May take `*fd`, which is -1 if none came. */
+static void answer(Question *question, Error why, int *fd) {
+    Question taken = *question;
+    question_cancel(question);
+    cleanup_free char *secret = NULL;
+    if (!why.code && *fd < 0 && (taken.wants == WANTS_SECRET || taken.wants == WANTS_SOCKET))
+        error_set(&why, EBADF, "hutch handed over no descriptor");
+    if (taken.wants == WANTS_SOCKET) {
+        taken.connected(taken.arg, why.code ? &why : NULL, why.code ? -1 : take_fd(fd));
+        return;
+    }
+    if (!why.code && *fd >= 0 && taken.wants != WANTS_LEAVE &&
+        read_secret(*fd, &secret, &why) == -ENODATA && taken.wants == WANTS_TOKEN)
+        why.code = 0;
+    taken.answered(taken.arg, why.code ? &why : NULL, secret);
+}
+
+static bool on_answer(Proxy *proxy, Reader *fields, int *fd) {
     uint32_t number = get_u32(fields);
     Error why = {.code = get_u16(fields)};
     cleanup_free char *message = get_string(fields, sizeof why.message - 1);
@@ -124,12 +148,8 @@ static bool on_answer(Proxy *proxy, Reader *fields, int fd) {
     LIST_FOREACH (question, &proxy->questions, link)
         if (question->number == number)
             break;
-    if (question && reader_done(fields)) {
-        cleanup_free char *secret = NULL;
-        if (fd >= 0)
-            read_secret(fd, &secret, &why);
-        answer(question, why.code ? &why : NULL, secret);
-    }
+    if (question && reader_done(fields))
+        answer(question, why, fd);
     return reader_done(fields);
 }
 
@@ -160,6 +180,10 @@ static bool on_begin(Proxy *proxy, uint32_t id, int fd) {
     set_up_authority(session);
     for (size_t i = 0; i < session->config.lease_count; i++)
         vault_revoke_orphan(session, &session->config.leases[i]);
+    const Network *network = &session->config.network;
+    const Credential *from_vault = network_vault_credential(network);
+    if (session->config.renews_token && from_vault)
+        session->renewal = vault_renewal_start(session, from_vault - network->credentials);
     return true;
 }
 
@@ -167,6 +191,7 @@ static void end_session(Session *session) {
     if (session->ended)
         return;
     session->ended = true;
+    vault_renewal_stop(TAKE(session->renewal));
     connections_close_all(session);
     vault_revoke_all(session);
     session_release(session);
@@ -177,7 +202,7 @@ static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, in
     if (type == LINK_BEGIN)
         return on_begin(proxy, id, *fd);
     if (type == LINK_ANSWER)
-        return on_answer(proxy, fields, *fd);
+        return on_answer(proxy, fields, fd);
     Session *session;
     LIST_FOREACH (session, &proxy->sessions, link)
         if (session->id == id && !session->ended)
@@ -202,7 +227,7 @@ static void on_broken(void *arg) {
         end_session(session);
     }
     while (!LIST_EMPTY(&proxy->questions))
-        answer(LIST_FIRST(&proxy->questions), &ENGINE_GONE, NULL);
+        answer(LIST_FIRST(&proxy->questions), ENGINE_GONE, &(int){-1});
     if (LIST_EMPTY(&proxy->sessions))
         event_base_loopexit(proxy->base, NULL);
 }

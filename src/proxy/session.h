@@ -23,9 +23,10 @@ struct Session {
     Proxy *proxy;
     uint32_t id;
     SessionConfig config;
-    Authority *authority; /* or NULL */
-    SSL_CTX *trust;       /* for real servers; made at first use */
-    struct Vault *vault;  /* likewise */
+    Authority *authority;         /* or NULL */
+    SSL_CTX *trust;               /* for real servers; made at first use */
+    struct Vault *vault;          /* likewise */
+    struct VaultRenewal *renewal; /* or NULL */
     LIST_HEAD(, Connection) connections;
     size_t connection_count, untaken_reports;
     unsigned holds; /* work that must finish though the sandbox has gone */
@@ -52,7 +53,13 @@ typedef void Answered(void *arg, const Error *why, const char *secret);
 
 /* Asks whether what `report` allows has been audited, and is within the sandbox's limits. */
 Question *session_ask_leave(Session *session, const Report *report, Answered *answered, void *arg);
-/* The secret is one line, without the space around it, and not empty. */
+/* The secret is one line, without the space around it, and not empty. For Vault it is the token,
+ * and NULL if there is none. */
 Question *session_ask_secret(Session *session, size_t credential, Answered *answered, void *arg);
+/* Unless there is a `why`, `fd` is the callee's. The Question is gone. */
+typedef void Connected(void *arg, const Error *why, int fd);
+
+/* Asks for a connection to the Unix socket of VAULT_ADDR. */
+Question *session_ask_vault_socket(Session *session, Connected *connected, void *arg);
 /* NULL is accepted. */
 void question_cancel(Question *question);

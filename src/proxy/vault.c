@@ -1,6 +1,7 @@
 /* A Secret is one path's latest answer. Credentials that name the same path share it, so a user
  * name and a password come from one lease. A lease that nears its end is replaced at the next use,
- * and the old one is left to those still using it until it runs out or the session ends. */
+ * and the old one is left to those still using it until it runs out or the session ends. A lease
+ * can also end early, with its token or by an operator's hand, so one in use is looked up. */
 #include "proxy/vault.h"
 
 #include <math.h>
@@ -8,8 +9,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-/* How long a secret without a lease is used before Vault is asked again. */
-#define UNLEASED_MS 5000
+/* How long a secret is used before Vault is asked for it again, or whether its lease stands. */
+#define TRUSTED_MS 5000
 #define LEASE_SHARE_USED 0.8
 #define REVOKE_TRIES 3
 #define REVOKE_PAUSE_MS 500
@@ -28,9 +29,11 @@ typedef struct Secret {
     Session *session;
     size_t credential; /* the first with this path */
     json_t *data;      /* or NULL */
-    double stale_ms;
+    char *lease_id;    /* of `data`, or NULL */
+    double stale_ms, trusted_until_ms;
     bool fetching;
-    char *token;
+    char *token;        /* of the latest read; NULL for none */
+    bool lookup_denied; /* to that token, whose policy may not allow it */
     LIST_HEAD(, VaultRead) reads;
 } Secret;
 
@@ -125,7 +128,7 @@ static void keep_lease(Secret *secret, const char *id, double duration_ms) {
         .session = session,
         .credential = (uint16_t)secret->credential,
         .id = xmemdup(id, MIN(strlen(id), LINK_TEXT_MAX)),
-        .token = TAKE(secret->token),
+        .token = xstrdup(secret->token),
         .ends_ms = clock_ms() + duration_ms,
     };
     revoke_until(session, clock_ms());
@@ -149,23 +152,29 @@ static int keep_reply(Secret *secret, json_t *reply, Error *error) {
         data = json_object_get(data, "data");
     json_decref(secret->data);
     secret->data = json_incref(data);
-    secret->stale_ms = clock_ms() + (leased ? duration_ms * LEASE_SHARE_USED : UNLEASED_MS);
+    free(secret->lease_id);
+    secret->lease_id = leased ? xstrdup(id) : NULL;
+    secret->trusted_until_ms = clock_ms() + TRUSTED_MS;
+    secret->stale_ms =
+        leased ? clock_ms() + duration_ms * LEASE_SHARE_USED : secret->trusted_until_ms;
     return 0;
 }
 
-static void on_fetched(void *arg, json_t *reply, const Error *why) {
-    Secret *secret = arg;
-    Error outcome = why ? *why : (Error){0};
-    if (!why)
-        keep_reply(secret, reply, &outcome);
+static void wake_reads(Secret *secret, const Error *outcome) {
     secret->fetching = false;
-    free(TAKE(secret->token));
     VaultRead *read;
     LIST_FOREACH (read, &secret->reads, link) {
-        read->why = outcome;
+        read->why = *outcome;
         event_active(read->ready, 0, 0);
     }
     session_release(secret->session);
+}
+
+static void on_fetched(void *arg, json_t *reply, const Error *why) {
+    Error outcome = why ? *why : (Error){0};
+    if (!why)
+        keep_reply(arg, reply, &outcome);
+    wake_reads(arg, &outcome);
 }
 
 static void on_token(void *arg, const Error *why, const char *token) {
@@ -177,9 +186,43 @@ static void on_token(void *arg, const Error *why, const char *token) {
         on_fetched(secret, NULL, &cause);
         return;
     }
+    secret->lookup_denied &= streq(token ?: "", secret->token ?: "");
+    free(secret->token);
     secret->token = xstrdup(token);
     vault_call(session, token, session->config.network.credentials[secret->credential].from, NULL,
                on_fetched, secret);
+}
+
+/* Older Vaults give the same 403 for a revoked token as for one that may not look leases up. So the
+ * first ends the lease's use, and if that token then gets a new lease, it was the latter. When
+ * Vault cannot be reached, the lease stands for the time that Vault gave it. */
+static void on_lease_looked_up(void *arg, json_t *reply, const Error *why) {
+    Secret *secret = arg;
+    bool denied = why && why->code == EACCES;
+    bool ended = (why && why->code == EKEYREVOKED) || (denied && !secret->lookup_denied);
+    secret->lookup_denied |= denied;
+    if (!ended && clock_ms() < secret->stale_ms) {
+        secret->trusted_until_ms = clock_ms() + TRUSTED_MS;
+        wake_reads(secret, &(Error){0});
+        return;
+    }
+    secret->stale_ms = 0;
+    if (secret->session->ended)
+        wake_reads(secret, &(Error){ESHUTDOWN, "the sandbox has ended"});
+    else
+        session_ask_secret(secret->session, secret->credential, on_token, secret);
+}
+
+static void refresh(Secret *secret) {
+    Session *session = secret->session;
+    secret->fetching = true;
+    session_hold(session);
+    if (!secret->lease_id || clock_ms() >= secret->stale_ms) {
+        session_ask_secret(session, secret->credential, on_token, secret);
+        return;
+    }
+    cleanup_json json_t *body = json_pack("{so}", "lease_id", json_from_text(secret->lease_id));
+    vault_call(session, secret->token, "sys/leases/lookup", body, on_lease_looked_up, secret);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *arg) {
@@ -224,13 +267,10 @@ VaultRead *vault_read(Session *session, size_t credential, Answered *answered, v
     LIST_INSERT_HEAD(&secret->reads, read, link);
     if (secret->fetching)
         return read;
-    if (secret->data && clock_ms() < secret->stale_ms) {
+    if (secret->data && clock_ms() < MIN(secret->stale_ms, secret->trusted_until_ms))
         event_active(read->ready, 0, 0);
-        return read;
-    }
-    secret->fetching = true;
-    session_hold(session);
-    session_ask_secret(session, secret->credential, on_token, secret);
+    else
+        refresh(secret);
     return read;
 }
 
@@ -243,7 +283,10 @@ void vault_read_cancel(VaultRead *read) {
 }
 
 void vault_free(Vault *vault) {
-    for (size_t i = 0; vault && i < COUNT(vault->secrets); i++)
+    for (size_t i = 0; vault && i < COUNT(vault->secrets); i++) {
         json_decref(vault->secrets[i].data);
+        free(vault->secrets[i].lease_id);
+        free(vault->secrets[i].token);
+    }
     free(vault);
 }

@@ -17,10 +17,24 @@ void vault_revoke_all(Session *session);
 void vault_revoke_orphan(Session *session, const LeaseId *id);
 void vault_free(Vault *vault);
 
-/* One call of Vault's HTTP API. `reply` is NULL if there is a `why`, or Vault sent no body. */
+/* Keeps Vault's token from expiring, for as long as Vault lets it be renewed. */
+typedef struct VaultRenewal VaultRenewal;
+
+/* The token is the one that the session's `credential` uses. */
+VaultRenewal *vault_renewal_start(Session *session, size_t credential);
+/* NULL is accepted. */
+void vault_renewal_stop(VaultRenewal *renewal);
+
+/* One call of Vault's HTTP API. */
+typedef struct VaultCall VaultCall;
+
+/* `reply` is NULL if there is a `why`, or Vault sent no body. The code is EKEYREVOKED if Vault does
+ * not know the token or lease, and EACCES for any other 403. The VaultCall is gone. */
 typedef void VaultReplied(void *arg, json_t *reply, const Error *why);
 
-/* A GET of /v1/`path`, or a PUT if there is a `body`. It cannot be cancelled, as a lease could be
- * lost that way, so the caller holds the session until `replied`. */
-void vault_call(Session *session, const char *token, const char *path, const json_t *body,
-                VaultReplied *replied, void *arg);
+/* A GET of /v1/`path`, or a PUT if there is a `body`. `token` is NULL for none. */
+VaultCall *vault_call(Session *session, const char *token, const char *path, const json_t *body,
+                      VaultReplied *replied, void *arg);
+/* Not for a call that issues or revokes a lease, which could be lost that way: its caller holds the
+ * session until `replied`. NULL is accepted. */
+void vault_call_cancel(VaultCall *call);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/alloc.h"
+#include "engine/egress_proxy.h"
 #include "engine/pool.h"
 #include "engine/timer.h"
 #include "server/log.h"
@@ -38,6 +39,8 @@ int service_new(const Config *config, Service **out, Error *error) {
     tenants_allow_bodies(&config->tenants, config->body_mb);
     service->health = (Health){.engine = service->engine, .policy = config->ceiling->policy};
     catch_signals(service);
+    /* From the start, since the token could expire before the first sandbox needs it. */
+    proxy_renew_vault_token(service->engine, &config->ceiling->policy->network);
     *out = TAKE(service);
     return 0;
 }

@@ -1,4 +1,4 @@
-"""What the proxy makes of unusual HTTP. Where curl can judge, it fetches the same reply directly."""
+"""What the proxy makes of unusual HTTP. As a control, curl fetches replies directly."""
 
 import contextlib
 import subprocess

@@ -28,6 +28,8 @@ def shown(hutch, *flags):
         ("--credential=a.test=env:K,header=Host", "cannot be set"),
         ("--credential=a.test=env:K,format=Bearer", "{} once"),
         ("--credential=a.test=vault:secret/x", "PATH#FIELD"),
+        ("--credential=a.test=vault:secret/..?version=1#a", "PATH#FIELD"),
+        ("--credential=a.test=vault:secret/x?version=1 2#a", "expected a query"),
         ("--proxy=socks5://a.test:1", "http://"),
         ("--ca-file=/dev/null", "no certificate"),
         ("--pypi-index=file:///tmp", "http"),

@@ -175,3 +175,17 @@ def test_the_body_of_a_get_cannot_become_a_request(hutch, web):
         net.shell(hutch, ask, *rules, f"--host=api.test:80=127.0.0.1:{port}")
         assert over.wait(60)
     assert served == ["/open"]
+
+
+@pytest.mark.slow
+def test_a_proxy_that_never_ends_is_killed(hutch, web):
+    folder = hutch.mkdir("bin")
+    for name in ("hutch", "hutch-init"):
+        hutch.write(folder / name, (hutch.program.parent / name).read_bytes(), mode=0o755)
+    hutch.write(folder / "hutch-proxy", "#!/bin/bash\nexec -a hutch-proxy sleep 100", mode=0o755)
+    hutch.program = folder / "hutch"
+    with net.talking(hutch, "curl -sm 1 http://api.test; read", "--allow=api.test") as process:
+        proxy = host.wait_until(lambda: net.proxy_of(process))
+        print(file=process.stdin, flush=True)
+        process.wait(60)
+    assert not net.is_running(proxy)
