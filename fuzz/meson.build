@@ -24,11 +24,17 @@ foreach name : [
   below_routes += '-Wl,--wrap=' + name
 endforeach
 
+link_wraps = '-Wl,--wrap=receive_with_fds,--wrap=send_with_fds'
+
 fuzzers = {
   'audit': audit,
   'disk': [microvm, declare_dependency(link_args: '-Wl,--wrap=read_exactly,--wrap=write_all')],
   'dns': guest,
   'frames': wire,
+  'from_proxy': [
+    engine,
+    declare_dependency(link_args: [link_wraps, '-Wl,--wrap=helper_path,--wrap=spawn,--wrap=kill,--wrap=waitpid']),
+  ],
   'hello': proxy,
   'hosts': policy,
   'http': http,
@@ -41,6 +47,10 @@ fuzzers = {
   'seccomp': profile_compiler,
   'shell': policy,
   'text': base,
+  'to_proxy': [
+    proxy,
+    declare_dependency(link_args: [link_wraps, '-Wl,--wrap=connect,--wrap=lookup_start,--wrap=event_base_once']),
+  ],
 }
 
 foreach name, needs : fuzzers
