@@ -33,6 +33,7 @@ struct Egress {
     ProxySession *session; /* NULL for a sandbox that has never had a rule */
     SandboxCa ca;
     struct event *ca_timer;
+    AuditWaiter rules_record;
     LIST_HEAD(, Relay) relays;
     uint64_t relay_count, requests, bytes, denials;
     char last_refused[HOST_SIZE];
@@ -231,7 +232,7 @@ static int on_report(void *arg, const Report *report, Error *error) {
     }
     egress->requests++;
     if (record(egress, report, error) < 0)
-        return fail(error, EIO, "nothing was sent, because the audit log cannot be written");
+        return fail(error, EIO, NOT_AUDITED);
     return 0;
 }
 
@@ -293,15 +294,25 @@ int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, 
     return 0;
 }
 
+/* No request can have used the rules: its own record, which comes later, is still unanswered. */
+static void on_rules_recorded(void *arg, const Error *why) {
+    if (why)
+        sandbox_fail(((Egress *)arg)->sandbox, why);
+}
+
 int egress_replace(Egress *egress, const Network *network, Error *error) {
     if (network_inspects(network) && !egress->ca.certificate)
         return fail(error, EINVAL,
                     "this sandbox was started without the proxy's CA, so it cannot be given "
                     "credentials or rules on methods and paths");
+    if (egress->rules_record.entry)
+        return fail(error, EAGAIN, "the last change of rules is still waiting for the audit log");
     cleanup_json json_t *change = json_pack("{so so}", "allow", network_rules_json(network),
                                             "credentials", network_credentials_json(network));
     TRY(audit_append(egress->engine->audit, "network_rules", sandbox_id(egress->sandbox), change,
                      error));
+    egress->rules_record = (AuditWaiter){on_rules_recorded, egress};
+    audit_wait(egress->engine->audit, &egress->rules_record);
     drop_relays(egress);
     start_session(egress, network);
     return 0;
@@ -311,6 +322,7 @@ void egress_free(Egress *egress) {
     if (!egress)
         return;
     drop_relays(egress);
+    audit_unwait(&egress->rules_record);
     uint64_t unrecorded = egress->denials - MIN(egress->denials, AUDITED_DENIALS_MAX);
     if (egress->bytes > 0 || unrecorded > 0) {
         Error ignored;

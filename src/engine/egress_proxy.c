@@ -25,6 +25,8 @@
 /* Each connection that waits holds a descriptor, even if its sandbox has dropped it since. */
 #define BACKLOG_MAX 1024
 
+static const Error ENDED = {ESHUTDOWN, "the sandbox has ended"};
+
 struct ProxyProcess {
     pid_t pid;
     Link *link; /* NULL while there is no process */
@@ -32,6 +34,14 @@ struct ProxyProcess {
     ProxySession *renewal; /* of Vault's token; or NULL */
     LIST_HEAD(, ProxySession) sessions;
 };
+
+/* A request that is allowed, once its audit record has been written. */
+typedef struct Grant {
+    LIST_ENTRY(Grant) link;
+    ProxySession *session;
+    uint32_t question;
+    AuditWaiter record;
+} Grant;
 
 struct ProxySession {
     LIST_ENTRY(ProxySession) link;
@@ -44,9 +54,24 @@ struct ProxySession {
     void *arg;
     bool begun; /* in the present process */
     unsigned restarts;
+    LIST_HEAD(, Grant) grants;
 };
 
+static void grant_free(Grant *grant) {
+    audit_unwait(&grant->record);
+    LIST_REMOVE(grant, link);
+    free(grant);
+}
+
+static void drop_grants(ProxySession *session) {
+    for (Grant *grant = LIST_FIRST(&session->grants), *next; grant; grant = next) {
+        next = LIST_NEXT(grant, link);
+        grant_free(grant);
+    }
+}
+
 static void session_free(ProxySession *session) {
+    drop_grants(session);
     if (session->id)
         LIST_REMOVE(session, link);
     session_config_clear(&session->config);
@@ -74,6 +99,21 @@ static bool on_authority(ProxySession *session, Reader *fields) {
     return true;
 }
 
+static void on_recorded(void *arg, const Error *why) {
+    Grant *grant = arg;
+    const Error *refusal = why ? &(Error){EIO, NOT_AUDITED} : NULL;
+    answer(grant->session, grant->question, grant->session->handler ? refusal : &ENDED, -1);
+    grant_free(grant);
+}
+
+static void grant_when_recorded(ProxySession *session, uint32_t question) {
+    Grant *grant = NEW(Grant);
+    *grant = (Grant){.session = session, .question = question, .record = {on_recorded, grant}};
+    LIST_INSERT_HEAD(&session->grants, grant, link);
+    if (!audit_wait(session->engine->audit, &grant->record))
+        on_recorded(grant, NULL);
+}
+
 static bool on_report(ProxySession *session, Reader *fields) {
     const Network *network = &session->config.network;
     uint32_t question = get_u32(fields);
@@ -82,11 +122,14 @@ static bool on_report(ProxySession *session, Reader *fields) {
     if (!reader_done(fields) ||
         (report.verdict == VERDICT_ALLOWED && report.rule >= network->rule_count))
         return false;
-    Error why = {ESHUTDOWN, "the sandbox has ended"};
+    Error why = ENDED;
     bool granted = session->handler && session->handler->report(session->arg, &report, &why) == 0;
     if (!session->handler && report.verdict != VERDICT_ALLOWED)
         audit_report(session->engine, session->sandbox_id, network, &report, &why);
-    answer(session, question, granted ? NULL : &why, -1);
+    if (granted && report.verdict == VERDICT_ALLOWED)
+        grant_when_recorded(session, question);
+    else
+        answer(session, question, granted ? NULL : &why, -1);
     return true;
 }
 
@@ -201,6 +244,7 @@ static void on_broken(void *arg) {
         if (!session->begun)
             continue;
         session->begun = false;
+        drop_grants(session);
         if (!session->config.renews_token)
             audit_append(engine->audit, "proxy_lost", session->sandbox_id, record, &ignored);
         recover(session, &death);

@@ -5,6 +5,8 @@
 #include "engine/engine.h"
 #include "engine/proxy_link.h"
 
+#define NOT_AUDITED "nothing was sent, because the audit log cannot be written"
+
 typedef struct ProxyProcess ProxyProcess;
 typedef struct ProxySession ProxySession;
 
@@ -17,7 +19,8 @@ typedef struct SandboxCa {
 typedef struct ProxySessionHandler {
     /* After proxy_session_make_ca(). `why` is NULL if the CA has been filled in. */
     void (*ca_made)(void *arg, const Error *why);
-    /* A failure keeps what was allowed from going ahead. */
+    /* A failure keeps what was allowed from going ahead. A success comes straight after the
+     * report's audit_append(), and the proxy is answered when that record has been written. */
     int (*report)(void *arg, const Report *report, Error *error);
 } ProxySessionHandler;
 

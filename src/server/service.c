@@ -32,6 +32,7 @@ int service_new(const Config *config, Service **out, Error *error) {
     if (!(service->base = event_base_new()))
         return fail(error, EMFILE, "cannot create an event loop");
     TRY(engine_new(service->base, config->audit, &service->engine, error));
+    TRY(audit_use_threads(service->engine->audit, service->base, error));
     if (config->node)
         TRY(engine_set_node(service->engine, config->node, error));
     admission_init(&service->admission, service->base, &config->limits, config->queue_timeout_s,
