@@ -72,6 +72,7 @@ static void refuse(HttpConn *conn, const Error *why) {
 
 static void on_body(void *arg, const void *data, size_t size) {
     HttpConn *conn = arg;
+    pace_credit(&conn->in_pace, size);
     if (is_heard(conn) && conn->handler->body)
         conn->handler->body(conn->arg, data, size);
 }
@@ -80,6 +81,7 @@ static void head_arrived(HttpConn *conn) {
     HttpHead *head = &conn->head;
     http_parser_take_head(conn->parser, head);
     conn->in = PHASE_BODY;
+    pace_restart(&conn->in_pace);
     conn->interim = !is_server(conn) && head->status < 200 && !head->upgrade;
     if (conn->interim)
         return;
@@ -125,8 +127,11 @@ static bool parse_some(HttpConn *conn) {
     if (conn->life != LIFE_OPEN)
         return false;
     evbuffer_drain(input, used);
-    if (conn->in == PHASE_BODY && used > 0)
+    if (conn->in == PHASE_BODY && used > 0) {
         conn->deadline = DEADLINE_NONE;
+        if (!conn->options.paced)
+            pace_restart(&conn->in_pace);
+    }
     if (step < 0)
         refuse(conn, &error);
     else if (step == PARSED_HEAD)
@@ -212,6 +217,16 @@ static Deadline deadline_now(const HttpConn *conn) {
     return is_server(conn) || conn->out == PHASE_DONE ? DEADLINE_HEAD : DEADLINE_NONE;
 }
 
+/* Setting a timer anew cancels it even if it is due, so bytes in every turn of the loop could put a
+ * time of 0 off for ever. */
+static void set_timer(struct event *timer, double ms) {
+    struct timeval time = timeval_of_ms(ms);
+    if (ms > 0)
+        event_add(timer, &time);
+    else
+        event_active(timer, EV_TIMEOUT, 0);
+}
+
 static void set_deadline(HttpConn *conn) {
     const unsigned times[] = {
         [DEADLINE_IDLE] = conn->options.idle_ms,
@@ -220,15 +235,36 @@ static void set_deadline(HttpConn *conn) {
         [DEADLINE_LINGER] = LINGER_MS,
     };
     Deadline deadline = deadline_now(conn);
-    struct timeval time = timeval_of_ms(times[deadline]);
+    double body_left_ms = pace_wait(&conn->in_pace, deadline == DEADLINE_BODY);
     if (times[deadline] == 0)
         event_del(conn->timer);
     else if (deadline != conn->deadline)
-        event_add(conn->timer, &time);
+        set_timer(conn->timer, deadline == DEADLINE_BODY ? body_left_ms : times[deadline]);
     conn->deadline = deadline;
 }
 
+/* A peer that has taken all there is has kept pace, however little that was. */
+static void on_output_changed(struct evbuffer *output, const struct evbuffer_cb_info *change,
+                              void *arg) {
+    HttpConn *conn = arg;
+    bool waiting = evbuffer_get_length(output) > 0;
+    pace_credit(&conn->out_pace, waiting ? change->n_deleted : SIZE_MAX);
+    double left_ms = pace_wait(&conn->out_pace, waiting);
+    if (waiting)
+        set_timer(conn->out_timer, left_ms);
+    else
+        event_del(conn->out_timer);
+}
+
+static void stop_pacing_output(HttpConn *conn) {
+    if (!conn->out_timer)
+        return;
+    evbuffer_remove_cb(bufferevent_get_output(conn->socket), on_output_changed, conn);
+    event_free(TAKE(conn->out_timer));
+}
+
 static void destroy(HttpConn *conn) {
+    stop_pacing_output(conn);
     if (conn->socket)
         bufferevent_free(conn->socket);
     event_free(conn->step);
@@ -333,6 +369,20 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg) {
     advance(conn);
 }
 
+static void on_slow_reader(evutil_socket_t fd, short what, void *arg) {
+    HttpConn *conn = arg;
+    conn->in_callback = true;
+    cut(conn, ETIMEDOUT, "the peer reads too slowly");
+    advance(conn);
+}
+
+static void pace_output(HttpConn *conn) {
+    conn->out_timer = evtimer_new(bufferevent_get_base(conn->socket), on_slow_reader, conn);
+    if (!conn->out_timer ||
+        !evbuffer_add_cb(bufferevent_get_output(conn->socket), on_output_changed, conn))
+        abort();
+}
+
 HttpConn *http_conn_new(struct bufferevent *socket, const HttpOptions *options,
                         const HttpHandler *handler, void *arg) {
     struct event_base *base = bufferevent_get_base(socket);
@@ -346,9 +396,13 @@ HttpConn *http_conn_new(struct bufferevent *socket, const HttpOptions *options,
         .parser = http_parser_new(options->role == HTTP_CLIENT, on_body, conn),
         .step = event_new(base, -1, 0, on_step, conn),
         .timer = evtimer_new(base, on_deadline, conn),
+        .in_pace = {options->body_ms},
+        .out_pace = {options->write_ms},
     };
     if (!conn->step || !conn->timer)
         abort();
+    if (options->paced && options->write_ms)
+        pace_output(conn);
     bufferevent_setcb(socket, on_read, on_written, on_event, conn);
     bufferevent_setwatermark(socket, EV_READ, 0, 0);
     bufferevent_setwatermark(socket, EV_WRITE, HTTP_BUFFER_SIZE / 2, 0);
@@ -380,6 +434,7 @@ void http_conn_finish(HttpConn *conn) {
 }
 
 struct bufferevent *http_conn_detach(HttpConn *conn) {
+    stop_pacing_output(conn);
     struct bufferevent *socket = TAKE(conn->socket);
     bufferevent_disable(socket, EV_READ);
     bufferevent_setcb(socket, NULL, NULL, NULL, NULL);
@@ -399,6 +454,10 @@ HttpHead *http_conn_trailers(HttpConn *conn) {
 
 bool http_conn_is_idle(const HttpConn *conn) {
     return conn->life == LIFE_OPEN && conn->in == PHASE_NONE && conn->out == PHASE_NONE;
+}
+
+void http_forgive_pace(HttpConn *conn) {
+    pace_restart(&conn->in_pace);
 }
 
 void http_pause(HttpConn *conn, bool paused) {

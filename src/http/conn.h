@@ -31,6 +31,7 @@ typedef struct HttpOptions {
     unsigned head_ms;  /* for a whole head: from a request's first byte, or the end of ours */
     unsigned body_ms;  /* without a byte of an unfinished body */
     unsigned write_ms; /* without the peer taking a byte */
+    bool paced;        /* nor does a trickle put those two off: see base/pace.h */
     bool plain_socket; /* made by bufferevent_socket_new(): allows larger reads, and a half close */
     bool half_close;   /* a client that stops sending after a whole request has not gone */
 } HttpOptions;
@@ -72,6 +73,10 @@ bool http_conn_is_idle(const HttpConn *conn);
 
 /* At most HTTP_BUFFER_SIZE bytes of `body` follow a pause. A pause ends with its exchange. */
 void http_pause(HttpConn *conn, bool paused);
+
+/* For a body that is a conversation: what has come so far counts as keeping pace, however little.
+ */
+void http_forgive_pace(HttpConn *conn);
 
 /* Once the connection is ending these do nothing. The body of a response to HEAD is dropped. A body
  * that is longer or shorter than `length` ends the connection, so that the peer can tell. */

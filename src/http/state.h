@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
+#include "base/pace.h"
 #include "http/conn.h"
 
 /* How far one direction of the present exchange has come. */
@@ -32,6 +33,8 @@ struct HttpConn {
     HttpParser *parser;
     struct event *step, *timer;
     Deadline deadline;
+    Pace in_pace, out_pace;
+    struct event *out_timer; /* NULL unless the output is paced */
     Life life;
     Error why; /* for `closed` */
     bool in_callback, freed;

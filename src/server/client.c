@@ -103,6 +103,7 @@ static void add_client(Listener *listener, int fd, const struct sockaddr *peer, 
         .head_ms = patience_ms,
         .body_ms = patience_ms,
         .write_ms = patience_ms,
+        .paced = true,
         .plain_socket = true,
     };
     Client *client = NEW(Client);

@@ -228,6 +228,24 @@ static void slow_clients_meet_deadlines(void **state) {
     }
 }
 
+/* Every turn moves a byte, so the connection is never quiet for as long as `write_ms`. */
+static void a_trickling_reader_is_cut_off(void **state) {
+    static char body[2000];
+    cleanup_rig Rig rig;
+    rig_open(&rig, (HttpOptions){.write_ms = 300, .paced = true});
+    rig.answers = false;
+    say(&rig, POST "\r\n");
+    bufferevent_set_max_single_write(http_conn_socket(rig.conn), 1);
+    http_respond(rig.conn, 200, NULL, body, sizeof body);
+    for (size_t i = 0; i < sizeof body / 4 && !rig.closed; i++) {
+        char byte;
+        event_base_loop(rig.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        recv(rig.peer, &byte, 1, 0);
+        usleep(10000);
+    }
+    assert_contains(buf_data(&rig.heard), "[closed ETIMEDOUT]");
+}
+
 static void an_upgrade_hands_over_what_follows(void **state) {
     cleanup_rig Rig rig;
     rig_open(&rig, (HttpOptions){0});
@@ -335,6 +353,7 @@ int main(void) {
         cmocka_unit_test(back_pressure_holds_both_ways),
         cmocka_unit_test(a_client_that_has_gone_is_noticed),
         cmocka_unit_test(slow_clients_meet_deadlines),
+        cmocka_unit_test(a_trickling_reader_is_cut_off),
         cmocka_unit_test(an_upgrade_hands_over_what_follows),
         cmocka_unit_test(responses_of_every_framing),
         cmocka_unit_test(a_bent_response_is_mended_in_any_pieces),

@@ -3,6 +3,7 @@
  * holds its clients up, and costs no memory beyond their requests. */
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "server/client.h"
 #include "server/e2b/process.h"
 #include "server/e2b/routes.h"
 #include "server/members.h"
@@ -107,6 +108,9 @@ static int take_messages(Feeder *feeder, Error *error) {
         if (!message)
             break;
         TRY(take_message(feeder, message, error));
+        /* These may be keys as somebody types them, which is slower than any upload may be. */
+        if (feeder->call->client)
+            http_forgive_pace(feeder->call->client->conn);
     }
     return 0;
 }
