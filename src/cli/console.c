@@ -12,6 +12,8 @@
 #include "cli/shortcut.h"
 #include "engine/timer.h"
 
+#define DELETED_SHOWN_MAX 20
+
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
 
 typedef struct Console {
@@ -100,6 +102,22 @@ static int on_file(void *arg, const Entry *entry, const void *data, size_t size,
     return outdir_write(((Console *)arg)->out, entry, data, size, error);
 }
 
+/* --out only adds and replaces, so it would otherwise seem that nothing had happened. */
+static void tell_deleted(Console *console, const json_t *deleted) {
+    size_t count = json_array_size(deleted);
+    if (count == 0)
+        return;
+    buf_add_text(&console->complaint, "hutch: deleted in the sandbox, but not by --out:");
+    for (size_t i = 0; i < MIN(count, DELETED_SHOWN_MAX); i++) {
+        cleanup_free char *name = text_escape(json_string_value(json_array_get(deleted, i)));
+        buf_printf(&console->complaint, "%s %s", i > 0 ? "," : "", name);
+    }
+    if (count > DELETED_SHOWN_MAX)
+        buf_printf(&console->complaint, " and %zu more, which --json lists",
+                   count - DELETED_SHOWN_MAX);
+    buf_add_text(&console->complaint, "\n");
+}
+
 static void on_done(void *arg, const Result *result) {
     Console *console = arg;
     Result shown = *result;
@@ -114,6 +132,8 @@ static void on_done(void *arg, const Result *result) {
         cleanup_json json_t *object = result_to_json(&shown);
         json_append(&console->report, object, 0);
         buf_add_text(&console->report, "\n");
+    } else {
+        tell_deleted(console, result->deleted);
     }
     if (result->hint && (!console->json || result->status == STATUS_SANDBOX_ERROR)) {
         cleanup_free char *hint = text_escape(result->hint);

@@ -1,51 +1,35 @@
 #include "cli/inputs.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/tree.h"
 #include "wire/places.h"
 
-static int add_entry(RunRequest *request, const char *source, const char *destination,
-                     Error *error);
+typedef struct Adding {
+    RunRequest *request;
+    const char *destination;
+    size_t regular_files; /* in the request */
+} Adding;
 
-static int add_folder(RunRequest *request, const char *source, const char *destination,
-                      Error *error) {
-    cleanup_dir DIR *dir = opendir(source);
-    if (!dir)
-        return fail_errno(error, "cannot read %s", source);
-    size_t before = request->file_count;
-    for (struct dirent *entry; (entry = readdir(dir));) {
-        if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
-            continue;
-        cleanup_free char *from = path_join(source, entry->d_name);
-        cleanup_free char *to =
-            path_join(streq(destination, ".") ? "" : destination, entry->d_name);
-        TRY(add_entry(request, from, to, error));
-    }
-    if (request->file_count == before)
-        *APPEND(request->files, request->file_count) = (InputFile){xstrdup(destination), S_IFDIR};
-    return 0;
-}
-
-static int add_entry(RunRequest *request, const char *source, const char *destination,
-                     Error *error) {
-    struct stat status;
-    if (request->file_count >= RUN_FILES_MAX)
-        return fail(error, E2BIG, "that makes more than %d files; use --mount", RUN_FILES_MAX);
-    if (lstat(source, &status) < 0 || (S_ISREG(status.st_mode) && access(source, R_OK) < 0))
-        return fail_errno(error, "cannot read %s", source);
-    if (S_ISDIR(status.st_mode))
-        return add_folder(request, source, destination, error);
-    if (S_ISREG(status.st_mode)) {
-        *APPEND(request->files, request->file_count) = (InputFile){
-            xstrdup(destination), status.st_mode & S_IXUSR ? 0755 : 0644, xstrdup(source)};
-        return 0;
-    }
-    cleanup_free char *name = text_escape(source);
-    fprintf(stderr, "hutch: left out %s, which is not a regular file\n", name);
+static int add_entry(void *arg, const TreeEntry *entry, Error *error) {
+    Adding *adding = arg;
+    RunRequest *request = adding->request;
+    bool regular = S_ISREG(entry->mode);
+    adding->regular_files += regular;
+    if (adding->regular_files > RUN_FILES_MAX || request->file_count >= RUN_ENTRIES_MAX)
+        return fail(error, E2BIG,
+                    "that makes more than %d files, or %d with folders and links; use --mount",
+                    RUN_FILES_MAX, RUN_ENTRIES_MAX);
+    if (regular && access(entry->source, R_OK) < 0)
+        return fail_errno(error, "cannot read %s", entry->source);
+    cleanup_free char *path = path_join(adding->destination, entry->path);
+    InputFile *file = APPEND(request->files, request->file_count);
+    *file = (InputFile){path_normalize(path), entry->mode, regular ? xstrdup(entry->source) : NULL};
+    if (entry->link)
+        buf_add_text(&file->contents, entry->link);
     return 0;
 }
 
@@ -78,7 +62,10 @@ static int add_argument(RunRequest *request, const char *argument, Error *error)
         return fail(error, EINVAL, "%s is neither a regular file nor a folder", path);
     TRY(choose_destination(path, colon ? colon + 1 : "", S_ISDIR(status.st_mode), &destination,
                            error));
-    return add_entry(request, source, destination, error);
+    Adding adding = {request, destination};
+    for (size_t i = 0; i < request->file_count; i++)
+        adding.regular_files += S_ISREG(request->files[i].mode);
+    return tree_walk(source, add_entry, &adding, error);
 }
 
 int inputs_add(RunRequest *request, const char *argument, Error *error) {
@@ -87,7 +74,7 @@ int inputs_add(RunRequest *request, const char *argument, Error *error) {
         return fail_prefix(error, "--file");
     for (const InputFile *file = request->files + earlier;
          file < request->files + request->file_count; file++)
-        for (size_t i = 0; i < earlier && file->source; i++)
+        for (size_t i = 0; i < earlier && !S_ISDIR(file->mode); i++)
             if (streq(request->files[i].path, file->path))
                 return fail(error, EEXIST, "--file: two files would be %s; name one with PATH:DEST",
                             file->path);

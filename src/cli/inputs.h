@@ -3,6 +3,5 @@
 
 #include "engine/run.h"
 
-/* `argument` is PATH[:DEST]. Within a folder, whatever is not a regular file is left out with a
- * warning. */
+/* `argument` is PATH[:DEST]. What travels is as tree_walk() says. */
 int inputs_add(RunRequest *request, const char *argument, Error *error);

@@ -56,7 +56,7 @@ static int open_readable_by_all(int draft, const char *path) {
 
 static int on_file(void *arg, const Entry *entry, const void *data, size_t size, Error *error) {
     CacheBuild *build = arg;
-    if (fnmatch(build->kind->kept, entry->path, FNM_PATHNAME) != 0)
+    if (!S_ISREG(entry->mode) || fnmatch(build->kind->kept, entry->path, FNM_PATHNAME) != 0)
         return 0;
     if (build->file < 0)
         build->file = open_readable_by_all(build->draft, entry->path);

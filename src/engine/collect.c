@@ -17,7 +17,7 @@ typedef struct List {
     FileJob *job;
     Entry *entries;
     size_t count;
-    bool truncated;
+    Error gap; /* why it is not whole, if it is not */
 } List;
 
 struct Collector {
@@ -27,7 +27,10 @@ struct Collector {
     List before, after, shown;
     bool started;
 
-    size_t next; /* counts through `shown`, then `after` */
+    /* For each entry of `after`: whether something beneath it is new or changed. */
+    bool *holds_change;
+
+    size_t next; /* counts through `shown`, `after`, and `after` again for its links */
     uint64_t file_budget, results_budget;
     FileJob *fetch;
     const Entry *entry; /* being fetched */
@@ -41,12 +44,17 @@ static void proceed(Collector *collector);
 static void on_listed(void *arg, const FileOutcome *outcome) {
     List *list = arg;
     list->job = NULL;
-    list->truncated = outcome->truncated;
+    if (outcome->truncated)
+        error_set(&list->gap, E2BIG, "%s", outcome->truncated);
+    else if (outcome->error && outcome->error->code != ENOENT)
+        list->gap = *outcome->error;
     for (size_t i = 0; i < outcome->entry_count; i++) {
+        if (list == &list->collector->shown && !S_ISREG(outcome->entries[i].mode))
+            continue;
         Entry *entry = APPEND(list->entries, list->count);
         *entry = outcome->entries[i];
         entry->path = xstrdup(entry->path);
-        entry->link = NULL;
+        entry->link = xstrdup(entry->link);
         entry->labels = (Strv){0};
     }
     proceed(list->collector);
@@ -64,12 +72,43 @@ static int has_path(const void *path, const void *entry) {
     return strcmp(path, ((const Entry *)entry)->path);
 }
 
+static const Entry *find(const List *list, const char *path) {
+    return list->count ? bsearch(path, list->entries, list->count, sizeof(Entry), has_path) : NULL;
+}
+
 static bool has_changed(const List *before, const Entry *now) {
-    const Entry *then =
-        before->count ? bsearch(now->path, before->entries, before->count, sizeof *now, has_path)
-                      : NULL;
-    return !then || then->inode != now->inode || then->size != now->size ||
-           then->modified_ns != now->modified_ns;
+    const Entry *then = find(before, now->path);
+    if (!then || then->mode != now->mode)
+        return true;
+    return !S_ISDIR(now->mode) && (then->inode != now->inode || then->size != now->size ||
+                                   then->modified_ns != now->modified_ns);
+}
+
+/* Backwards, since a folder sorts before all that is in it. */
+static void mark_folders(Collector *collector) {
+    const List *after = &collector->after;
+    collector->holds_change = xcalloc(after->count + 1, sizeof(bool));
+    for (size_t i = after->count; i-- > 0;) {
+        if (!collector->holds_change[i] && !has_changed(&collector->before, &after->entries[i]))
+            continue;
+        cleanup_free char *path = path_dirname(after->entries[i].path);
+        const Entry *parent = find(after, path);
+        if (parent)
+            collector->holds_change[parent - after->entries] = true;
+    }
+}
+
+/* What a list with a gap lacks may still be there. The code's own file is not the caller's. */
+static void list_deleted(const Collector *collector) {
+    const Job *job = collector->job;
+    const char *source = job->source ? path_within(job->source, SANDBOX_WORKSPACE) : NULL;
+    for (size_t i = 0; i < collector->before.count && !collector->after.gap.code; i++) {
+        const Entry *then = &collector->before.entries[i];
+        const Entry *now = find(&collector->after, then->path);
+        if (!S_ISDIR(then->mode) && (!now || S_ISDIR(now->mode)) &&
+            !(source && !job->request->code_source && streq(then->path, source)))
+            json_array_append_new(job->result->deleted, json_from_text(then->path));
+    }
 }
 
 static void leave_out(Collector *collector, const Error *why) {
@@ -150,18 +189,8 @@ static int fetch(Collector *collector, const char *dir, uint64_t *budget, Error 
     return collector->fetch ? 0 : error_negative(-error->code);
 }
 
-static int take_next(Collector *collector, Error *error) {
-    size_t index = collector->next++;
-    if (is_result(collector)) {
-        collector->entry = &collector->shown.entries[index];
-        if (index >= RESULTS_MAX)
-            return fail(error, E2BIG, "a run shows at most %d results", RESULTS_MAX);
-        return fetch(collector, SANDBOX_RESULTS, &collector->results_budget, error);
-    }
-    const Entry *entry = collector->entry =
-        &collector->after.entries[index - collector->shown.count];
-    if (!S_ISREG(entry->mode) || !has_changed(&collector->before, entry))
-        return 0;
+static int take_file(Collector *collector, Error *error) {
+    const Entry *entry = collector->entry;
     json_array_append_new(
         collector->job->result->files,
         json_pack("{sosI}", "path", json_from_text(entry->path), "size", (json_int_t)entry->size));
@@ -170,13 +199,56 @@ static int take_next(Collector *collector, Error *error) {
     return fetch(collector, SANDBOX_WORKSPACE, &collector->file_budget, error);
 }
 
+static int take_folder(Collector *collector, size_t index, Error *error) {
+    bool holds_change = collector->holds_change[index];
+    if (collector->job->request->file_return != FILES_STREAMED ||
+        (!holds_change && !has_changed(&collector->before, collector->entry)))
+        return 0;
+    int result = collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
+    /* If it cannot be made, what is in it fails too, and is counted instead. */
+    return holds_change ? 0 : result;
+}
+
+static int take_other(Collector *collector, Error *error) {
+    FileReturn wanted = collector->job->request->file_return;
+    if (wanted == FILES_STREAMED && S_ISLNK(collector->entry->mode))
+        return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
+    if (wanted == FILES_STREAMED || wanted == FILES_INLINE)
+        return fail(error, EINVAL, "it is not a regular file");
+    return 0;
+}
+
+static int take_next(Collector *collector, Error *error) {
+    size_t index = collector->next++;
+    if (is_result(collector)) {
+        collector->entry = &collector->shown.entries[index];
+        if (index >= RESULTS_MAX)
+            return fail(error, E2BIG, "a run shows at most %d results", RESULTS_MAX);
+        return fetch(collector, SANDBOX_RESULTS, &collector->results_budget, error);
+    }
+    index -= collector->shown.count;
+    bool links_turn = index >= collector->after.count;
+    index -= links_turn ? collector->after.count : 0;
+    const Entry *entry = collector->entry = &collector->after.entries[index];
+    if (S_ISLNK(entry->mode) != links_turn)
+        return 0;
+    if (S_ISDIR(entry->mode))
+        return take_folder(collector, index, error);
+    if (!has_changed(&collector->before, entry))
+        return 0;
+    return S_ISREG(entry->mode) ? take_file(collector, error) : take_other(collector, error);
+}
+
 static void conclude(Collector *collector) {
     Job *job = collector->job;
-    if (collector->before.truncated || collector->after.truncated)
-        result_add_hint(
-            job->result,
-            "The workspace holds more than %d entries, so the list of files is incomplete.",
-            LIST_ENTRIES_MAX);
+    const Error *gap = collector->after.gap.code ? &collector->after.gap : &collector->before.gap;
+    list_deleted(collector);
+    if (gap->code)
+        result_add_hint(job->result, "The list of the workspace's files is incomplete: %s.",
+                        gap->message);
+    if (collector->shown.gap.code)
+        result_add_hint(job->result, "The list of results is incomplete: %s.",
+                        collector->shown.gap.message);
     if (collector->left_out > 0)
         result_add_hint(job->result, "%zu file(s) could not be returned; the first was %s.",
                         collector->left_out, collector->first_left_out.message);
@@ -189,7 +261,10 @@ static void proceed(Collector *collector) {
     if (!collector->started || collector->before.job || collector->after.job ||
         collector->shown.job)
         return;
-    while (!collector->fetch && collector->next < collector->shown.count + collector->after.count) {
+    if (!collector->holds_change)
+        mark_folders(collector);
+    while (!collector->fetch &&
+           collector->next < collector->shown.count + 2 * collector->after.count) {
         Error error;
         if (take_next(collector, &error) < 0)
             leave_out(collector, &error);
@@ -231,5 +306,6 @@ void collector_free(Collector *collector) {
     list_clear(&collector->shown);
     file_job_cancel(collector->fetch);
     buf_clear(&collector->contents);
+    free(collector->holds_change);
     free(collector);
 }

@@ -7,7 +7,7 @@ typedef struct Collector Collector;
 
 typedef struct CollectHandler {
     void (*progress)(void *arg, unsigned files, size_t bytes);
-    /* As RunHandler's, for FILES_STREAMED. */
+    /* As RunHandler's. */
     int (*file)(void *arg, const Entry *entry, const void *data, size_t size, Error *error);
     /* The collector is still the caller's to free. What was left out is in the result's hint. */
     void (*done)(void *arg);

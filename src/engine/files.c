@@ -12,20 +12,24 @@ struct FileJob {
     Entry entry; /* its path is NULL until it has come */
     uint64_t received;
     Buf list;
-    bool truncated;
+    char *truncated;
 };
 
 static void job_free(FileJob *job) {
     entry_clear(&job->entry);
     buf_clear(&job->list);
+    free(job->truncated);
     free(job);
 }
 
 static bool on_note(void *arg, unsigned kind, Reader *payload) {
     FileJob *job = arg;
-    job->truncated |= kind == NOTE_TRUNCATED;
+    if (kind == NOTE_TRUNCATED && !job->truncated) {
+        job->truncated = get_string(payload, sizeof(Error));
+        return reader_done(payload);
+    }
     if (kind != NOTE_ENTRY || job->entry.path)
-        return kind == NOTE_TRUNCATED;
+        return false;
     get_entry(payload, &job->entry);
     if (!reader_done(payload))
         return false;

@@ -8,11 +8,11 @@ typedef struct FileJob FileJob;
 
 typedef struct FileOutcome {
     const Error *error; /* NULL for success */
-    const Entry *entry; /* on success, but for LIST and REMOVE */
+    const Entry *entry; /* on success, but not for REMOVE and perhaps not for LIST */
     /* For LIST: sorted by path; each path is relative, normalised and free of "..". */
     const Entry *entries;
     size_t entry_count;
-    bool truncated;
+    const char *truncated; /* the sandbox's word on why the list is not whole, or NULL */
 } FileOutcome;
 
 /* All but `done` may be NULL. Any of them may cancel the job, but for `done`, which ends it. */
@@ -25,7 +25,8 @@ typedef struct FileHandler {
     void (*done)(void *arg, const FileOutcome *outcome);
 } FileHandler;
 
-/* `kind` is STREAM_READ to STREAM_REMOVE. NULL, with `error` set, if it cannot begin. */
+/* `kind` is STREAM_READ to STREAM_REMOVE, or STREAM_LINK. NULL, with `error` set, if it cannot
+ * begin. */
 FileJob *file_job_start(Sandbox *sandbox, StreamKind kind, const FileRequest *request,
                         const FileHandler *handler, void *arg, Error *error);
 /* For stream_write() and stream_eof() on LANE_CONTENTS, and stream_pause(). */

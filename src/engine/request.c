@@ -46,8 +46,9 @@ int request_validate(const RunRequest *request, Error *error) {
         return fail(error, EINVAL, "there is no command to run");
     if (buf_size(&request->code) > RUN_CODE_MAX)
         return fail(error, EFBIG, "the code is larger than %ju MiB", RUN_CODE_MAX / MIB);
-    if (request->file_count > RUN_FILES_MAX)
-        return fail(error, E2BIG, "a run takes at most %d files", RUN_FILES_MAX);
+    if (request->file_count > RUN_ENTRIES_MAX)
+        return fail(error, E2BIG, "a run takes at most %d files, folders and links",
+                    RUN_ENTRIES_MAX);
     for (size_t i = 0; i < request->file_count; i++)
         TRY(path_check_relative(request->files[i].path, error));
     return 0;

@@ -15,13 +15,17 @@ static const char *const STATUS_NAMES[] = {
 
 void result_init(Result *result) {
     *result = (Result){.files = json_array(), .results = json_array(), .denials = json_array()};
+    result->deleted = json_array();
     result->main_result = -1;
 }
 
 void result_clear(Result *result) {
     buf_clear(&result->out.kept);
     buf_clear(&result->err.kept);
+    buf_clear(&result->out.tail);
+    buf_clear(&result->err.tail);
     json_decref(result->files);
+    json_decref(result->deleted);
     json_decref(result->results);
     json_decref(result->denials);
     json_decref(result->error);
@@ -84,15 +88,27 @@ void result_put_outcome(const Result *result, json_t *object) {
     json_object_set_new(object, "isolation", isolation_to_json(&result->isolation));
 }
 
+static json_t *tail_to_json(const Output *output) {
+    cleanup_buf Buf tail = {0};
+    size_t kept = buf_size(&output->kept), later = buf_size(&output->tail);
+    size_t earlier = later > 0 ? MIN(kept, OUTPUT_TAIL_SIZE - later) : 0;
+    buf_add(&tail, buf_data(&output->kept) + kept - earlier, earlier);
+    buf_add(&tail, buf_data(&output->tail), later);
+    /* It may begin inside a character, of which at most three bytes are left. */
+    for (int i = 0; i < 3 && buf_size(&tail) > 0 && (*buf_data(&tail) & 0xc0) == 0x80; i++)
+        buf_drain(&tail, 1);
+    return json_from_bytes(buf_data(&tail), buf_size(&tail));
+}
+
 static void put_output(json_t *object, const Output *output, const char *text_key,
                        const char *dropped_key, const char *exact_key) {
     const char *data = buf_data(&output->kept);
     size_t size = buf_size(&output->kept);
     /* The cap may have fallen inside a character, whose start then counts as dropped too. */
-    size_t whole = output->dropped ? utf8_whole(data, size) : size;
+    uint64_t beyond = output->dropped + output->only_streamed;
+    size_t whole = beyond ? utf8_whole(data, size) : size;
     json_object_set_new(object, text_key, json_from_bytes(data, whole));
-    json_object_set_new(object, dropped_key,
-                        json_integer((json_int_t)(output->dropped + size - whole)));
+    json_object_set_new(object, dropped_key, json_integer((json_int_t)(beyond + size - whole)));
     if (!utf8_valid(data, whole))
         json_object_set_new(object, exact_key, json_base64(data, whole));
 }
@@ -102,7 +118,10 @@ json_t *result_to_json(const Result *result) {
     result_put_outcome(result, object);
     put_output(object, &result->out, "stdout", "stdout_dropped", "stdout_base64");
     put_output(object, &result->err, "stderr", "stderr_dropped", "stderr_base64");
+    json_object_set_new(object, "stdout_tail", tail_to_json(&result->out));
+    json_object_set_new(object, "stderr_tail", tail_to_json(&result->err));
     json_object_set(object, "files", result->files);
+    json_object_set(object, "deleted", result->deleted);
     json_object_set(object, "results", result->results);
     json_object_set(object, "error", result->error ? result->error : json_null());
     json_object_set_new(object, "state_lost", json_boolean(result->state_lost));

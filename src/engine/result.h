@@ -4,6 +4,7 @@
 #include "engine/sandbox.h"
 
 #define DENIALS_MAX 100
+#define OUTPUT_TAIL_SIZE (16 * KIB)
 
 typedef enum Status {
     STATUS_SUCCESS,
@@ -26,7 +27,9 @@ enum {
 
 typedef struct Output {
     Buf kept;
+    Buf tail;                 /* the end of what came after `kept` */
     uint64_t passed, dropped; /* bytes within the cap, kept or not, and beyond it */
+    uint64_t only_streamed;   /* bytes beyond the cap that were not dropped: see `uncapped` */
 } Output;
 
 typedef struct Result {
@@ -38,9 +41,9 @@ typedef struct Result {
     Output out, err;
     double duration_ms, cpu_ms;
     uint64_t memory_peak_bytes;
-    json_t *files, *results, *denials; /* arrays */
-    json_t *error;                     /* from a persistent interpreter, or NULL */
-    size_t bundle_values;              /* parsed so far */
+    json_t *files, *deleted, *results, *denials; /* arrays */
+    json_t *error;                               /* from a persistent interpreter, or NULL */
+    size_t bundle_values;                        /* parsed so far */
     bool state_lost;
     uint64_t execution_count; /* which call to its context this was, or 0 */
     int main_result;          /* the index in `results` of the last expression's value, or -1 */

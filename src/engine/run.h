@@ -6,13 +6,14 @@
 
 #define RUN_CODE_MAX (16 * MIB)
 #define RUN_FILES_MAX 10000
+#define RUN_ENTRIES_MAX 30000 /* with folders and links */
 
 typedef struct Run Run;
 
 /* A file to put in the workspace first. */
 typedef struct InputFile {
     char *path;    /* relative to the workspace */
-    uint32_t mode; /* 0 for a plain file; S_IFDIR for an empty folder */
+    uint32_t mode; /* as stat gives it, or 0 for a plain file. A link's target is in `contents` */
     char *source;  /* a regular file on the host, read as it is sent; or NULL for `contents` */
     Buf contents;
 } InputFile;
@@ -57,7 +58,7 @@ typedef struct RunRequest {
     bool terminal;
     uint16_t rows, columns;
     bool discard_output; /* the handler takes it, so the result need not */
-    bool uncapped;       /* ignore `output_bytes`; only with discard_output */
+    bool uncapped;       /* `output_bytes` bounds the result, but not what the handler gets */
     bool builds_cache;   /* engine/cache.h's own */
 } RunRequest;
 
@@ -71,7 +72,8 @@ typedef struct RunHandler {
     void (*output)(void *arg, unsigned lane, const void *data, size_t size);
     /* With input_open: run_input() may be called until it returns false. */
     void (*wants_input)(void *arg);
-    /* For FILES_STREAMED, a file at a time: its pieces, then NULL data at its end. entry->path is
+    /* For FILES_STREAMED. A folder comes before what is in it and links come last, each once, with
+     * NULL data. Files come one at a time, in pieces and then with NULL data. entry->path is
      * relative to the workspace. A failure skips the file and goes into the hint. */
     int (*file)(void *arg, const Entry *entry, const void *data, size_t size, Error *error);
     /* Exactly once, for refusals too. The Run is gone when this returns. */

@@ -3,28 +3,37 @@
 #include "engine/driver.h"
 #include "engine/run_state.h"
 
+static void keep_end(Buf *end, size_t most, const void *data, size_t size) {
+    size_t skipped = size - MIN(size, most);
+    buf_add(end, (const char *)data + skipped, size - skipped);
+    buf_drain(end, buf_size(end) - MIN(buf_size(end), most));
+}
+
 void job_last_words(Job *job, const void *data, size_t size) {
-    Buf *tail = &((Run *)job)->evidence.stderr_tail;
-    size_t skipped = size - MIN(size, STDERR_TAIL_MAX);
-    buf_add(tail, (const char *)data + skipped, size - skipped);
-    buf_drain(tail, buf_size(tail) - MIN(buf_size(tail), STDERR_TAIL_MAX));
+    keep_end(&((Run *)job)->evidence.stderr_tail, STDERR_TAIL_MAX, data, size);
 }
 
 void job_output(Job *job, unsigned lane, const void *data, size_t size) {
     Run *run = (Run *)job;
+    const RunRequest *request = &run->request;
     Output *output = lane == LANE_STDOUT ? &run->result.out : &run->result.err;
     if (lane == LANE_STDERR)
         job_last_words(job, data, size);
-    uint64_t cap = run->request.uncapped ? UINT64_MAX : run->request.policy->output_bytes;
-    size_t passed = output->dropped ? 0 : (size_t)MIN(size, cap - output->passed);
-    if (passed < size)
+    uint64_t *beyond = request->uncapped ? &output->only_streamed : &output->dropped;
+    uint64_t cap =
+        request->uncapped && request->discard_output ? UINT64_MAX : request->policy->output_bytes;
+    size_t passed = *beyond ? 0 : (size_t)MIN(size, cap - output->passed);
+    if (passed < size) {
         passed = utf8_whole(data, passed);
+        keep_end(&output->tail, OUTPUT_TAIL_SIZE, (const char *)data + passed, size - passed);
+    }
     output->passed += passed;
-    output->dropped += size - passed;
-    if (!run->request.discard_output)
+    *beyond += size - passed;
+    if (!request->discard_output)
         buf_add(&output->kept, data, passed);
-    if (passed > 0 && run->handler->output)
-        run->handler->output(run->arg, lane, data, passed);
+    size_t streamed = request->uncapped ? size : passed;
+    if (streamed > 0 && run->handler->output)
+        run->handler->output(run->arg, lane, data, streamed);
 }
 
 void job_keeps(Job *job, const void *data, size_t size) {

@@ -76,13 +76,20 @@ static void on_done(void *arg, const FileOutcome *outcome);
 static int begin_next(Upload *upload, Slot *slot, Error *error) {
     static const FileHandler handler = {.writable = on_writable, .done = on_done};
     const InputFile *file = &upload->files[upload->begun++];
-    *slot = (Slot){.upload = upload, .file = file, .fd = -1, .ended = S_ISDIR(file->mode)};
+    StreamKind kind = S_ISDIR(file->mode)   ? STREAM_MKDIR
+                      : S_ISLNK(file->mode) ? STREAM_LINK
+                                            : STREAM_WRITE;
+    *slot = (Slot){.upload = upload, .file = file, .fd = -1, .ended = kind != STREAM_WRITE};
     if (file->source)
         TRY(open_source(slot, error));
     cleanup_free char *path = path_join(SANDBOX_WORKSPACE, file->path);
-    slot->job = file_job_start(upload->sandbox, S_ISDIR(file->mode) ? STREAM_MKDIR : STREAM_WRITE,
-                               &(FileRequest){.path = path, .mode = file->mode & 0777}, &handler,
-                               slot, error);
+    FileRequest request = {
+        .path = path,
+        .destination = kind == STREAM_LINK ? buf_data(&file->contents) : NULL,
+        .mode = file->mode & 0777,
+        .flags = FILE_MAY_EXIST,
+    };
+    slot->job = file_job_start(upload->sandbox, kind, &request, &handler, slot, error);
     return slot->job ? send_more(slot, error) : error_negative(-error->code);
 }
 
@@ -100,7 +107,7 @@ static void on_done(void *arg, const FileOutcome *outcome) {
     slot->job = NULL;
     close_fd(&slot->fd);
     upload->handler->progress(upload->arg, 1, 0);
-    if (outcome->error && !(S_ISDIR(slot->file->mode) && outcome->error->code == EEXIST))
+    if (outcome->error)
         finish(upload, outcome->error);
     else if (++upload->finished == upload->count)
         finish(upload, NULL);

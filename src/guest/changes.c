@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "base/text.h"
+#include "guest/draft.h"
 #include "guest/files.h"
 #include "guest/loop.h"
 
@@ -35,7 +35,8 @@ typedef struct Observer {
     bool recursive;
     Folder *folders;
     size_t folder_count;
-    uint32_t draft_cookie; /* of the last rename of an upload's draft */
+    uint32_t draft_cookie; /* of the last rename of a draft */
+    DraftKind draft;       /* what that one was */
     Buf changes;           /* not yet sent */
 } Observer;
 
@@ -89,6 +90,17 @@ static int report(Observer *observer, ChangeKind kind, const char *path, Error *
     return 0;
 }
 
+/* For what was whole when it was first seen: the events that making it in place would have given.
+ */
+static int report_arrival(Observer *observer, const char *path, Error *error) {
+    cleanup_free char *whole = path_join(observer->root, path);
+    struct stat status;
+    TRY(report(observer, CHANGE_CREATED, path, error));
+    if (lstat(whole, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0)
+        return report(observer, CHANGE_WRITTEN, path, error);
+    return 0;
+}
+
 static int add_folder(Observer *observer, const char *path, bool is_new, Error *error);
 
 /* A new folder may have been filled before it was watched, so what it holds is reported. */
@@ -97,11 +109,11 @@ static int add_children(Observer *observer, const char *path, bool is_new, Error
     cleanup_strv Strv folders = {0};
     cleanup_dir DIR *dir = opendir(whole);
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+        if (streq(entry->d_name, ".") || streq(entry->d_name, "..") || draft_kind(entry->d_name))
             continue;
         cleanup_free char *child = path_join(path, entry->d_name);
         if (is_new)
-            TRY(report(observer, CHANGE_CREATED, child, error));
+            TRY(report_arrival(observer, child, error));
         if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
             strv_take(&folders, TAKE(child));
     }
@@ -145,13 +157,17 @@ static int take_event(Observer *observer, const struct inotify_event *event, Err
     if (!folder || (event->len == 0 && *folder->path))
         return 0;
     cleanup_free char *path = path_join(folder->path, event->len ? event->name : ".");
-    /* An upload over a file renames a draft onto it, which to the client is a write. */
-    if (text_after(path_basename(path), DRAFT_PREFIX)) {
-        observer->draft_cookie = event->cookie ?: observer->draft_cookie;
-        return 0;
+    /* An upload ends by renaming a draft, which to the client is a write. */
+    DraftKind draft = draft_kind(path_basename(path));
+    if (draft && event->cookie) {
+        observer->draft_cookie = event->cookie;
+        observer->draft = draft;
     }
+    if (draft)
+        return 0;
     if (event->cookie && event->cookie == observer->draft_cookie && !(event->mask & IN_ISDIR))
-        return report(observer, CHANGE_WRITTEN, path, error);
+        return observer->draft == DRAFT_OF_NEW ? report_arrival(observer, path, error)
+                                               : report(observer, CHANGE_WRITTEN, path, error);
     for (size_t i = 0; i < COUNT(KINDS); i++)
         if (event->mask & KINDS[i].mask)
             TRY(report(observer, KINDS[i].kind, path, error));

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "base/random.h"
 #include "guest/labels.h"
 
 static uint64_t nanoseconds(struct timespec time) {
@@ -58,13 +57,6 @@ int make_parents(const char *path, Error *error) {
     return make_dirs(parent, 0755, error);
 }
 
-char *draft_beside(const char *path) {
-    char suffix[13];
-    random_hex(suffix, sizeof suffix);
-    cleanup_free char *dir = path_dirname(path);
-    return xasprintf("%s/" DRAFT_PREFIX "%s", dir, suffix);
-}
-
 int stat_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
@@ -75,7 +67,13 @@ int mkdir_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
     TRY(make_parents(request.path, error));
-    if (mkdir(request.path, 0755) < 0)
+    struct stat status;
+    if ((request.flags & FILE_MAY_EXIST) && stat(request.path, &status) == 0 &&
+        S_ISDIR(status.st_mode))
+        return finish_with_entry(stream, request.path, error);
+    /* mkdir() applies the umask, and a mode that was asked for is meant as it is. */
+    mode_t mode = (request.mode ?: 0755) & 0777;
+    if (mkdir(request.path, mode) < 0 || ((mode & 022) && chmod(request.path, mode) < 0))
         return fail_errno(error, "cannot create the folder %s", request.path);
     return finish_with_entry(stream, request.path, error);
 }

@@ -6,14 +6,11 @@
 #include "guest/serve.h"
 #include "wire/messages.h"
 
-StreamService read_serve, write_serve;               /* transfer.c */
+StreamService read_serve, write_serve, link_serve;   /* transfer.c */
 StreamService list_serve;                            /* listing.c */
 StreamService changes_serve;                         /* changes.c */
 StreamService move_serve;                            /* move.c */
 StreamService stat_serve, mkdir_serve, remove_serve; /* files.c */
-
-/* How the name of a file begins that is being written to replace another. */
-#define DRAFT_PREFIX ".hutch-"
 
 #define cleanup_request cleanup(file_request_clear)
 
@@ -25,6 +22,4 @@ void put_entry_of(Buf *out, int dir, const char *name, const char *path, const s
 void send_entry(Stream *stream, const char *path, const struct stat *status);
 /* Sends the Entry of `path` and closes the stream. */
 int finish_with_entry(Stream *stream, const char *path, Error *error);
-/* A new name for a draft in the folder of `path`. */
-char *draft_beside(const char *path);
 int make_parents(const char *path, Error *error);

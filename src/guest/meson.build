@@ -3,6 +3,7 @@ guest_sources = files(
   'changes.c',
   'dns.c',
   'dns_message.c',
+  'draft.c',
   'exec.c',
   'files.c',
   'gvisor.c',

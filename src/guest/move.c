@@ -5,10 +5,13 @@
 #include <sys/sendfile.h>
 
 #include "base/path.h"
+#include "guest/draft.h"
 #include "guest/files.h"
 #include "guest/labels.h"
 
 #define COPY_BYTES_MAX (1024 * MIB)
+/* As deep as remove_tree() goes, which must remove the original or a draft that failed. */
+#define COPY_DEPTH_MAX 256
 
 typedef struct Budget {
     uint64_t entries, bytes;
@@ -42,13 +45,13 @@ static int copy_folder(const char *from, const char *to, unsigned depth, Budget 
     cleanup_dir DIR *dir = opendir(from);
     if (!dir || mkdir(to, 0700) < 0)
         return fail_errno(error, "cannot copy %s", from);
-    for (struct dirent *entry; (entry = readdir(dir));) {
+    for (struct dirent *entry; (errno = 0, entry = readdir(dir));) {
         cleanup_free char *child = path_join(from, entry->d_name);
         cleanup_free char *copy = path_join(to, entry->d_name);
         if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
             TRY(copy_tree(child, copy, depth + 1, used, error));
     }
-    return 0;
+    return errno ? fail_errno(error, "cannot copy %s", from) : 0;
 }
 
 static int copy_tree(const char *from, const char *to, unsigned depth, Budget *used, Error *error) {
@@ -57,7 +60,7 @@ static int copy_tree(const char *from, const char *to, unsigned depth, Budget *u
         return fail_errno(error, "%s", from);
     used->bytes += (uint64_t)status.st_size;
     if (++used->entries > LIST_ENTRIES_MAX || used->bytes > COPY_BYTES_MAX ||
-        depth > LIST_DEPTH_MAX)
+        depth > COPY_DEPTH_MAX)
         return fail(error, EXDEV, "this is too much to move to another filesystem; run mv");
     if (S_ISLNK(status.st_mode))
         return copy_link(from, to, error);
@@ -74,7 +77,7 @@ static int copy_tree(const char *from, const char *to, unsigned depth, Budget *u
 }
 
 static int move_by_copy(const char *from, const char *to, Error *error) {
-    cleanup_free char *parent = path_dirname(from), *draft = draft_beside(to);
+    cleanup_free char *parent = path_dirname(from), *draft = draft_name(to, false);
     if (access(parent, W_OK) < 0)
         return fail_errno(error, "cannot move %s", from);
     int result = copy_tree(from, draft, 0, &(Budget){0}, error);

@@ -15,6 +15,7 @@ static StreamService *const SERVICES[] = {
     [STREAM_LIST] = list_serve,     [STREAM_STAT] = stat_serve,
     [STREAM_MKDIR] = mkdir_serve,   [STREAM_MOVE] = move_serve,
     [STREAM_REMOVE] = remove_serve, [STREAM_CHANGES] = changes_serve,
+    [STREAM_LINK] = link_serve,
 };
 
 static Mux *mux;

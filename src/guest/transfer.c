@@ -1,10 +1,10 @@
-/* STREAM_READ and STREAM_WRITE: a regular file's contents, in constant memory. */
-#include <stdio.h>
+/* STREAM_READ and STREAM_WRITE: a regular file's contents, in constant memory. And STREAM_LINK. */
 #include <time.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "guest/draft.h"
 #include "guest/files.h"
 #include "guest/labels.h"
 
@@ -12,20 +12,21 @@ typedef struct Transfer {
     Stream *stream;
     int fd;
     char *path;
-    uint64_t left;    /* reading */
-    char *unfinished; /* writing: the file being filled, which is removed on failure */
-    char *replaces;   /* writing: the file that it will be renamed over, if there was one */
+    uint64_t left; /* reading */
+    char *draft;   /* writing: the file being filled, which is removed on failure */
+    char *target;  /* writing: `path`, with links resolved if it exists */
+    bool force;
 } Transfer;
 
 static void transfer_free(Transfer *transfer) {
     if (!transfer)
         return;
-    if (transfer->unfinished)
-        unlink(transfer->unfinished);
+    if (transfer->draft)
+        unlink(transfer->draft);
     close_fd(&transfer->fd);
     free(transfer->path);
-    free(transfer->unfinished);
-    free(transfer->replaces);
+    free(transfer->draft);
+    free(transfer->target);
     free(transfer);
 }
 DEFINE_CLEANUP(Transfer, transfer_free)
@@ -106,15 +107,25 @@ static void on_contents(void *arg, unsigned lane, const void *data, size_t size)
     }
 }
 
+/* rename() asks only for the right to change the folder, so the file's own is checked here. */
+static int check_writable(const char *path, bool force, Error *error) {
+    if (!force && access(path, W_OK) < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot write %s", path);
+    return 0;
+}
+
 static int commit(Transfer *transfer, Error *error) {
     /* The kernel stamps files with a clock that ticks every few milliseconds. A finer time makes
      * sure that a change within the same tick still shows as one. */
     struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
     clock_gettime(CLOCK_REALTIME, &times[1]);
     futimens(transfer->fd, times);
-    if (transfer->replaces && rename(transfer->unfinished, transfer->replaces) < 0)
-        return fail_errno(error, "cannot replace %s", transfer->path);
-    free(TAKE(transfer->unfinished));
+    /* Some filesystems tell only on closing that they could not keep what was written. */
+    if (close(take_fd(&transfer->fd)) < 0)
+        return fail_errno(error, "cannot write %s", transfer->path);
+    TRY(check_writable(transfer->target, transfer->force, error));
+    TRY(draft_publish(transfer->draft, transfer->target, error));
+    free(TAKE(transfer->draft));
     return finish_with_entry(transfer->stream, transfer->path, error);
 }
 
@@ -126,20 +137,20 @@ static void on_contents_end(void *arg, unsigned lane) {
         transfer_free(arg);
 }
 
-/* A new file is written in place. An existing one is replaced only once its successor is whole. */
-static int choose_file(Transfer *transfer, mode_t *mode, char **name, Error *error) {
-    struct stat status;
-    if (stat(transfer->path, &status) < 0) {
-        *name = xstrdup(transfer->path);
-        return make_parents(transfer->path, error);
+/* Leaves `existing` as it is if there is no such file yet. */
+static int find_target(Transfer *transfer, struct stat *existing, Error *error) {
+    const char *path = transfer->path;
+    struct stat link;
+    if (stat(path, existing) == 0) {
+        TRY(check_regular(path, existing, error));
+        TRY(check_writable(path, transfer->force, error));
+        transfer->target = realpath(path, NULL);
+    } else if (errno == ENOENT) {
+        if (lstat(path, &link) == 0)
+            return fail(error, EEXIST, "%s is a symbolic link that leads nowhere", path);
+        transfer->target = xstrdup(path);
     }
-    TRY(check_regular(transfer->path, &status, error));
-    transfer->replaces = realpath(transfer->path, NULL);
-    if (!transfer->replaces)
-        return fail_errno(error, "cannot write %s", transfer->path);
-    *name = draft_beside(transfer->replaces);
-    *mode = status.st_mode;
-    return 0;
+    return transfer->target ? 0 : fail_errno(error, "cannot write %s", path);
 }
 
 int write_serve(Stream *stream, Reader *reader, Error *error) {
@@ -147,15 +158,36 @@ int write_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
     cleanup(transfer_free_p) Transfer *transfer = transfer_new(stream, request.path);
-    cleanup_free char *name = NULL;
-    mode_t mode = 0644;
-    TRY(choose_file(transfer, &mode, &name, error));
-    transfer->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                        (request.mode ? request.mode : mode) & 0777);
+    struct stat existing = {0};
+    transfer->force = request.flags & FILE_FORCE;
+    TRY(find_target(transfer, &existing, error));
+    cleanup_free char *draft = draft_name(transfer->target, existing.st_mode != 0);
+    transfer->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (transfer->fd < 0)
         return fail_errno(error, "cannot write %s", request.path);
-    transfer->unfinished = TAKE(name);
+    transfer->draft = TAKE(draft);
+    /* In this order, since a read-only file takes no labels. A filesystem that keeps no modes
+     * refuses to set one, and the entry that is sent back shows what it gave instead. */
     TRY(labels_write(transfer->fd, &request.labels, error));
+    fchmod(transfer->fd, (request.mode ?: existing.st_mode ?: 0644) & 0777);
     stream_attach(stream, &handler, TAKE(transfer));
     return 0;
+}
+
+int link_serve(Stream *stream, Reader *reader, Error *error) {
+    cleanup_request FileRequest request = {0};
+    TRY(parse_file_request(reader, &request, error));
+    struct stat existing;
+    bool exists = lstat(request.path, &existing) == 0;
+    if (exists && !S_ISLNK(existing.st_mode)) {
+        TRY(check_regular(request.path, &existing, error));
+        TRY(check_writable(request.path, request.flags & FILE_FORCE, error));
+    }
+    cleanup_free char *draft = draft_name(request.path, exists);
+    if (symlink(request.destination, draft) < 0)
+        return fail_errno(error, "cannot create the link %s", request.path);
+    int result = draft_publish(draft, request.path, error);
+    if (result < 0)
+        unlink(draft);
+    return result < 0 ? result : finish_with_entry(stream, request.path, error);
 }

@@ -1,5 +1,6 @@
 #include "server/transfer.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -14,16 +15,34 @@ typedef struct Transfer {
     StreamKind kind;
     TransferDone *done;
     FileJob *job; /* NULL once it has ended */
+    Pace pace;
     struct event *stall;
 } Transfer;
 
-static void note_progress(Transfer *transfer) {
-    double seconds = PATIENCE_FACTOR * MAX(transfer->call->service->config->client_timeout_s, 30);
-    timer_set(transfer->stall, seconds * 1000);
+Pace transfer_pace(const Call *call) {
+    return (Pace){PATIENCE_FACTOR * MAX(call->service->config->client_timeout_s, 30) * 1000};
+}
+
+static void note_progress(Transfer *transfer, size_t bytes) {
+    pace_credit(&transfer->pace, bytes);
+    timer_set(transfer->stall, pace_wait(&transfer->pace, true));
+}
+
+/* The time that has passed was the client's, which has a deadline of its own. */
+static void forgive_guest(Transfer *transfer) {
+    pace_restart(&transfer->pace);
+    note_progress(transfer, 0);
+}
+
+void transfer_tell_mode(Call *call, const Entry *entry) {
+    char mode[4];
+    snprintf(mode, sizeof mode, "%03o", entry->mode & 0777);
+    http_add(&call->reply, "Hutch-Mode", mode);
 }
 
 static void on_opened(void *arg, const Entry *entry) {
     Transfer *transfer = arg;
+    transfer_tell_mode(transfer->call, entry);
     call_begin(transfer->call, 200, "application/octet-stream", MIN(entry->size, INT64_MAX));
     if (streq(transfer->call->head.method, "HEAD"))
         call_end(transfer->call);
@@ -31,7 +50,7 @@ static void on_opened(void *arg, const Entry *entry) {
 
 static void on_data(void *arg, const void *data, size_t size) {
     Transfer *transfer = arg;
-    note_progress(transfer);
+    note_progress(transfer, size);
     call_send(transfer->call, data, size);
     if (!call_has_room(transfer->call))
         stream_pause(file_job_stream(transfer->job), true);
@@ -39,7 +58,6 @@ static void on_data(void *arg, const void *data, size_t size) {
 
 static void on_guest_writable(void *arg) {
     Transfer *transfer = arg;
-    note_progress(transfer);
     call_pause(transfer->call, false);
 }
 
@@ -66,9 +84,8 @@ static void on_done(void *arg, const FileOutcome *outcome) {
 static void on_stall(evutil_socket_t fd, short what, void *arg) {
     Transfer *transfer = arg;
     Error error;
-    /* A slow reader has its own deadline, which each byte that it takes puts off. */
     if (transfer->kind == STREAM_READ && !call_has_room(transfer->call)) {
-        note_progress(transfer);
+        forgive_guest(transfer);
         return;
     }
     file_job_cancel(transfer->job);
@@ -81,7 +98,7 @@ static void on_body(void *arg, const void *data, size_t size) {
     if (transfer->kind != STREAM_WRITE)
         return;
     Stream *stream = file_job_stream(transfer->job);
-    note_progress(transfer);
+    note_progress(transfer, size);
     stream_write(stream, LANE_CONTENTS, data, size);
     call_pause(transfer->call, stream_room(stream) == 0);
 }
@@ -94,7 +111,7 @@ static void on_body_end(void *arg) {
 
 static void on_client_writable(void *arg) {
     Transfer *transfer = arg;
-    note_progress(transfer);
+    forgive_guest(transfer);
     stream_pause(file_job_stream(transfer->job), false);
 }
 
@@ -109,11 +126,14 @@ void transfer_start(Call *call, Box *box, StreamKind kind, const FileRequest *re
         .box = box_hold(box),
         .kind = kind,
         .done = done,
+        .pace = transfer_pace(call),
         .stall = timer_new(call->service->base, on_stall, transfer),
     };
     call_attach(call, &call_handler, transfer);
-    note_progress(transfer);
-    if (kind != STREAM_WRITE || box_promise_memory(box, &error) == 0)
+    note_progress(transfer, 0);
+    bool takes_memory =
+        kind != STREAM_READ && kind != STREAM_LIST && kind != STREAM_STAT && kind != STREAM_REMOVE;
+    if (!takes_memory || box_promise_memory(box, &error) == 0)
         transfer->job =
             file_job_start(box->sandbox, kind, request, &file_handler, transfer, &error);
     if (!transfer->job)
@@ -142,5 +162,6 @@ json_t *listing_to_json(const FileOutcome *outcome) {
     for (size_t i = 0; i < outcome->entry_count; i++)
         json_array_append_new(entries,
                               entry_to_json(&outcome->entries[i], outcome->entries[i].path));
-    return json_pack("{so sb}", "entries", entries, "truncated", outcome->truncated);
+    return json_pack("{so sb so}", "entries", entries, "truncated", outcome->truncated != NULL,
+                     "hint", json_from_text(outcome->truncated));
 }

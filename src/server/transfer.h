@@ -2,6 +2,7 @@
  * back-pressure each way. It attaches itself to the call and ends with it. */
 #pragma once
 
+#include "base/pace.h"
 #include "engine/files.h"
 #include "server/box.h"
 #include "server/call.h"
@@ -13,6 +14,11 @@ typedef void TransferDone(Call *call, Box *box, const FileOutcome *outcome);
 /* For STREAM_WRITE the contents are the call's BODY_STREAM. */
 void transfer_start(Call *call, Box *box, StreamKind kind, const FileRequest *request,
                     TransferDone *done);
+
+/* The pace that a sandbox must keep in a transfer for `call`. */
+Pace transfer_pace(const Call *call);
+/* Adds the header that gives the permissions of what is downloaded or listed. */
+void transfer_tell_mode(Call *call, const Entry *entry);
 
 /* "file", "directory", "symlink" or "other". */
 const char *entry_type_name(const Entry *entry);

@@ -10,12 +10,13 @@ typedef enum StreamKind {
     STREAM_PROCESS,   /* Command. Lanes below. Closing it kills the process group */
     STREAM_READ,      /* FileRequest: NOTE_ENTRY, then the contents */
     STREAM_WRITE,     /* FileRequest, contents, EOF: NOTE_ENTRY. Makes parents; all or nothing */
-    STREAM_LIST,      /* FileRequest: the contents are Entries, at most LIST_ENTRIES_MAX */
+    STREAM_LIST,      /* FileRequest: NOTE_ENTRY, then at most LIST_ENTRIES_MAX Entries */
     STREAM_STAT,      /* FileRequest: NOTE_ENTRY */
-    STREAM_MKDIR,     /* FileRequest: NOTE_ENTRY. Makes parents; EEXIST if it is there */
+    STREAM_MKDIR,     /* FileRequest: NOTE_ENTRY. Makes parents; EEXIST if anything is there */
     STREAM_MOVE,      /* FileRequest with a destination: NOTE_ENTRY */
     STREAM_REMOVE,    /* FileRequest. Removes folders with all in them */
     STREAM_CHANGES,   /* FileRequest: NOTE_WATCHING, then changes until either end closes it */
+    STREAM_LINK,      /* FileRequest: NOTE_ENTRY. As WRITE, of a symbolic link to the destination */
 
     /* Opened by the guest. */
     STREAM_LOOKUP = 64, /* a host name: NOTE_PORTS if it is allowed. The host closes it */
@@ -30,7 +31,7 @@ typedef enum NoteKind {
     NOTE_SIGNAL,    /* to the guest. u8 signal, u8 whether to the whole process group */
     NOTE_RESIZE,    /* to the guest. u16 rows, u16 columns */
     NOTE_ENTRY,     /* Entry */
-    NOTE_TRUNCATED, /* the list stopped at its bound */
+    NOTE_TRUNCATED, /* a string: why the list is not whole */
     NOTE_PORTS,     /* to the guest. The ports to listen on for a name, each a u16 */
     NOTE_CALL,      /* to the guest. An interpreter's next call begins */
     NOTE_INTERRUPT, /* to the guest. u8 signal, for the processes which that call has started */
@@ -102,22 +103,28 @@ void get_exit(Reader *reader, Exit *exit);
 
 #define LIST_ENTRIES_MAX 20000
 #define LIST_BYTES_MAX (4 * MIB)
-#define LIST_DEPTH_MAX 64
+/* No path is deeper, since none is longer than 4095 bytes. */
+#define LIST_DEPTH_MAX 2048
+/* Clients ask for this depth or more to get everything, so a list that stops short is truncated. */
+#define LIST_DEPTH_WHOLE 64
 /* Of all the labels of one file: each counts its name, its value and the overhead. */
 #define FILE_LABELS_MAX 4096
 #define FILE_LABEL_OVERHEAD 5
 
 typedef enum FileFlag {
-    FILE_NO_LINKS = 1 << 0,  /* READ: no part of the path may be a symbolic link */
-    FILE_OWN_FILES = 1 << 1, /* LIST: regular files only, and nothing of other mounts */
-    FILE_RECURSIVE = 1 << 2, /* CHANGES: in the folders beneath it too */
+    FILE_NO_LINKS = 1 << 0,    /* READ: no part of the path may be a symbolic link */
+    FILE_OWN_FILES = 1 << 1,   /* LIST: no labels, and nothing of other mounts */
+    FILE_RECURSIVE = 1 << 2,   /* CHANGES: in the folders beneath it too */
+    FILE_EXACT_DEPTH = 1 << 3, /* LIST: nothing deeper is wanted, even past LIST_DEPTH_WHOLE */
+    FILE_FORCE = 1 << 4,       /* WRITE, LINK: a read-only file is replaced too */
+    FILE_MAY_EXIST = 1 << 5,   /* MKDIR: a folder that is there is left as it is */
 } FileFlag;
 
 /* Paths are absolute and inside the sandbox, where init has no more rights than the code. */
 typedef struct FileRequest {
     const char *path;
-    const char *destination; /* MOVE */
-    uint32_t mode;           /* WRITE; 0 keeps an existing file's, or gives 0644 */
+    const char *destination; /* MOVE, LINK */
+    uint32_t mode;           /* WRITE, MKDIR; 0 keeps an existing file's, or gives 0644 or 0755 */
     uint32_t depth;          /* LIST; 1 is the folder's own entries */
     unsigned flags;
     Strv labels; /* WRITE; NAME=VALUE, in place of those that the file had */

@@ -8,11 +8,13 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 from pathlib import Path
 
 import pytest
 from support import host, leftovers
 from support.hutch import Hutch
+from support.server import TOKEN, Server
 
 STAND_IN = Path(__file__).with_name("stand_in.py")
 # Importing the stand-in would take over descriptor 0.
@@ -178,3 +180,22 @@ def test_every_wait_has_an_end(bin_dir, tmp_path):
 
     with ThreadPoolExecutor(len(cases)) as pool:
         list(pool.map(check, *zip(*cases)))
+
+
+@pytest.mark.slow
+def test_a_guests_trickle_holds_no_transfer_open(bin_dir):
+    def transfer(method, path):
+        """In a sandbox of its own, since the stand-in serves one request at a time."""
+        keys = server.request("POST", "/v2/sandboxes", {}, {"X-API-Key": TOKEN}).expect(201)
+        id, body = keys["sandboxID"], None if method == "GET" else bytes(400_000)
+        e2b = {"E2b-Sandbox-Id": id, "X-Access-Token": keys["envdAccessToken"]}
+        return server.request(method, path.format(id), body, e2b if method == "POST" else {})
+
+    with hutch_with(bin_dir, "Trickle") as hutch, ThreadPoolExecutor(3) as pool:
+        shutil.copy2(bin_dir / "hutchd", hutch.program.parent)
+        with Server(hutch, config={"pools": []}) as server:
+            file = "/v1/sandboxes/{}/files/file"
+            download = pool.submit(transfer, "GET", file)
+            uploads = pool.map(transfer, ["PUT", "POST"], [file, "/files?path=file"])
+            assert all(b"stopped answering" in reply.body for reply in uploads)
+            assert isinstance(download.exception(100), IncompleteRead)

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
@@ -89,12 +89,15 @@ test("files", async () => {
 test("transfers", async () => {
   await using box = await hutch.Sandbox.create({ policy: { disk_mb: 8 } });
   const [dir, data] = [await mkdtemp("transfers-"), randomBytes(3_000_000)];
-  await writeFile(`${dir}/up`, data);
+  await writeFile(`${dir}/up`, data, { mode: 0o700 });
   await box.upload(`${dir}/up`);
   await box.download("up", `${dir}/down`);
   await assert.rejects(box.download("missing", `${dir}/down`), hutch.NotFoundError);
   assert.ok(data.equals(await readFile(`${dir}/down`)));
   assert.deepEqual((await readdir(dir)).sort(), ["down", "up"]);
+  assert.equal((await stat(`${dir}/down`)).mode & 0o777, 0o700);
+  const result = await box.run(["sh", "-c", "rm up; seq 9"], { policy: { output_bytes: 2 } });
+  assert.deepEqual([result.deleted, result.stdout_tail.slice(-2)], [["up"], "9\n"]);
   await assert.rejects(box.write("big", Buffer.alloc(30_000_000)), { status: 413 });
 });
 

@@ -19,6 +19,8 @@ SCRIPT = [
     ("run_code", {"code": "1 / 0", "language": "python"}, "ZeroDivisionError"),
     ("run_command", {"command": "seq 100000; head -c 4000000 /dev/zero > big"}, "left out ...]"),
     ("read_file", {"path": "big", "encoding": "base64"}, "too large"),
+    ("run_command", {"command": "seq 300000; echo FAILED x"}, "FAILED x"),
+    ("run_command", {"command": "rm big"}, "files deleted: big"),
     ("read_file", {"path": "../x"}, "Error: "),
     ("run_command", {"command": "true", "policy": {"memory_mb": 8}}, "takes these arguments"),
     ("reset", {}, "new and empty"),

@@ -163,6 +163,22 @@ def test_transfers(sandbox, tmp_path):
     }
 
 
+@pytest.mark.parametrize(("mode", "data"), [(0o755, b"x"), (0o600, b""), (0o444, b"x")])
+def test_transfers_keep_modes(sandbox, tmp_path, mode, data):
+    (tmp_path / "up").write_bytes(data)
+    (tmp_path / "up").chmod(mode)
+    for _ in range(2):
+        assert sandbox.upload(tmp_path / "up").mode == mode
+        sandbox.download("up", tmp_path / "down")
+    assert (tmp_path / "down").stat().st_mode & 0o777 == mode
+
+
+def test_a_result_tells_what_was_deleted_and_how_output_ended(api):
+    options = {"files": {"a": ""}, "policy": {"output_bytes": 2}}
+    result = api.run(["sh", "-c", "rm a; seq 3"], **options)
+    assert (result.deleted, result.stdout_tail, result.stderr_tail) == (["a"], "1\n2\n3\n", "")
+
+
 def test_a_refused_upload_says_why(api):
     with contextlib.closing(api.Sandbox(policy={"disk_mb": 1})) as small:
         with pytest.raises(sdk.BadRequestError, match="disk_mb"):

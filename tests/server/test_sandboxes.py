@@ -129,9 +129,9 @@ def test_an_upload_that_fails_leaves_the_old_file(server):
     chunked = server.request("PUT", f"{files}/f", iter([bytes(1 << 20)] * 2))
     assert chunked.expect(507)["code"] == "disk_full"
     cut = server.send("PUT", f"{files}/f", b"part", {"Content-Length": "100"})
-    host.wait_until(lambda: len(server.request("GET", files).json["entries"]) == 2)
+    host.wait_until(lambda: len(shell(server, box, "ls -A").split()) == 2)
     cut.close()
-    host.wait_until(lambda: len(server.request("GET", files).json["entries"]) == 1)
+    host.wait_until(lambda: shell(server, box, "ls -A") == "f\n")
     assert server.request("GET", f"{files}/f").body == b"old"
 
 

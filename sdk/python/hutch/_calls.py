@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import json
+import os
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from email.message import Message
 from typing import IO, Any, Callable, Generic, TypedDict, TypeVar, Union
 from urllib.parse import quote
 
 from . import errors
+from ._local import Replacement
 from .results import Entry, Output, Result, SandboxInfo, exact_bytes, from_json, result_from_json
 
 T = TypeVar("T")
@@ -60,6 +65,8 @@ class Call(Generic[T]):
     accept: str = "application/json"
     # The only media type that the answer may have, and what it means if it has another.
     expect: tuple[str, str] | None = None
+    # Hears the headers of a good answer before its body comes.
+    on_headers: Callable[[Message], None] | None = None
 
 
 def refusal(status: int, retry_after: str | None, body: bytes) -> errors.RequestError:
@@ -163,10 +170,30 @@ def close(sandbox: str) -> Call[None]:
     return Call("DELETE", _sandbox_path(sandbox), lambda body: None)
 
 
+_read_entry = _reading(lambda raw: from_json(Entry, raw))
+
+
 def write(sandbox: str, path: str, data: Data | IO[bytes]) -> Call[Entry]:
     body = data.encode() if isinstance(data, str) else data
-    read = _reading(lambda raw: from_json(Entry, raw))
-    return Call("PUT", _file_path(sandbox, path), read, body, "application/octet-stream")
+    return Call("PUT", _file_path(sandbox, path), _read_entry, body, "application/octet-stream")
+
+
+def upload(sandbox: str, path: str, file: IO[bytes]) -> Call[Entry]:
+    call = write(sandbox, path, file)
+    mode = os.fstat(file.fileno()).st_mode
+    if not stat.S_ISREG(mode):
+        return call
+    # Only the like of a read-only file replaces it, so that one can be copied a second time.
+    force = "false" if mode & stat.S_IWUSR else "true"
+    query = f"?mode={mode & 0o777 | stat.S_IRUSR:o}&force={force}"
+    return dataclasses.replace(call, path=call.path + query)
+
+
+def download(sandbox: str, path: str, into: Replacement) -> Call[bytes]:
+    def begin(headers: Message) -> None:
+        into.mode = int(headers.get("Hutch-Mode", "666"), 8)
+
+    return dataclasses.replace(read(sandbox, path), on_headers=begin)
 
 
 def read(sandbox: str, path: str) -> Call[bytes]:
@@ -176,9 +203,8 @@ def read(sandbox: str, path: str) -> Call[bytes]:
 
 def _entries(raw: dict[str, Any]) -> list[Entry]:
     if raw["truncated"]:
-        raise errors.HutchError(
-            "there are too many files to list; ask for less depth or a subfolder"
-        )
+        why = raw.get("hint") or "there are too many files to list"
+        raise errors.HutchError(f"the list is not whole ({why}); ask for less depth or a subfolder")
     return [from_json(Entry, each) for each in raw["entries"]]
 
 

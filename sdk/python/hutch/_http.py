@@ -63,9 +63,11 @@ def _request(endpoint: Endpoint, call: Call[Any]) -> Iterator[bytes]:
     yield b"0\r\n\r\n"
 
 
-def _check_type(call: Call[Any], headers: Message) -> None:
+def _take_headers(call: Call[Any], headers: Message) -> None:
     if call.expect and headers.get_content_type() != call.expect[0]:
         raise HutchError(call.expect[1])
+    if call.on_headers:
+        call.on_headers(headers)
 
 
 def _unreachable(endpoint: Endpoint, error: BaseException) -> UnreachableError:
@@ -102,7 +104,7 @@ def pieces(server: Server, call: Call[Any]) -> Generator[bytes, None, None]:
                         response.getheader("Retry-After"),
                         response.read(PIECE_SIZE),
                     )
-                _check_type(call, response.headers)
+                _take_headers(call, response.headers)
                 while piece := response.read1(PIECE_SIZE):
                     yield piece
                 if response.length:
@@ -197,7 +199,7 @@ async def pieces_async(server: Server, call: Call[Any]) -> AsyncGenerator[bytes,
                 upload.cancel()
                 body = b"".join([piece async for piece in response.body(headers)])
                 raise refusal(status, headers.get("Retry-After"), body)
-            _check_type(call, headers)
+            _take_headers(call, headers)
             async for piece in response.body(headers):
                 yield piece
         finally:

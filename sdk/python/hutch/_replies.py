@@ -37,6 +37,15 @@ def _shorten(text: str, limit: int = CAPS["text_bytes"]) -> str:
     return text if len(data) <= limit else _join_ends(data[:half], data[-half:], len(data))
 
 
+def _shorten_stream(text: str, dropped: int, tail: str) -> str:
+    """Ends as the stream did, where the result's own text stops short of that."""
+    if not tail:
+        return _shorten(text)
+    data, half = text.encode(), CAPS["text_bytes"] // 2
+    head, total = data[:half], len(data) + dropped
+    return _join_ends(head, tail.encode()[-min(half, total - len(head)) :], total)
+
+
 def _picture(bundle: dict[str, Any]) -> tuple[str, str] | None:
     kinds = [kind for kind in ("image/png", "image/jpeg") if isinstance(bundle.get(kind), str)]
     return (kinds[0], bundle[kinds[0]]) if kinds else None
@@ -62,17 +71,20 @@ def describe_result(result: Result, images: bool) -> Reply:
     ]
     shown = [each for each in plots if images and len(each[1]) * 3 // 4 <= CAPS["image_bytes"]]
     files = [each.path for each in result.files[: CAPS["changed_files"]]]
+    deleted = result.deleted[: CAPS["changed_files"]]
     dropped = result.stdout_dropped + result.stderr_dropped
     skipped = len(result.results) - len(displays)
     sections = {
         "status": "" if result.ok else f"{result.status}, exit code {result.exit_code}",
-        "stdout": _shorten(result.stdout),
-        "stderr": _shorten(result.stderr),
+        "stdout": _shorten_stream(result.stdout, result.stdout_dropped, result.stdout_tail),
+        "stderr": _shorten_stream(result.stderr, result.stderr_dropped, result.stderr_tail),
         "output dropped": f"{dropped} bytes" if dropped else "",
         "earlier values left out": str(skipped or ""),
         "value": "\n".join(values),
         "error": _describe_error(result.error) if result.error else "",
         "files written": _shorten(", ".join(files)) + _and_more(len(result.files), len(files)),
+        "files deleted": _shorten(", ".join(deleted))
+        + _and_more(len(result.deleted), len(deleted)),
         "plots": f"{len(plots)} made, {len(shown)} attached" if plots else "",
         "denied": _shorten(", ".join(f"{d['kind']} {d['target']}" for d in result.denials)),
         "state": "lost; define variables again" if result.state_lost else "",

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 from . import _calls as calls
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
 from ._http import pieces, send
-from ._local import LocalPath, replacing
+from ._local import LocalPath, Replacement
 from ._server import Server
 from .errors import SandboxGoneError
 from .results import Entry, Result, SandboxInfo
@@ -103,11 +103,12 @@ class Sandbox:
 
     def upload(self, source: LocalPath, path: str | None = None) -> Entry:
         with open(source, "rb") as file:
-            return self.write(path or Path(source).name, file)
+            return send(self._server, calls.upload(self.id, path or Path(source).name, file))
 
     def download(self, path: str, destination: LocalPath) -> None:
-        with replacing(destination) as file:
-            file.writelines(pieces(self._server, calls.read(self.id, path)))
+        with Replacement(destination) as file:
+            for piece in pieces(self._server, calls.download(self.id, path, file)):
+                file.write(piece)
 
     def list_files(self, path: str = "", depth: int = 1) -> list[Entry]:
         return send(self._server, calls.list_files(self.id, path, depth))

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from . import _calls as calls
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
 from ._http import pieces_async, send_async
-from ._local import LocalPath, replacing
+from ._local import LocalPath, Replacement
 from ._server import Server
 from .errors import HutchError, SandboxGoneError
 from .results import Entry, Result, SandboxInfo
@@ -106,11 +106,12 @@ class Sandbox:
 
     async def upload(self, source: LocalPath, path: str | None = None) -> Entry:
         with open(source, "rb") as file:
-            return await self.write(path or Path(source).name, file)
+            call = calls.upload(self.id, path or Path(source).name, file)
+            return await send_async(self._server, call)
 
     async def download(self, path: str, destination: LocalPath) -> None:
-        with replacing(destination) as file:
-            async for piece in pieces_async(self._server, calls.read(self.id, path)):
+        with Replacement(destination) as file:
+            async for piece in pieces_async(self._server, calls.download(self.id, path, file)):
                 file.write(piece)
 
     async def list_files(self, path: str = "", depth: int = 1) -> list[Entry]:

@@ -91,6 +91,9 @@ class Result:
     hint: str | None
     isolation: dict[str, Any] | None
     raw: dict[str, Any] = field(repr=False)
+    stdout_tail: str = ""
+    stderr_tail: str = ""
+    deleted: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

@@ -18,6 +18,8 @@ export interface Call {
   /** The only media type that the answer may have, and what it means if it has another. */
   expect?: [string, string];
   signal?: AbortSignal;
+  /** Hears the headers of a good answer before its body comes. */
+  onHeaders?: (headers: http.IncomingHttpHeaders) => void;
 }
 
 const ERRORS: Record<string, typeof errors.RequestError> = {
@@ -88,6 +90,7 @@ export async function* pieces(server: Server, call: Call): AsyncGenerator<Buffer
     if (call.expect && !response.headers["content-type"]?.startsWith(call.expect[0])) {
       throw new errors.HutchError(call.expect[1]);
     }
+    call.onHeaders?.(response.headers);
     yield* response;
   } catch (cause) {
     call.signal?.throwIfAborted();

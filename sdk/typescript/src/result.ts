@@ -23,12 +23,17 @@ export class Result {
   declare readonly stderr: string;
   declare readonly stdout_dropped: number;
   declare readonly stderr_dropped: number;
+  /** The last 16 KiB, if any output was dropped; otherwise empty. */
+  declare readonly stdout_tail: string;
+  declare readonly stderr_tail: string;
   declare readonly stdout_base64?: string | null;
   declare readonly stderr_base64?: string | null;
   declare readonly duration_ms: number;
   declare readonly cpu_ms: number;
   declare readonly memory_peak_mb: number;
   declare readonly files: RunFile[];
+  /** Files that were in the workspace before the run, and are gone. */
+  declare readonly deleted: string[];
   declare readonly results: Record<string, unknown>[];
   declare readonly main_result?: number | null;
   declare readonly error: { name: string; message: string; traceback: string } | null;

@@ -18,6 +18,12 @@ import type {
   SandboxOptions,
 } from "./types.js";
 
+interface Listing {
+  entries: Entry[];
+  truncated: boolean;
+  hint?: string | null;
+}
+
 /** A long-lived sandbox. Variables, files and background processes last until it is closed or its
  * TTL passes. Paths are relative to /workspace. */
 export class Sandbox {
@@ -74,9 +80,14 @@ export class Sandbox {
   async upload(source: string, path: string = basename(source)): Promise<Entry> {
     const file = await open(source);
     try {
-      if ((await file.stat()).isDirectory()) throw new HutchError(`${source} is a folder`);
+      const status = await file.stat();
+      if (status.isDirectory()) throw new HutchError(`${source} is a folder`);
+      // Only the like of a read-only file replaces it, so that one can be copied a second time.
+      const force = String(!(status.mode & 0o200));
+      const mode = ((status.mode & 0o777) | 0o400).toString(8);
+      const target = this.#filePath(path) + (status.isFile() ? `?mode=${mode}&force=${force}` : "");
       const body = file.createReadStream();
-      return await send(this.#server, { method: "PUT", path: this.#filePath(path), body });
+      return await send(this.#server, { method: "PUT", path: target, body });
     } finally {
       await file.close();
     }
@@ -85,22 +96,39 @@ export class Sandbox {
   /** `destination` is replaced only once the file is whole. */
   async download(path: string, destination: string): Promise<void> {
     const partial = join(dirname(destination), `.hutch-${randomUUID()}`);
+    let mode = 0o666;
+    const body = pieces(this.#server, {
+      ...this.#readCall(path),
+      onHeaders: (headers) => {
+        mode = (parseInt(String(headers["hutch-mode"] ?? "666"), 8) & 0o777) | 0o400;
+      },
+    });
     try {
-      await writeFile(partial, pieces(this.#server, this.#readCall(path)), { flag: "wx" });
+      // The mode is known once the body has begun, and only creating a file applies the umask.
+      const first = await body.next();
+      const file = await open(partial, "wx", mode);
+      try {
+        if (!first.done) await writeFile(file, first.value);
+        await writeFile(file, body);
+      } finally {
+        await file.close();
+      }
       await rename(partial, destination);
     } finally {
+      await body.return(undefined);
       await rm(partial, { force: true });
     }
   }
 
   async listFiles(path = "", depth = 1): Promise<Entry[]> {
-    const listing = await send<{ entries: Entry[]; truncated: boolean }>(this.#server, {
+    const listing = await send<Listing>(this.#server, {
       method: "GET",
       path: `${this.#filePath(path)}?depth=${depth}`,
       expect: ["application/json", `${path} is not a folder`],
     });
     if (listing.truncated) {
-      throw new HutchError("there are too many files to list; ask for less depth or a subfolder");
+      const why = listing.hint ?? "there are too many files to list";
+      throw new HutchError(`the list is not whole (${why}); ask for less depth or a subfolder`);
     }
     return listing.entries;
   }

@@ -1,7 +1,5 @@
 /* `hutch sandbox cp`. Names that come out of a sandbox are not trusted, so files are written as
  * --out writes them. */
-#include <fts.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -11,7 +9,13 @@
 #include "cli/outdir.h"
 #include "cli/sandbox/remote.h"
 #include "cli/subcommand.h"
+#include "cli/tree.h"
+#include "http/url.h"
+#include "server/transfer.h"
 #include "wire/places.h"
+
+/* For a server that does not tell a file's permissions. It differs from all that one could tell. */
+#define MODE_UNTOLD (S_IFREG | 0666)
 
 typedef struct Copy {
     Remote remote;
@@ -23,65 +27,74 @@ static void copy_clear(Copy *copy) {
     free(copy->id);
 }
 
-static void skip(const char *path, const char *why) {
-    cleanup_free char *safe = text_escape(path);
-    fprintf(stderr, "hutch: skipped %s: %s\n", safe, why);
-}
-
-static int upload(const Copy *copy, int fd, const char *to, Error *error) {
-    struct stat status;
-    bool executable = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0100);
+/* `query` is empty or begins with "?". `fd` has a file's contents, or is NULL. */
+static int put(const Copy *copy, const char *to, const char *query, const int *fd, json_t **reply,
+               Error *error) {
     cleanup_free char *file = remote_sandbox_path(copy->id, "/files/", to);
-    cleanup_free char *path = xasprintf("%s%s", file, executable ? "?mode=755" : "");
-    return remote_call(&copy->remote, &(RemoteCall){"PUT", path, .upload = &fd}, NULL, error);
+    cleanup_free char *path = xasprintf("%s%s", file, query);
+    return remote_call(&copy->remote, &(RemoteCall){"PUT", path, .upload = fd}, reply, error);
 }
 
-static int upload_found(const Copy *copy, const FTSENT *found, const char *to, Error *error) {
-    if (found->fts_info == FTS_D || found->fts_info == FTS_DP)
-        return 0;
-    if (found->fts_info == FTS_NS || found->fts_info == FTS_DNR || found->fts_info == FTS_ERR)
-        return fail(error, found->fts_errno, "cannot read %s: %s", found->fts_path,
-                    strerror(found->fts_errno));
-    if (found->fts_info != FTS_F && found->fts_level > 0) {
-        skip(found->fts_path, "it is not a regular file");
-        return 0;
-    }
+static int upload_file(const Copy *copy, const TreeEntry *entry, const char *to, Error *error) {
     cleanup_close int fd =
-        open(found->fts_path, O_RDONLY | O_CLOEXEC | (found->fts_level > 0 ? O_NOFOLLOW : 0));
+        open(entry->source, O_RDONLY | O_CLOEXEC | (*entry->path ? O_NOFOLLOW : 0));
     if (fd < 0)
-        return fail_errno(error, "cannot read %s", found->fts_path);
-    return upload(copy, fd, to, error);
+        return fail_errno(error, "cannot read %s", entry->source);
+    /* Only the like of a read-only file replaces it, so that a tree can be copied a second time. */
+    cleanup_free char *query =
+        xasprintf("?mode=%03o%s", entry->mode & 0777, entry->mode & S_IWUSR ? "" : "&force=true");
+    return put(copy, to, S_ISREG(entry->mode) ? query : "", &fd, NULL, error);
+}
+
+static int upload_folder_or_link(const Copy *copy, const TreeEntry *entry, const char *to,
+                                 Error *error) {
+    const char *type = entry_type_name(&(Entry){.mode = entry->mode});
+    cleanup_buf Buf query = {0};
+    cleanup_json json_t *made = NULL;
+    buf_printf(&query, "?type=%s&mode=%03o%s", type, entry->mode & 0777,
+               entry->link ? "&link=" : "");
+    url_encode(&query, entry->link ?: "", "/");
+    TRY(put(copy, to, buf_data(&query), NULL, &made, error));
+    if (streq(json_c_string(json_object_get(made, "type")) ?: "", "file"))
+        return fail(error, ENOTSUP, "the server is too old to take a %s, and made %s a file", type,
+                    to);
+    return 0;
+}
+
+typedef struct Uploading {
+    const Copy *copy;
+    const char *top;
+} Uploading;
+
+static int upload_entry(void *arg, const TreeEntry *entry, Error *error) {
+    const Uploading *uploading = arg;
+    cleanup_free char *joined = path_join(uploading->top, entry->path);
+    cleanup_free char *to = path_normalize(joined);
+    if (!S_ISDIR(entry->mode) && !entry->link)
+        return upload_file(uploading->copy, entry, to, error);
+    return streq(to, ".") ? 0 : upload_folder_or_link(uploading->copy, entry, to, error);
 }
 
 static int copy_in(const Copy *copy, const char *from, const char *to, Error *error) {
     if (streq(from, "-"))
-        return upload(copy, STDIN_FILENO, to, error);
+        return put(copy, to, "", &(int){STDIN_FILENO}, NULL, error);
     cleanup_free char *root = xstrdup(from);
     for (size_t size = strlen(root); size > 1 && root[size - 1] == '/';)
         root[--size] = '\0';
     bool into_folder = !*to || streq(to, ".") || text_ends_with(to, "/");
     cleanup_free char *top =
         into_folder ? path_join(*to ? to : ".", path_basename(root)) : xstrdup(to);
-    FTS *walk = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    if (!walk)
-        return fail_errno(error, "cannot read %s", from);
-    int result = 0;
-    for (FTSENT *found; result == 0 && (found = fts_read(walk));) {
-        cleanup_free char *joined = xasprintf("%s/%s", top, found->fts_path + strlen(root));
-        cleanup_free char *target = path_normalize(joined);
-        result = upload_found(copy, found, target, error);
-    }
-    fts_close(walk);
-    return result;
+    return tree_walk(root, upload_entry, &(Uploading){copy, top}, error);
 }
 
-/* A file's contents go to `data`; a folder gives `*listing` instead. */
-static int fetch(const Copy *copy, const char *from, RemoteData *data, void *arg, json_t **listing,
+/* A file's contents go to `call`'s `data`; a folder gives `*listing` instead. */
+static int fetch(const Copy *copy, const char *from, RemoteCall call, json_t **listing,
                  Error *error) {
     cleanup_free char *file = remote_sandbox_path(copy->id, "/files/", from);
     cleanup_free char *path = xasprintf("%s?depth=%d", file, LIST_DEPTH_MAX);
-    return remote_call(&copy->remote, &(RemoteCall){"GET", path, .data = data, .arg = arg}, listing,
-                       error);
+    call.method = "GET";
+    call.path = path;
+    return remote_call(&copy->remote, &call, listing, error);
 }
 
 typedef struct Download {
@@ -98,39 +111,56 @@ static int write_to_folder(void *arg, const void *data, size_t size, Error *erro
 
 static int download(const Copy *copy, const char *from, Download *to, json_t **listing,
                     Error *error) {
-    TRY(fetch(copy, from, write_to_folder, to, listing, error));
+    RemoteCall call = {.data = write_to_folder, .arg = to, .mode = &to->entry.mode};
+    to->entry.mode = MODE_UNTOLD;
+    TRY(fetch(copy, from, call, listing, error));
     return *listing ? 0 : write_to_folder(to, NULL, 0, error);
 }
 
-static int download_entry(const Copy *copy, const char *from, OutDir *dir, const json_t *entry,
+static const char *text_of(const json_t *object, const char *key) {
+    return json_c_string(json_object_get(object, key)) ?: "";
+}
+
+static int download_entry(const Copy *copy, const char *from, OutDir *dir, const json_t *listed,
                           Error *error) {
-    const char *path = json_c_string(json_object_get(entry, "path")) ?: "";
-    const char *type = json_c_string(json_object_get(entry, "type")) ?: "";
+    const char *path = text_of(listed, "path"), *type = text_of(listed, "type");
+    uint32_t mode = json_integer_value(json_object_get(listed, "mode")) & 0777;
     if (streq(path_basename(path), ".git"))
-        skip(path, "the host would run what a sandbox put there");
-    if (path_has_segment(path, ".git") || streq(type, "directory"))
+        tree_warn(path, "the host would run what a sandbox put there");
+    if (path_has_segment(path, ".git"))
         return 0;
-    if (!streq(type, "file")) {
-        skip(path, "it is not a regular file");
-        return 0;
+    if (streq(type, "directory"))
+        return write_to_folder(&(Download){dir, {(char *)path, .mode = S_IFDIR | mode}}, NULL, 0,
+                               error);
+    if (streq(type, "file")) {
+        cleanup_free char *source = xasprintf("%s/%s", from, path);
+        cleanup_free char *normal = path_normalize(source);
+        cleanup_json json_t *listing = NULL;
+        TRY(download(copy, normal, &(Download){dir, {(char *)path}}, &listing, error));
+        return listing ? fail(error, EISDIR, "%s became a folder meanwhile", normal) : 0;
     }
-    cleanup_free char *source = xasprintf("%s/%s", from, path);
-    cleanup_free char *normal = path_normalize(source);
-    cleanup_json json_t *listing = NULL;
-    Download to = {dir, {(char *)path, .mode = json_integer_value(json_object_get(entry, "mode"))}};
-    TRY(download(copy, normal, &to, &listing, error));
-    return listing ? fail(error, EISDIR, "%s became a folder meanwhile", normal) : 0;
+    Entry link = {(char *)path, (char *)text_of(listed, "link"), S_IFLNK | 0777};
+    if (!streq(type, "symlink"))
+        tree_warn(path, "it is not a regular file");
+    else if (outdir_write(dir, &link, NULL, 0, error) < 0)
+        tree_warn(path, error->message);
+    return 0;
 }
 
 static int download_folder(const Copy *copy, const char *from, const char *to,
                            const json_t *listing, Error *error) {
-    const json_t *entries = json_object_get(listing, "entries");
+    const json_t *entries = json_object_get(listing, "entries"), *entry;
     cleanup(outdir_free_p) OutDir *dir = NULL;
+    size_t i;
     if (json_is_true(json_object_get(listing, "truncated")))
-        return fail(error, E2BIG, "the folder has too many files; pack it with tar and copy that");
+        return fail(error, E2BIG, "the folder cannot be listed whole (%s); pack it with tar",
+                    text_of(listing, "hint"));
     TRY(outdir_open(to, &dir, error));
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        TRY(download_entry(copy, from, dir, json_array_get(entries, i), error));
+    /* Links last, when the folders that they lead into are there. */
+    for (int links = 0; links <= 1; links++)
+        json_array_foreach (entries, i, entry)
+            if (streq(text_of(entry, "type"), "symlink") == links)
+                TRY(download_entry(copy, from, dir, entry, error));
     return 0;
 }
 
@@ -145,7 +175,7 @@ static int copy_to_stream(const Copy *copy, const char *from, const char *to, Er
         streq(to, "-") ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : open(to, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno(error, "cannot write %s", to);
-    TRY(fetch(copy, from, write_to_stream, &fd, &listing, error));
+    TRY(fetch(copy, from, (RemoteCall){.data = write_to_stream, .arg = &fd}, &listing, error));
     return listing ? fail(error, EISDIR, "a folder cannot be copied to %s", to) : 0;
 }
 
@@ -162,7 +192,12 @@ static int copy_out(const Copy *copy, const char *from, const char *to, Error *e
     cleanup(outdir_free_p) OutDir *dir = NULL;
     cleanup_json json_t *listing = NULL;
     TRY(outdir_open(parent, &dir, error));
-    TRY(download(copy, source, &(Download){dir, {(char *)path_basename(target)}}, &listing, error));
+    Download top = {dir, {(char *)path_basename(target)}};
+    TRY(download(copy, source, &top, &listing, error));
+    if (listing && top.entry.mode != MODE_UNTOLD && access(target, F_OK) < 0) {
+        top.entry.mode |= S_IFDIR;
+        TRY(write_to_folder(&top, NULL, 0, error));
+    }
     return listing ? download_folder(copy, source, target, listing, error) : 0;
 }
 

@@ -66,11 +66,11 @@ static int on_data(void *arg, const void *data, size_t size, Error *error) {
 }
 
 static void print_lines(FILE *out, const char *prefix, const char *text) {
-    cleanup_strv Strv lines = {0};
-    strv_split(&lines, text ?: "", "\n");
-    STRV_FOREACH (line, &lines) {
-        cleanup_free char *safe = text_escape(line);
+    while (text && *text) {
+        size_t size = strcspn(text, "\n");
+        cleanup_free char *line = xmemdup(text, size), *safe = text_escape(line);
         fprintf(out, "%s%s\n", prefix, safe);
+        text += size + (text[size] != '\0');
     }
     fflush(out);
 }
@@ -85,9 +85,6 @@ static void show_ending(const json_t *result) {
     }
     const json_t *raised = json_object_get(result, "error");
     print_lines(stderr, "", json_string_value(json_object_get(raised, "traceback")));
-    if (json_integer_value(json_object_get(result, "stdout_dropped")) > 0 ||
-        json_integer_value(json_object_get(result, "stderr_dropped")) > 0)
-        fprintf(stderr, "hutch: output beyond the policy's output_bytes was dropped\n");
     print_lines(stderr, "hutch: ", json_string_value(json_object_get(result, "hint")));
 }
 

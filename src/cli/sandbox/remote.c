@@ -111,6 +111,9 @@ static void on_head(void *arg, HttpHead *head) {
     Exchange *exchange = arg;
     exchange->status = head->status;
     exchange->is_json = http_has_token(head, "Content-Type", "application/json");
+    const char *mode = http_get(head, "Hutch-Mode");
+    if (mode && exchange->call->mode)
+        *exchange->call->mode = strtoul(mode, NULL, 8) & 0777;
 }
 
 static void on_end(void *arg) {

@@ -24,6 +24,7 @@ typedef struct RemoteCall {
     const char *accept; /* or NULL */
     RemoteData *data;   /* takes the pieces of a successful response that is not JSON */
     void *arg;
+    uint32_t *mode; /* gets the permissions of a downloaded file before its first piece; or NULL */
 } RemoteCall;
 
 /* A refusal fails with the server's own sentence. `*reply`, unless `reply` is NULL, gets a JSON

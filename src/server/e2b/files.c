@@ -30,6 +30,7 @@ static int read_request(const json_t *message, StreamKind kind, FileRequest *req
     }
     TRY(member_count(message, "depth", 0, UINT32_MAX, &depth, error));
     request->depth = (uint32_t)MAX(depth, 1);
+    request->flags = FILE_EXACT_DEPTH;
     return 0;
 }
 
@@ -39,9 +40,7 @@ static void start(Call *call, StreamKind kind, TransferDone *done) {
     Error error;
     if (!session)
         return;
-    bool takes_memory = kind == STREAM_MKDIR || kind == STREAM_MOVE;
-    if (read_request(call->json, kind, &request, &error) < 0 ||
-        (takes_memory && box_promise_memory(session->box, &error) < 0))
+    if (read_request(call->json, kind, &request, &error) < 0)
         e2b_fail(call, &error);
     else
         transfer_start(call, session->box, kind, &request, done);
@@ -68,8 +67,8 @@ static void on_listed(Call *call, Box *box, const FileOutcome *outcome) {
         e2b_fail(call, outcome->error);
     } else if (outcome->truncated) {
         /* The answer has no way to say that it is not whole. */
-        error_set(&error, E2BIG, "a list holds at most %d entries; ask for less depth",
-                  LIST_ENTRIES_MAX);
+        error_set(&error, E2BIG, "the list would not be whole (%s); ask for less depth",
+                  outcome->truncated);
         e2b_fail(call, &error);
     } else if (e2b_read_path(call->json, "path", &dir, &error) == 0) {
         json_t *entries = json_array();

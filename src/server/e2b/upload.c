@@ -8,10 +8,12 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "engine/files.h"
+#include "engine/timer.h"
 #include "http/url.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/multipart.h"
 #include "server/e2b/routes.h"
+#include "server/transfer.h"
 
 #define LABEL_FIELD "X-Metadata-"
 #define LABEL_NAME_MAX 246 /* with its prefix, the longest name of an extended attribute */
@@ -38,6 +40,8 @@ struct FileUpload {
     bool committing; /* the job has had all of its file */
     Buf answer;      /* a JSON list, not yet closed */
     size_t written;
+    Pace pace; /* the sandbox's; the client's is the connection's concern */
+    struct event *stall;
 };
 
 static void advance(FileUpload *upload);
@@ -60,6 +64,7 @@ static void on_written(void *arg, const FileOutcome *outcome) {
     put_u8(&upload->answer, upload->written++ ? ',' : '[');
     json_append(&upload->answer, written, 0);
     upload->committing = false;
+    pace_restart(&upload->pace);
     advance(upload);
 }
 
@@ -78,6 +83,7 @@ static int begin_file(FileUpload *upload, const char *given, Error *error) {
 }
 
 static void put_contents(FileUpload *upload, const void *data, size_t size) {
+    pace_credit(&upload->pace, size);
     if (upload->job && size > 0)
         stream_write(file_job_stream(upload->job), LANE_CONTENTS, data, size);
 }
@@ -155,6 +161,10 @@ static void advance(FileUpload *upload) {
     int step = GO_ON;
     while (step == GO_ON && upload->call->client && !is_held_up(upload))
         step = upload->step(upload, &error);
+    event_del(upload->stall);
+    double left_ms = pace_wait(&upload->pace, is_held_up(upload));
+    if (is_held_up(upload))
+        timer_set(upload->stall, left_ms);
     if (step < 0) {
         file_job_cancel(TAKE(upload->job));
         e2b_fail(upload->call, &error);
@@ -165,6 +175,12 @@ static void advance(FileUpload *upload) {
     } else {
         call_pause(upload->call, is_held_up(upload));
     }
+}
+
+static void on_stall(evutil_socket_t fd, short what, void *arg) {
+    FileUpload *upload = arg;
+    file_job_cancel(TAKE(upload->job));
+    e2b_fail(upload->call, &(Error){ETIMEDOUT, "the sandbox stopped answering"});
 }
 
 static void on_body(void *arg, const void *data, size_t size) {
@@ -182,6 +198,7 @@ static void on_body_end(void *arg) {
 static void on_over(void *arg) {
     FileUpload *upload = arg;
     file_job_cancel(upload->job);
+    event_free(upload->stall);
     box_release(upload->box);
     free(upload->path);
     strv_clear(&upload->labels);
@@ -239,6 +256,8 @@ void e2b_upload(Call *call) {
         .call = call,
         .box = box_hold(session->box),
         .path = url_query_get(call->query, "path"),
+        .pace = transfer_pace(call),
+        .stall = timer_new(call->service->base, on_stall, upload),
     };
     if (upload->path && !*upload->path)
         free(TAKE(upload->path));

@@ -63,12 +63,20 @@ static json_t *shorten_error(const json_t *error) {
         excerpt_of(json_object_get(error, "traceback"), catalog_cap("traceback_bytes")));
 }
 
+static json_t *first_files(const json_t *all) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < MIN(json_array_size(all), catalog_cap("changed_files")); i++)
+        json_array_append(files, json_array_get(all, i));
+    return files;
+}
+
 static json_t *shorten(ToolCall *call, const Result *result) {
-    json_t *shown = result_to_json(result), *files = json_array();
-    size_t count = MIN(json_array_size(result->files), catalog_cap("changed_files"));
-    for (size_t i = 0; i < count; i++)
-        json_array_append(files, json_array_get(result->files, i));
-    json_object_set_new(shown, "files", files);
+    json_t *shown = result_to_json(result);
+    json_object_set_new(shown, "files", first_files(result->files));
+    json_object_set_new(shown, "deleted", first_files(result->deleted));
+    /* The excerpts end as the output does. */
+    json_object_del(shown, "stdout_tail");
+    json_object_del(shown, "stderr_tail");
     set_stream(shown, "stdout", "stdout_dropped", &call->out);
     set_stream(shown, "stderr", "stderr_dropped", &call->err);
     json_object_set_new(shown, "results", shorten_results(call, result->results));
@@ -106,6 +114,9 @@ static json_t *tell(const json_t *shown, const Result *result) {
                    catalog_cap("displays"));
     if (json_array_size(result->files) > catalog_cap("changed_files"))
         buf_printf(&text, "[only the first %zu new and changed files are listed]\n",
+                   catalog_cap("changed_files"));
+    if (json_array_size(result->deleted) > catalog_cap("changed_files"))
+        buf_printf(&text, "[only the first %zu deleted files are listed]\n",
                    catalog_cap("changed_files"));
     if (result->status != STATUS_SUCCESS)
         buf_printf(&text, "[%s, exit code %d]\n", status_name(result->status), result->exit_code);

@@ -36,6 +36,8 @@ static void on_outcome(Call *call, Box *box, const FileOutcome *outcome) {
         cleanup_free char *path = path_normalize(call->params[1]);
         call_reply_json(call, 200, entry_to_json(outcome->entry, path));
     } else {
+        if (outcome->entry)
+            transfer_tell_mode(call, outcome->entry);
         call_reply_json(call, 200, listing_to_json(outcome));
     }
 }
@@ -69,12 +71,8 @@ void route_delete_file(Call *call) {
         transfer_start(call, box, STREAM_REMOVE, &(FileRequest){.path = path}, on_outcome);
 }
 
-static int read_upload(const Call *call, const Policy *policy, uint32_t *mode, Error *error) {
-    cleanup_free char *octal = url_query_get(call->query, "mode");
+static int check_contents(const Call *call, const Policy *policy, Error *error) {
     const char *encoding = http_get(&call->head, "Content-Encoding");
-    if (octal && (strlen(octal) != 3 || strspn(octal, "01234567") != 3 || streq(octal, "000")))
-        return fail(error, EINVAL, "mode must be three octal digits, such as 755");
-    *mode = octal ? strtoul(octal, NULL, 8) : 0;
     if (encoding && strcasecmp(encoding, "identity") != 0)
         return fail(error, EINVAL,
                     "a file is stored as it is sent, so it takes no Content-Encoding");
@@ -87,13 +85,48 @@ static int read_upload(const Call *call, const Policy *policy, uint32_t *mode, E
     return 0;
 }
 
+static int read_options(const char *query, FileRequest *request, Error *error) {
+    cleanup_free char *octal = url_query_get(query, "mode"), *force = url_query_get(query, "force");
+    if (octal && (strlen(octal) != 3 || strspn(octal, "01234567") != 3 || streq(octal, "000")))
+        return fail(error, EINVAL, "mode must be three octal digits, such as 755");
+    if (force && !streq(force, "true") && !streq(force, "false"))
+        return fail(error, EINVAL, "force must be true or false");
+    request->mode = octal ? strtoul(octal, NULL, 8) : 0;
+    request->flags = FILE_MAY_EXIST | (force && streq(force, "true") ? FILE_FORCE : 0);
+    request->destination = url_query_get(query, "link");
+    return 0;
+}
+
+/* Returns the StreamKind that makes what was asked for. */
+static int read_upload(const Call *call, const Policy *policy, FileRequest *request, Error *error) {
+    cleanup_free char *type = url_query_get(call->query, "type");
+    TRY(read_options(call->query, request, error));
+    const char *link = request->destination;
+    bool is_link = type && streq(type, "symlink");
+    if (is_link ? !link || !*link : link != NULL)
+        return fail(error, EINVAL, "type=symlink and link=TARGET go together");
+    if (link && strlen(link) >= PATH_MAX)
+        return fail(error, EINVAL, "link is longer than %d bytes", PATH_MAX - 1);
+    if (!type || streq(type, "file")) {
+        TRY(check_contents(call, policy, error));
+        return STREAM_WRITE;
+    }
+    if (!is_link && !streq(type, "directory"))
+        return fail(error, EINVAL, "type must be file, directory or symlink");
+    if (call->head.length > 0 || call->head.length == HTTP_STREAMED)
+        return fail(error, EINVAL, "a %s takes no body", type);
+    return is_link ? STREAM_LINK : STREAM_MKDIR;
+}
+
 void route_put_file(Call *call) {
     Box *box = route_box(call);
-    cleanup_free char *path = box ? path_of(call, false) : NULL;
-    FileRequest request = {.path = path};
+    cleanup(file_request_clear) FileRequest request = {.path = box ? path_of(call, false) : NULL};
     Error error;
-    if (path && read_upload(call, sandbox_policy(box->sandbox), &request.mode, &error) < 0)
+    if (!request.path)
+        return;
+    int kind = read_upload(call, sandbox_policy(box->sandbox), &request, &error);
+    if (kind < 0)
         call_fail(call, &error);
-    else if (path)
-        transfer_start(call, box, STREAM_WRITE, &request, on_outcome);
+    else
+        transfer_start(call, box, kind, &request, on_outcome);
 }

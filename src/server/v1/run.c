@@ -101,9 +101,13 @@ static void run_in(Call *call, Box *box) {
         call_fail(call, &error);
         return;
     }
+    bool streams = http_has_token(&call->head, "Accept", "text/event-stream");
+    /* The default cap spares memory, of which a stream takes none. One that somebody set holds. */
+    request.uncapped = streams && !request.policy->output_bytes_set &&
+                       !call->service->config->ceiling->max->output_bytes_set;
     Runner *runner = start(call, box, &request);
     runner->show = result_to_json;
-    runner->streams = http_has_token(&call->head, "Accept", "text/event-stream");
+    runner->streams = streams;
 }
 
 void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Result *result)) {

@@ -137,6 +137,28 @@ def test_watch(sandbox):
         sandbox.files.watch_dir("/etc/passwd")
 
 
+def test_watch_sees_an_upload_only_as_its_file(sandbox):
+    sandbox.files.make_dir("d")
+    handle = sandbox.files.watch_dir("d")
+    sandbox.files.write("d/.hutch-notes", "1")
+    sandbox.files.make_dir("d/end")
+    assert [(event.type.value, event.name) for event in events_until(handle, "end")] == [
+        *[("create", ".hutch-notes"), ("write", ".hutch-notes"), ("create", "end")]
+    ]
+
+
+def test_a_read_only_file_is_not_replaced(sandbox):
+    sandbox.commands.run("echo old > kept; chmod 444 kept")
+    with pytest.raises(e2b.SandboxException, match="Permission denied"):
+        sandbox.files.write("kept", "new")
+    assert sandbox.files.read("kept") == "old\n"
+
+
+def test_a_list_goes_as_deep_as_asked(sandbox):
+    sandbox.files.write("d/" * 80 + "f", "")
+    assert [len(sandbox.files.list("d", depth=depth)) for depth in (70, 100)] == [70, 80]
+
+
 def test_recursive_watch_follows_new_and_moved_folders(sandbox):
     sandbox.files.make_dir("d/old/deep")
     handle = sandbox.files.watch_dir("d", recursive=True, include_entry=True)
