@@ -245,7 +245,9 @@ static void send_request(Call *call) {
     if (!streq(cwd, sandbox_policy(job->sandbox)->cwd))
         driver_put(&request, 'd', cwd);
     driver_put_job(&request, job);
-    stream_note(call->context->stream, NOTE_CALL, NULL);
+    cleanup_buf Buf note = {0};
+    put_string(&note, call->context->own_dir);
+    stream_note(call->context->stream, NOTE_CALL, &note);
     /* hutch-init cannot tell whether the call has ended, so it must do nothing that loses state. */
     driver_set_deadline(call->context->stream, job_backstop_ms(job), true);
     driver_send(call->context->stream, &request);

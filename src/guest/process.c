@@ -7,11 +7,13 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "guest/adopt.h"
 #include "guest/exec.h"
 #include "guest/interrupt.h"
@@ -31,6 +33,7 @@ typedef struct Lane {
     Watch watch;
     Buf pending; /* for the process, which has not read it yet */
     bool ending; /* and no more will come */
+    int writer;  /* of a renewed lane, so that it does not end before the process has opened it */
 } Lane;
 
 struct Process {
@@ -41,6 +44,7 @@ struct Process {
     Exit exit;
     LimitCounts at_start;
     Census before_call;
+    char *folder; /* of an interpreter's own files */
     Alarm deadline;
     bool frozen; /* by its deadline */
     Lane lanes[MUX_LANES];
@@ -51,6 +55,7 @@ static Watch child_signals;
 
 static void close_lane(Lane *lane) {
     watch_stop(&lane->watch);
+    close_fd(&lane->writer);
     buf_clear(&lane->pending);
 }
 
@@ -83,6 +88,7 @@ static void settle(Process *process) {
     } else if (!process->pid && !open) {
         LIST_REMOVE(process, link);
         census_clear(&process->before_call);
+        free(process->folder);
         free(process);
     }
 }
@@ -127,10 +133,58 @@ static void drain_output(Process *process) {
     drain(&process->lanes[LANE_STDERR]);
 }
 
+static void on_old_pipe_ready(void *arg, short events) {
+    static char chunk[MUX_DATA_MAX];
+    Watch *watch = arg;
+    ssize_t got = read(watch->fd, chunk, sizeof chunk);
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        watch_stop(watch);
+        free(watch);
+    }
+}
+
+/* On failure there is no FIFO at `path`, and the interpreter keeps the pipe that it has. */
+static void renew_lane(Lane *lane, const char *path) {
+    const int flags = O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC;
+    unlink(path);
+    if (!lane->watch.active || mkfifo(path, 0600) < 0)
+        return;
+    cleanup_close int reader = open(path, O_RDONLY | flags);
+    cleanup_close int writer = open(path, O_WRONLY | flags);
+    cleanup_close int old = fcntl(lane->watch.fd, F_DUPFD_CLOEXEC, 0);
+    struct stat status;
+    if (reader < 0 || writer < 0 || old < 0 || fstat(reader, &status) < 0 ||
+        !S_ISFIFO(status.st_mode)) {
+        unlink(path);
+        return;
+    }
+    Watch *discarding = NEW(Watch);
+    watch_start(discarding, take_fd(&old), POLLIN, on_old_pipe_ready, discarding);
+    close_fd(&lane->watch.fd);
+    close_fd(&lane->writer);
+    lane->watch.fd = take_fd(&reader);
+    lane->writer = take_fd(&writer);
+}
+
+/* An interpreter that leaves the file `renew` in its folder before its last answer gets the FIFOs
+ * `1` and `2` there for its next call's output. Background processes keep the old pipes. */
+static void renew_output(Process *process) {
+    cleanup_free char *asked = path_join(process->folder, "renew");
+    if (unlink(asked) < 0)
+        return;
+    drain_output(process);
+    for (unsigned number = LANE_STDOUT; number <= LANE_STDERR; number++) {
+        cleanup_free char *path = xasprintf("%s/%u", process->folder, number);
+        renew_lane(&process->lanes[number], path);
+    }
+}
+
 static void forward_control(Lane *lane) {
     static char chunk[MUX_DATA_MAX];
     size_t got = read_lane(lane, chunk);
     drain_output(lane->process);
+    if (lane->process->folder && lane->process->pid)
+        renew_output(lane->process);
     stream_write(lane->process->stream, LANE_CONTROL, chunk, got);
 }
 
@@ -200,6 +254,8 @@ static bool on_note(void *arg, unsigned kind, Reader *payload) {
         if (process->pid)
             kill(group ? -process->pid : process->pid, signal);
     } else if (kind == NOTE_CALL) {
+        free(process->folder);
+        process->folder = get_string(payload, PATH_MAX);
         census_take(&process->before_call);
     } else if (kind == NOTE_INTERRUPT) {
         int signal = get_u8(payload);
@@ -243,6 +299,8 @@ static void reap(int options);
 static void on_ended(Process *process, int status) {
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     process->pid = 0;
+    close_fd(&process->lanes[LANE_STDOUT].writer);
+    close_fd(&process->lanes[LANE_STDERR].writer);
     alarm_stop(&process->deadline);
     process->exit = (Exit){.code = signal ? 128 + signal : WEXITSTATUS(status), .signal = signal};
     process->exit.disk_full = status != 0 && scratch_is_full();
@@ -367,7 +425,7 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     LIST_INSERT_HEAD(&processes, process, link);
     for (unsigned i = 0; i < MUX_LANES; i++) {
         Lane *lane = &process->lanes[i];
-        *lane = (Lane){.process = process, .number = i, .watch.fd = -1};
+        *lane = (Lane){.process = process, .number = i, .watch.fd = -1, .writer = -1};
         if (ends.ours[i] >= 0)
             watch_start(&lane->watch, take_fd(&ends.ours[i]), 0, on_lane_ready, lane);
     }

@@ -9,6 +9,15 @@ static const unsigned char REQUEST_PY[] = {
 static const unsigned char CONTEXT_PY[] = {
 #include "hutch_context.py.inc"
 };
+static const unsigned char IPYTHON_PY[] = {
+#include "hutch_ipython.py.inc"
+};
+static const unsigned char CONTEXT_R[] = {
+#include "context.R.inc"
+};
+static const unsigned char CONTEXT_R_BASH[] = {
+#include "context_r.bash.inc"
+};
 static const unsigned char CONTEXT_JS[] = {
 #include "context.cjs.inc"
 };
@@ -33,6 +42,9 @@ static const struct {
 } FILES[] = {
     {RUNTIME_LIB "/hutch_request.py", REQUEST_PY, sizeof REQUEST_PY, DRIVE_CONTEXTS | DRIVE_POOLED},
     {RUNTIME_LIB "/hutch_context.py", CONTEXT_PY, sizeof CONTEXT_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/hutch_ipython.py", IPYTHON_PY, sizeof IPYTHON_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/context.R", CONTEXT_R, sizeof CONTEXT_R, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/context_r.bash", CONTEXT_R_BASH, sizeof CONTEXT_R_BASH, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.cjs", CONTEXT_JS, sizeof CONTEXT_JS, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/cell.cjs", CELL_JS, sizeof CELL_JS, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.bash", CONTEXT_BASH, sizeof CONTEXT_BASH, DRIVE_CONTEXTS},
@@ -49,14 +61,20 @@ void runtime_add_drivers(unsigned uses, Layout *layout) {
 
 void runtime_driver_command(const Runtime *runtime, const char *own_dir, Strv *argv) {
     const char *driver = runtime->language->driver;
+    if (streq(driver, "r")) {
+        strv_split(argv, "bash " RUNTIME_LIB "/context_r.bash start", " ");
+        strv_add(argv, own_dir);
+        strv_add(argv, runtime->program);
+        return;
+    }
     strv_add(argv, runtime->program);
     if (streq(driver, "python")) {
         strv_add(argv, RUNTIME_LIB "/hutch_context.py");
     } else if (streq(driver, "bash")) {
         strv_add(argv, RUNTIME_LIB "/context.bash");
-        strv_add(argv, own_dir);
     } else {
         strv_add(argv, RUNTIME_LIB "/context.cjs");
         strv_addf(argv, "--%s", driver);
     }
+    strv_add(argv, own_dir);
 }

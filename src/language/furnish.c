@@ -20,6 +20,9 @@ static const unsigned char CERTIFI[] = {
 static const unsigned char PLOTS[] = {
 #include "hutch_plots.py.inc"
 };
+static const unsigned char VIEWER[] = {
+#include "hutch_viewer.py.inc"
+};
 static const unsigned char LAUNCH[] = {
 #include "launch.cjs.inc"
 };
@@ -57,6 +60,17 @@ static void add_java_configuration(Layout *layout) {
     }
 }
 
+/* Debian's R links into /etc/R. Its .site files are left out, as the place for a site's tokens. */
+static void add_r_configuration(const Runtime *runtime, Layout *layout) {
+    static const char *const files[] = {"/etc/R/Renviron", "/etc/R/ldpaths", "/etc/R/Makeconf",
+                                        "/etc/R/repositories"};
+    const Language *language = runtime ? runtime->language : NULL;
+    if (language && !language->is_shell && !streq(language->name, "r"))
+        return;
+    for (size_t i = 0; i < COUNT(files); i++)
+        layout_add_mount(layout, files[i], files[i], MOUNT_SYSTEM);
+}
+
 static bool is_mounted_in_place(const char *path, const Policy *policy) {
     for (const Mount *mount = policy->mounts; mount < policy->mounts + policy->mount_count; mount++)
         if (streq(mount->source, mount->target) && path_within(path, mount->target))
@@ -71,12 +85,14 @@ int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *
                     sizeof SITECUSTOMIZE);
     layout_add_file(layout, RUNTIME_LIB "/hutch_certifi.py", mode, CERTIFI, sizeof CERTIFI);
     layout_add_file(layout, RUNTIME_LIB "/hutch_plots.py", mode, PLOTS, sizeof PLOTS);
+    layout_add_file(layout, RUNTIME_LIB "/hutch_viewer.py", mode, VIEWER, sizeof VIEWER);
     layout_add_file(layout, RUNTIME_LIB "/launch.cjs", mode, LAUNCH, sizeof LAUNCH);
     layout_add_link(layout, SANDBOX_ASSETS "/bin/python", "/usr/bin/python3");
     /* Debian's matplotlib does not start without it. */
     if (!policy->image) {
         layout_add_mount(layout, "/etc/matplotlibrc", "/etc/matplotlibrc", MOUNT_SYSTEM);
         add_java_configuration(layout);
+        add_r_configuration(runtime, layout);
     }
     caches_add_to_layout(runtime, policy, layout);
     if (!runtime)

@@ -127,8 +127,9 @@ static int check_language(const Language *language, Error *error) {
     if (!file[0] || file[0] == '.' || strchr(file, '/'))
         return fail(error, EINVAL, "source_name: expected a plain file name, such as main.rb");
     if (driver && !streq(driver, "python") && !streq(driver, "javascript") &&
-        !streq(driver, "typescript") && !streq(driver, "bash"))
-        return fail(error, EINVAL, "driver: expected python, javascript, typescript, bash or null");
+        !streq(driver, "typescript") && !streq(driver, "bash") && !streq(driver, "r"))
+        return fail(error, EINVAL,
+                    "driver: expected python, javascript, typescript, bash, r or null");
     STRV_FOREACH (extension, &language->extensions)
         if (extension[0] != '.')
             return fail(error, EINVAL, "extensions: \"%.50s\" must begin with a dot", extension);
@@ -176,6 +177,9 @@ static int parse_table(Languages *languages, json_t *table, Error *error) {
         return fail(error, EINVAL, "expected an object, not %s", json_type_name(table));
     const char *name;
     json_t *entry;
+    /* A file may be older than the built-in R, and run a program that its driver cannot. */
+    if (json_object_get(json_object_get(table, "r"), "steps"))
+        json_object_del(built_in, "r");
     json_object_foreach (table, name, entry)
         json_object_update_missing(entry, json_object_get(built_in, name));
     json_object_update_missing(table, built_in);
@@ -251,6 +255,12 @@ const Language *language_detect(const Languages *languages, const char *file_nam
         if ((extension && strv_contains(&language->extensions, extension)) ||
             (language->is_module && buf_size(code) >= 4 && !memcmp(buf_data(code), "\0asm", 4)))
             return language;
+    }
+    /* Case comes second, since .c is C and .C is C++. */
+    LANGUAGE_FOREACH(language, languages) {
+        STRV_FOREACH (known, &language->extensions)
+            if (extension && strcasecmp(known, extension) == 0)
+                return language;
     }
     cleanup_free char *program = shebang_program(buf_data(code), buf_size(code));
     if (program) {

@@ -5,41 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import host
-from support.hutch import Hutch, output_of
-from support.server import Server
-
-
-@pytest.fixture(scope="module")
-def server(bin_dir):
-    with Hutch(bin_dir) as hutch, Server(hutch, config={"pools": []}) as running:
-        yield running
-
-
-class Box:
-    def __init__(self, server, **policy):
-        self.server, self.id = server, server.create(policy=policy)
-
-    def __call__(self, code, language="python", **more):
-        return self.server.run(code, self.id, language=language, **more)
-
-    def value(self, code, language="python", **more):
-        """The last expression as text."""
-        result = self(code, language, **more)
-        assert (result["status"], result["state_lost"]) == ("success", False), result
-        return result["results"][result["main_result"]]["text/plain"]
-
-    def running(self):
-        return output_of(self.server.run(None, self.id, command=["ps", "-eo", "args"]))
-
-    def close(self):
-        self.server.request("DELETE", f"/v1/sandboxes/{self.id}")
-
-
-@pytest.fixture
-def box(server):
-    made = Box(server, memory_mb=256)
-    yield made
-    made.close()
+from support.hutch import output_of
 
 
 def test_python_answers_as_a_notebook(box):
@@ -125,6 +91,8 @@ CALL = {
     "os.getcwd())",
     "javascript": "console.log(require('fs').readFileSync(0, 'utf8'), ...process.argv.slice(2), "
     "process.env.A ?? '-', process.cwd())",
+    "r": 'writeLines(paste(c(toString(readLines(file("stdin"))), commandArgs(TRUE), '
+    'Sys.getenv("A", "-"), getwd()), collapse = " "))',
     "bash": 'echo "$(cat)" "$@" "${A--}" "$PWD"',
 }
 
@@ -158,6 +126,12 @@ def test_input_arguments_variables_and_folder_are_for_one_call(box, language):
             "const start = (s) => require('child_process').spawn('sleep', [s]); start('301')",
             "let x = 5; start('302'); await new Promise(() => {}); x = 6",
             "console.log(x)",
+        ),
+        (
+            "r",
+            "system('sleep 301', wait = FALSE)",
+            "x <- 5; system('sleep 302'); repeat {}",
+            "writeLines(format(x))",
         ),
         ("bash", "sleep 301 &", "x=5; sleep 302 & while :; do sleep 302; done", "echo $x"),
     ],

@@ -14,7 +14,7 @@ TOOLS: dict[str, dict[str, Any]] = _FILE["tools"]
 CAPS: dict[str, int] = _FILE["caps"]
 
 # The HTTP API does not say which languages are installed, and its files are the workspace's.
-PERSISTENT = ["python", "javascript", "typescript", "bash"]
+PERSISTENT = ["python", "javascript", "typescript", "bash", "r"]
 LANGUAGES = [*PERSISTENT, "c", "cpp", "go", "java", "rust"]
 PATH = "Relative to /workspace, or absolute within it."
 

@@ -103,6 +103,8 @@ unset -f exit
 exec 4>&2 2>/dev/null
 trap : INT
 while take_request; do
+    [[ ! -p $1/1 ]] || exec >"$1/1"
+    [[ ! -p $1/2 ]] || exec 4>"$1/2"
     : >"$__hutch_after"
     {
         echo "$functions"
@@ -114,5 +116,6 @@ while take_request; do
     if [[ $(<"$__hutch_after") == *'# whole' ]]; then
         spare=$__hutch_before __hutch_before=$__hutch_after __hutch_after=$spare
     fi
+    : >"$1/renew"
     echo "{\"done\":$status}" >&3
 done

@@ -1,5 +1,5 @@
-// A Node.js that keeps its variables between calls: `node context.cjs [--typescript]`. Requests and
-// answers are those of hutch_context.py.
+// A Node.js that keeps its variables between calls: `node context.cjs --LANGUAGE FOLDER`. Requests
+// and answers are those of hutch_context.py.
 "use strict";
 // Cells declare globals, and may take any name for their own.
 const { Array, Buffer, Error, JSON, Map, Object, Promise, String, process } = globalThis;
@@ -19,6 +19,7 @@ const KEEP_IMPORTS = JSON.stringify({
 });
 
 const typescript = process.argv[2] === "--typescript";
+const ownFolder = process.argv[3];
 const control = new net.Socket({ fd: 3 });
 const sourceMaps = new Map();
 const reallyExit = process.exit;
@@ -160,9 +161,30 @@ function replaceInput(file) {
   Object.defineProperty(process, "stdin", { get, configurable: true });
 }
 
+function takeNewOutput() {
+  for (const number of [1, 2]) {
+    const fifo = path.join(ownFolder, String(number));
+    if (!fs.existsSync(fifo)) continue;
+    fs.closeSync(number);
+    fs.openSync(fifo, fs.constants.O_WRONLY); // the lowest free descriptor
+    fs.unlinkSync(fifo);
+  }
+}
+
+// Only if a child is running: Node cannot move a /dev/stdout that a cell has opened.
+function askForNewOutput() {
+  try {
+    if (process.getActiveResourcesInfo().includes("ProcessWrap"))
+      fs.writeFileSync(path.join(ownFolder, "renew"), "");
+  } catch {
+    // The pipes stay as they are.
+  }
+}
+
 // Applies what the request sets for this call alone. Each step adds its way back to `undo`.
 function enter(request, undo) {
   replaceInput(request.i[0] ?? "/dev/null");
+  takeNewOutput();
   process.argv.splice(1, Infinity, "", ...request.a);
   for (const assignment of request.e) {
     const [, name, value] = /^([^=]*)=(.*)$/s.exec(assignment);
@@ -173,6 +195,11 @@ function enter(request, undo) {
       if (before === undefined) delete process.env[name];
       else process.env[name] = before;
     });
+  }
+  // Node reads this one only at its start.
+  if (request.e.some((assignment) => assignment.startsWith("NODE_PATH="))) {
+    Module._initPaths();
+    undo.push(Module._initPaths);
   }
   for (const folder of request.d) {
     const before = process.cwd();
@@ -190,6 +217,7 @@ async function serve(request) {
       call.over = true;
       for (const step of undo) step();
       process.exitCode = undefined;
+      askForNewOutput();
       send("done", code & 0xff);
     },
   });

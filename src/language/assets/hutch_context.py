@@ -2,6 +2,10 @@
 
 Requests are those of hutch_request. Each answer is lines of JSON: any of {"display": BUNDLE},
 {"result": BUNDLE} and {"error": {name, message, traceback}}, and last {"done": EXIT_CODE}.
+
+The argument is a folder of the driver's own. If a call leaves the file `renew` there, hutch-init
+makes the FIFOs `1` and `2` for the next call's output, and stops listening to the old pipes, which
+background processes may still hold.
 """
 
 import ast
@@ -22,7 +26,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from hutch_request import CONTROL, read_request
+from hutch_request import CONTROL, read_request, reread_variables
 
 REPRESENTATIONS = {
     "_repr_html_": "text/html",
@@ -36,15 +40,21 @@ REPRESENTATIONS = {
     "_repr_javascript_": "application/javascript",
 }
 ESCAPE = re.compile(r"(\s*)(?:([\w.]+)\s*=\s*)?(!|%(?=[a-z]))(.*)")
+OWN_MAGICS = ("cd", "matplotlib", "pip")  # which need no IPython
+# Help, as in `len?`, and a line that was pasted with its prompt.
+FOR_IPYTHON = re.compile(r"\s*(\?\??[\w.%*]+|[\w.%*]+\?\??|(>>>|In \[\d+\]:) .*)\s*")
 E2B_CELLS_MAX = 5000  # well within the values that one result may hold
 CO_COROUTINE = 0x80
 
 control = os.dup(CONTROL)  # unlike the original, not inherited by programs
+own_folder = sys.argv[1]
 driver_pid = os.getpid()
 main = types.ModuleType("__main__")
 sending = threading.Lock()
+outputs = {number: os.fstat(number) for number in (1, 2)}
 interruptible = False
 event_loop: Any = None
+shell: Any = None  # IPython's, once something has needed it
 
 
 def send(kind: str, value: Any) -> None:
@@ -83,8 +93,15 @@ def as_json(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, str):
         return whole(value)
-    text = whole(json.dumps(value, default=str, ensure_ascii=False))
+    text = whole(json.dumps(value, default=as_plain, ensure_ascii=False))
     return json.loads(text, parse_constant=lambda name: None, parse_int=as_number)
+
+
+def as_plain(value: Any) -> Any:
+    """The numbers and arrays of NumPy, pandas and their kin have tolist()."""
+    is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M")
+    plain = value.tolist() if hasattr(type(value), "tolist") and not is_time else value
+    return str(value) if type(plain) is type(value) else plain
 
 
 def as_number(digits: str) -> Any:
@@ -100,14 +117,26 @@ def ask(value: Any, method: str, **options: Any) -> Any:
     return None
 
 
+def columns_of(frame: Any) -> "dict[str, Any]":
+    """A name that is taken gets a number, as when pandas reads a CSV file."""
+    columns: dict[str, Any] = {}
+    for label, column in frame.items():
+        name, repeats = str(label), 0
+        while name in columns:
+            repeats += 1
+            name = f"{label}.{repeats}"
+        columns[name] = column.tolist()
+    return columns
+
+
 def e2b_forms(value: Any) -> "dict[str, Any]":
     """What programs written for E2B expect as a result's `data` and `json`."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.DataFrame) and value.size <= E2B_CELLS_MAX:
-        return {"e2b/data": as_json(value.rename(columns=str).to_dict(orient="list"))}
+        return {"e2b/data": as_json(columns_of(value))}
     if (
         isinstance(value, (dict, list))
-        and json.dumps(value, default=str).count(",") < E2B_CELLS_MAX
+        and json.dumps(value, default=as_plain).count(",") < E2B_CELLS_MAX
     ):
         return {"application/json": as_json(value)}
     return {}
@@ -124,6 +153,12 @@ def bundle_of(value: Any) -> "dict[str, Any]":
     for method, mime in REPRESENTATIONS.items():
         if mime not in bundle and (form := ask(value, method)) is not None:
             bundle[mime] = form
+    bundle.update(shell.registered_forms(value) if shell else {})
+    if len(bundle) == 1 and hasattr(type(value), "_ipython_display_"):
+        with contextlib.suppress(Exception):
+            get_ipython()
+            value._ipython_display_()
+            return {}
     if "E2B_SANDBOX" in os.environ:
         with contextlib.suppress(Exception):
             bundle = {**e2b_forms(value), **bundle}
@@ -133,7 +168,32 @@ def bundle_of(value: Any) -> "dict[str, Any]":
 def display(*values: Any, raw: bool = False, **ignored: Any) -> None:
     """Puts each value among the call's results."""
     for value in values:
-        send("display", as_json(value) if raw else bundle_of(value))
+        bundle = {str(mime): as_json(value[mime]) for mime in value} if raw else bundle_of(value)
+        if bundle:
+            send("display", bundle)
+
+
+def show_result(value: Any) -> None:
+    if value is not None:
+        builtins.__dict__["_"] = value
+        if bundle := bundle_of(value):
+            send("result", bundle)
+
+
+def get_ipython(magic: str = "") -> Any:
+    """Without IPython it is a NameError, by which code tells that it is not in a notebook."""
+    global shell
+    try:
+        importlib.import_module("IPython")
+    except ModuleNotFoundError as missing:
+        kind = SyntaxError if magic else NameError
+        text = f"{magic or 'get_ipython()'} needs IPython, which is not installed"
+        raise kind(text) from missing.with_traceback(None)
+    if shell is None:
+        import hutch_ipython
+
+        shell = hutch_ipython.start(main)
+    return shell
 
 
 def show_open_figures() -> None:
@@ -141,10 +201,12 @@ def show_open_figures() -> None:
         import hutch_plots
 
         hutch_plots.show()
+    if "hutch_viewer" in sys.modules:
+        sys.modules["hutch_viewer"].wait_for_pages()
 
 
 def run_escape(sign: str, line: str, capture: bool) -> Any:
-    """An IPython-style `!command` or `%magic` line."""
+    """A `!command` line, or one of OWN_MAGICS."""
     import subprocess
 
     name, _, rest = line.partition(" ")
@@ -152,8 +214,6 @@ def run_escape(sign: str, line: str, capture: bool) -> Any:
         return os.chdir(os.path.expanduser(rest.strip() or "~"))
     if sign == "%" and name == "matplotlib":
         return None
-    if sign == "%" and name != "pip":
-        raise SyntaxError(f"%{name} is not supported; there are %pip, %cd and %matplotlib")
     names = {**main.__dict__, **sys._getframe(1).f_locals}
     line = re.sub(r"(?<!\$)\{(\w+)\}", lambda found: str(names.get(found[1], found[0])), line)
     command = ["bash", "-c", line if sign == "!" else f'"$0" -m {line}', sys.executable]
@@ -162,20 +222,47 @@ def run_escape(sign: str, line: str, capture: bool) -> Any:
     return done.stdout.decode(errors="replace").splitlines() if capture else None
 
 
+def without_margin(source: str) -> str:
+    """As in Jupyter, the indentation of the first line of code is taken off every line."""
+    first = re.search(r"^([ \t]*)[^\s#]", source, re.MULTILINE)
+    return re.sub(f"(?m)^{first[1]}", "", source) if first and first[1] else source
+
+
+def as_python(line: str) -> "str | None":
+    """What a line in IPython's syntax stands for."""
+    found = ESCAPE.fullmatch(line)
+    if not found:
+        with contextlib.suppress(NameError):
+            if FOR_IPYTHON.fullmatch(line):
+                plain: str = get_ipython().transform_cell(line).rstrip()
+                return line[: -len(line.lstrip())] + plain if plain != line.strip() else None
+        return None
+    indent, target, sign, text = found.groups()
+    magic, _, rest = text.partition(" ")
+    call = f"__escape__({sign!r}, {text!r}, {bool(target)})"
+    if sign == "%" and magic not in OWN_MAGICS:
+        call = f"__shell__({'%' + magic!r}).run_line_magic({magic!r}, {rest!r})"
+    return f"{indent}{target} = {call}" if target else indent + call
+
+
 def parse(source: str, name: str) -> ast.Module:
     """Only a line that Python rejects is taken for an escape, so strings are left alone."""
+    if found := re.match(r"(\s*)%%(\w+) *(.*)\n?", source):
+        before, magic, rest = found.groups()
+        body = source[found.end() :]
+        body += "" if body.endswith("\n") else "\n"
+        call = f"run_cell_magic({magic!r}, {rest!r}, {body!r})"
+        return ast.parse(f"{before}__shell__('%%{magic}').{call}", name)
     lines = source.split("\n")
     while True:
         try:
             return ast.parse("\n".join(lines), name)
         except SyntaxError as error:
             at = min(error.lineno or 1, len(lines)) - 1
-            found = ESCAPE.fullmatch(lines[at])
-            if not found:
+            line = as_python(lines[at])
+            if line is None:
                 raise
-            indent, target, sign, line = found.groups()
-            call = f"__escape__({sign!r}, {line!r}, {bool(target)})"
-            lines[at] = f"{indent}{target} = {call}" if target else indent + call
+            lines[at] = line
 
 
 def evaluate(tree: Any, name: str, mode: str) -> Any:
@@ -196,6 +283,7 @@ def evaluate(tree: Any, name: str, mode: str) -> Any:
 
 
 def run_cell(source: str, name: str) -> None:
+    source = without_margin(source)
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     tree = parse(source, name)
     last = tree.body[-1] if tree.body else None
@@ -204,10 +292,11 @@ def run_cell(source: str, name: str) -> None:
         return
     tree.body.pop()
     evaluate(tree, name, "exec")
-    value = evaluate(ast.Expression(last.value), name, "eval")
-    if value is not None:
-        builtins.__dict__["_"] = value
-        send("result", bundle_of(value))
+    show_result(evaluate(ast.Expression(last.value), name, "eval"))
+
+
+def is_machinery(path: str) -> bool:
+    return os.path.dirname(path) == os.path.dirname(__file__) or "/IPython/core/" in path
 
 
 def report(error: BaseException) -> int:
@@ -216,7 +305,7 @@ def report(error: BaseException) -> int:
     if code is None or code == 0:
         return 0
     summary = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in summary.stack if frame.filename != __file__]
+    frames = [frame for frame in summary.stack if not is_machinery(frame.filename)]
     while frames and not frames[0].filename.startswith("<cell "):
         del frames[0]
     summary.stack[:] = frames
@@ -235,11 +324,9 @@ def find_new_packages() -> None:
     importlib.invalidate_caches()
 
 
-def lend_display_to_ipython(source: str) -> None:
-    """Outside its own shell, IPython's display() only prints."""
-    if "IPython" in source:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("IPython.display").__dict__["display"] = display
+def raise_what_a_magic_caught() -> None:
+    if shell and shell.failure:
+        raise shell.failure
 
 
 def replace_input(path: str) -> None:
@@ -252,6 +339,28 @@ def replace_input(path: str) -> None:
         os.close(opened)
     os.set_inheritable(0, True)
     sys.stdin = open(0, errors="surrogateescape", closefd=False)  # noqa: SIM115
+
+
+def take_new_output() -> None:
+    """For every descriptor of the old pipes, since a cell may have opened /dev/stdout."""
+    for number, old in outputs.items():
+        with contextlib.suppress(OSError):
+            new = os.open(f"{own_folder}/{number}", os.O_WRONLY)
+            os.unlink(f"{own_folder}/{number}")
+            for held in map(int, os.listdir("/proc/self/fd")):
+                with contextlib.suppress(OSError):
+                    if os.path.samestat(os.fstat(held), old):
+                        os.dup2(new, held, os.get_inheritable(held))
+            outputs[number] = os.fstat(new)
+            os.close(new)
+
+
+def ask_for_new_output() -> None:
+    """Not while there is a pool of workers, which print on behalf of later calls."""
+    workers = sys.modules.get("multiprocessing")
+    with contextlib.suppress(Exception):
+        if os.path.isdir("/proc/self/fd") and not (workers and workers.active_children()):
+            os.close(os.open(f"{own_folder}/renew", os.O_CREAT | os.O_WRONLY, 0o600))
 
 
 @contextlib.contextmanager
@@ -282,16 +391,21 @@ def serve(request: "dict[str, list[str]]") -> None:
         source = importlib.util.decode_source(file.read())
     with contextlib.ExitStack() as stack:
         replace_input(request["i"][0] if request["i"] else os.devnull)
+        if request["e"]:
+            stack.callback(reread_variables, request["e"])
         for assignment in request["e"]:
             stack.enter_context(variable_for_call(*assignment.split("=", 1)))
+        reread_variables(request["e"])
         for path in request["d"]:
             stack.enter_context(folder_for_call(path))
         sys.argv = ["", *request["a"]]
         find_new_packages()
-        with interrupts(True):
-            lend_display_to_ipython(source)
+        if shell:
+            shell.failure = None
+        with interrupts(True), shell.around_cell(source) if shell else contextlib.nullcontext():
             try:
                 run_cell(source, f"<cell {request['n'][0]}>")
+                raise_what_a_magic_caught()
             finally:
                 show_open_figures()
 
@@ -300,6 +414,7 @@ def loop() -> None:
     global interruptible
     while True:
         request = read_request(control)
+        take_new_output()
         # The call before may have put a handler of its own in place.
         signal.signal(signal.SIGINT, on_interrupt)
         code = 0
@@ -313,6 +428,7 @@ def loop() -> None:
                 stream.flush()
         if os.getpid() != driver_pid:
             os._exit(code)
+        ask_for_new_output()
         send("done", code)
 
 
@@ -322,7 +438,9 @@ def start() -> None:
     sys.path[0] = ""
     sys.modules["hutch_context"] = sys.modules["__main__"]
     sys.modules["__main__"] = main
-    builtins.__dict__.update(display=display, __escape__=run_escape)
+    builtins.__dict__.update(
+        display=display, get_ipython=get_ipython, __escape__=run_escape, __shell__=get_ipython
+    )
     loop()
 
 

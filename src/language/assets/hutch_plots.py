@@ -2,17 +2,12 @@
 
 import base64
 import io
-import json
-import os
-import sys
-import time
 from typing import Any
 
+from hutch_viewer import publish
 from matplotlib._pylab_helpers import Gcf
 from matplotlib.backend_bases import FigureManagerBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-
-RESULTS = "/run/hutch/results"
 
 
 def take_picture(figure: Any) -> "dict[str, str]":
@@ -21,16 +16,6 @@ def take_picture(figure: Any) -> "dict[str, str]":
     picture = io.BytesIO()
     figure.savefig(picture, format="png", bbox_inches="tight")
     return {"image/png": base64.b64encode(picture.getvalue()).decode(), "text/plain": repr(figure)}
-
-
-def publish(bundle: "dict[str, str]") -> None:
-    context = sys.modules.get("hutch_context")
-    if context and context.driver_pid == os.getpid():
-        context.send("display", bundle)
-        return
-    os.makedirs(RESULTS, exist_ok=True)
-    with open(f"{RESULTS}/{time.monotonic_ns():020}-{os.getpid()}.json", "w") as file:
-        json.dump(bundle, file)
 
 
 class FigureManager(FigureManagerBase):  # type: ignore[misc]

@@ -11,7 +11,7 @@ import gc
 import os
 import sys
 
-from hutch_request import CONTROL, read_request
+from hutch_request import CONTROL, read_request, reread_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -127,6 +127,7 @@ def set_variables(assignments: "list[str]") -> None:
     for assignment in assignments:
         name, _, value = assignment.partition("=")
         os.environ[name] = value
+    reread_variables(assignments)
 
 
 def start_again_if_hidden(preloaded: "set[str]", arguments: "list[str]") -> None:
@@ -167,6 +168,8 @@ def wait_for_run() -> None:
     set_variables(request["e"])
     if preloaded:
         start_again_if_hidden(preloaded, request["a"])
+    if "matplotlib.font_manager" in sys.modules:
+        sys.modules["hutch_viewer"].add_missing_fonts(sys.modules["matplotlib.font_manager"])
     sys.argv += request["a"]
     getattr(sys, "orig_argv", []).extend(request["a"])
     sys.settrace(catch_script)

@@ -7,8 +7,13 @@ process a template.
 """
 
 import os
+import sys
+import time
 
 CONTROL = 3
+
+first_path = os.environ.get("PYTHONPATH", "").split(":")
+added_path: "list[str]" = []
 
 
 def read_request(control: int) -> "dict[str, list[str]]":
@@ -24,3 +29,33 @@ def read_request(control: int) -> "dict[str, list[str]]":
         if field:
             request[field[0]].append(field[1:])
     return request
+
+
+def reread_path() -> None:
+    sys.path[:] = [entry for entry in sys.path if entry not in added_path]
+    wanted = [
+        each for each in os.environ.get("PYTHONPATH", "").split(":") if each not in first_path
+    ]
+    added_path[:] = [each for each in map(os.path.abspath, wanted) if each not in sys.path]
+    sys.path[1:1] = added_path
+
+
+def reread_locale() -> None:
+    locale = __import__("_locale")
+    try:  # noqa: SIM105
+        locale.setlocale(locale.LC_CTYPE, "")
+    except locale.Error:
+        pass  # Python starts all the same with a locale that is not installed.
+
+
+def reread_variables(assignments: "list[str]") -> None:
+    """Does again what Python did with these variables at its start, or at their first use."""
+    names = {assignment.partition("=")[0] for assignment in assignments}
+    if names & {"TZ", "TZDIR"}:
+        time.tzset()
+    if "PYTHONPATH" in names:
+        reread_path()
+    if names & {"LANG", "LC_ALL", "LC_CTYPE"}:
+        reread_locale()
+    if names & {"TMPDIR", "TEMP", "TMP"} and "tempfile" in sys.modules:
+        sys.modules["tempfile"].__dict__["tempdir"] = None

@@ -28,5 +28,30 @@ finally:
 if os.access("/opt/hutch/ca/bundle.pem", os.F_OK):
     __import__("hutch_certifi")
 
+
+class _Watcher:
+    """Loads hutch_viewer only once one of the modules that it adapts is imported."""
+
+    NAMES = (
+        "IPython",
+        "PIL.ImageShow",
+        "matplotlib.font_manager",
+        "plotly.io._renderers",
+        "webbrowser",
+    )
+
+    def find_spec(self, name: str, path: object, target: object = None) -> object:
+        if name not in self.NAMES:
+            return None
+        finders: list[object] = [*sys.meta_path]
+        others = [each for each in finders if each is not self and hasattr(each, "find_spec")]
+        try:
+            return __import__("hutch_viewer").watch(name, path, others)
+        except ImportError:  # the code has taken this folder off the path
+            return None
+
+
+sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
+
 if os.environ.pop("HUTCH_POOLED", None):
     sys.path_hooks.insert(0, __import__("hutch_pooled").before_script)

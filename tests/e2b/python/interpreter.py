@@ -88,3 +88,15 @@ def test_a_kill_ends_the_call(sandbox):
     code = "import time; print('begun'); time.sleep(600)"
     with pytest.raises(e2b.TimeoutException, match="killed"):
         sandbox.run_code(code, on_stdout=lambda line: sandbox.kill())
+
+
+def test_numbers_stay_numbers_and_columns_may_share_a_name(sandbox):
+    total = sandbox.run_code("import pandas as pd\n{'n': pd.Series([1, 2]).sum()}")
+    assert total.results[0].json == {"n": 3}
+    frame = sandbox.run_code("pd.DataFrame([[1, 2]], columns=['a', 'a'])")
+    assert (frame.results[0].data, frame.logs.stderr) == ({"a": [1], "a.1": [2]}, [])
+
+
+def test_r(sandbox):
+    assert sandbox.run_code("x <- 41; plot(x)", language="r").results[0].png
+    assert sandbox.run_code("x + 1", language="r").text == "[1] 42"
