@@ -27,8 +27,8 @@ HEAP_MAX = 96 << 20
 
 
 @contextlib.contextmanager
-def hutch_with(build, *behaviour):
-    """Nothing but `out` may change beside the canary, and no guest may outlive hutch."""
+def build_with(build, *behaviour):
+    """A copy of hutch with the stand-in for its guest, of which none may outlive it."""
     with tempfile.TemporaryDirectory(prefix="hutch-liar-") as name:
         folder = Path(name)
         shutil.copy2(build / "hutch", folder)
@@ -36,15 +36,21 @@ def hutch_with(build, *behaviour):
         command = shlex.join(["/usr/bin/python3", "-IS", script, *behaviour])
         (folder / "hutch-init").write_text(f"#!/bin/sh\nexec {command}\n")
         (folder / "hutch-init").chmod(0o755)
-        with Hutch(folder) as hutch:
-            hutch.write("canary", "untouched")
-            hutch.mkdir("out")
-            yield hutch
-            assert sorted(path.name for path in hutch.dir.iterdir()) == ["canary", "out"]
-            assert (hutch.dir / "canary").read_text() == "untouched"
-            assert hutch.audit()[-1]["type"] == "end"
-            assert hutch("audit", "verify").returncode == 0
+        yield folder
         assert host.processes_with(script) == []
+
+
+@contextlib.contextmanager
+def hutch_with(build, *behaviour):
+    """Nothing but `out` may change beside the canary."""
+    with build_with(build, *behaviour) as folder, Hutch(folder) as hutch:
+        hutch.write("canary", "untouched")
+        hutch.mkdir("out")
+        yield hutch
+        assert sorted(path.name for path in hutch.dir.iterdir()) == ["canary", "out"]
+        assert (hutch.dir / "canary").read_text() == "untouched"
+        assert hutch.audit()[-1]["type"] == "end"
+        assert hutch("audit", "verify").returncode == 0
 
 
 def run(hutch, *flags, **options):
@@ -191,9 +197,9 @@ def test_a_guests_trickle_holds_no_transfer_open(bin_dir):
         e2b = {"E2b-Sandbox-Id": id, "X-Access-Token": keys["envdAccessToken"]}
         return server.request(method, path.format(id), body, e2b if method == "POST" else {})
 
-    with hutch_with(bin_dir, "Trickle") as hutch, ThreadPoolExecutor(3) as pool:
-        shutil.copy2(bin_dir / "hutchd", hutch.program.parent)
-        with Server(hutch, config={"pools": []}) as server:
+    with build_with(bin_dir, "Trickle") as folder, ThreadPoolExecutor(3) as pool:
+        shutil.copy2(bin_dir / "hutchd", folder)
+        with Hutch(folder) as hutch, Server(hutch, config={"pools": []}) as server:
             file = "/v1/sandboxes/{}/files/file"
             download = pool.submit(transfer, "GET", file)
             uploads = pool.map(transfer, ["PUT", "POST"], [file, "/files?path=file"])
