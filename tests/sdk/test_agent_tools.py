@@ -5,6 +5,7 @@ import asyncio
 import hutch as sdk
 import pytest
 from hutch._catalog import CAPS
+from hutch._replies import describe_result
 
 PNG = "iVBORw0KGgo="
 SHOW_IMAGE = "class Picture:\n    def _repr_png_(self): return b'\\x89PNG\\r\\n\\x1a\\n'\nPicture()"
@@ -19,7 +20,6 @@ SCRIPT = [
     ("run_code", {"code": "1 / 0", "language": "python"}, "ZeroDivisionError"),
     ("run_command", {"command": "seq 100000; head -c 4000000 /dev/zero > big"}, "left out ...]"),
     ("read_file", {"path": "big", "encoding": "base64"}, "too large"),
-    ("run_command", {"command": "seq 300000; echo FAILED x"}, "FAILED x"),
     ("run_command", {"command": "rm big"}, "files deleted: big"),
     ("read_file", {"path": "../x"}, "Error: "),
     ("run_command", {"command": "true", "policy": {"memory_mb": 8}}, "takes these arguments"),
@@ -33,6 +33,11 @@ def check_replies(replies):
     assert len(replies) == len(SCRIPT)
     for reply, (_, _, expected) in zip(replies, SCRIPT):
         assert expected in str(reply) and len(str(reply)) < CAPS["text_bytes"] + 100
+
+
+def test_a_model_sees_the_end_of_output_that_was_dropped(box):
+    text = describe_result(box.run("seq 300000; echo FAILED x", language="bash"), False).text
+    assert text.startswith("stdout: 1\n2\n") and "\n300000\nFAILED x\n" in text
 
 
 def test_openai_agents(named_server):
