@@ -71,15 +71,21 @@ int copies_list(ManagerKind manager, const char *files, Copies *out, Error *erro
         if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
             return fail(error, entry->fts_errno, "cannot read the package cache: %s",
                         strerror(entry->fts_errno));
-        if (entry->fts_info != FTS_F)
+        if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL)
             continue;
         if (out->count >= COPIED_FILES_MAX)
             return too_many_files(error);
-        *APPEND(out->files, out->count) = (InputFile){
+        InputFile *file = APPEND(out->files, out->count);
+        *file = (InputFile){
             .path = path_join(PLACES[manager].copy, path_within(entry->fts_path, top)),
-            .mode = entry->fts_statp->st_mode & 0755,
-            .source = xstrdup(entry->fts_path),
+            .mode = entry->fts_statp->st_mode & (S_IFMT | 0755),
         };
+        char link[PATH_MAX] = {0};
+        if (entry->fts_info == FTS_F)
+            file->source = xstrdup(entry->fts_path);
+        else if (readlink(entry->fts_path, link, sizeof link - 1) < 0)
+            return fail_errno(error, "cannot read the package cache");
+        buf_add_text(&file->contents, link);
     }
     return 0;
 }
@@ -97,6 +103,7 @@ void copies_clear(Copies *copies) {
     for (size_t i = 0; i < copies->count; i++) {
         free(copies->files[i].path);
         free(copies->files[i].source);
+        buf_clear(&copies->files[i].contents);
     }
     free(copies->files);
     *copies = (Copies){0};

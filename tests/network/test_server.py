@@ -81,7 +81,7 @@ print(open(os.environ["NODE_EXTRA_CA_CERTS"]).read())"""
 def test_packages_for_runs_new_sandboxes_and_running_ones(server, web):
     index = indexes.Indexes(web)
     index.add_wheel("demo", {"demo.py": "VALUE = 42"})
-    index.add_npm("@demo/pkg", {"index.js": "module.exports = 43"})
+    index.add_npm("@demo/pkg", {"index.js": "module.exports = 43"}, bin={"demo": "index.js"})
     code = "import demo; print(demo.VALUE)"
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -98,6 +98,8 @@ def test_packages_for_runs_new_sandboxes_and_running_ones(server, web):
     script = 'console.log(require("@demo/pkg"), (await import("@demo/pkg")).default)'
     in_node = server.run(script, sandbox, language="javascript", packages=["@demo/pkg"])
     assert output_of(in_node) == "43 43\n"
+    linked = server.run(None, sandbox, command=["cat", "/node_modules/.bin/demo"])
+    assert output_of(linked) == "module.exports = 43"
 
     for packages, status in [(["other"], 403), (["--pre"], 400)]:
         server.request("POST", "/v1/run", {"code": "1", "packages": packages}).expect(status)
