@@ -91,6 +91,7 @@ static void take_bundle(Call *call, json_t *bundle, bool is_main) {
     if (is_main)
         result->main_result = (int)json_array_size(result->results);
     json_array_append(result->results, bundle);
+    job_displayed(call->job, bundle, is_main);
 }
 
 static void take_error(Call *call, const json_t *claimed) {

@@ -54,6 +54,7 @@ void job_output(Job *job, unsigned lane, const void *data, size_t size);
 void job_last_words(Job *job, const void *data, size_t size);
 /* An interpreter's answer, which the result will keep. */
 void job_keeps(Job *job, const void *data, size_t size);
+void job_displayed(Job *job, json_t *bundle, bool is_main);
 /* How long from now hutch-init should stop the code if it has heard nothing, or 0 for never. */
 uint64_t job_backstop_ms(const Job *job);
 void job_wake(Job *job);

@@ -82,6 +82,8 @@ typedef struct RunHandler {
     void (*progress)(void *arg, const char *line);
     /* A command's process exists, and has this id inside. It is the guest's claim. */
     void (*spawned)(void *arg, uint32_t pid);
+    /* An interpreter has added this to `results`. Those left in files follow, at the end. */
+    void (*displayed)(void *arg, json_t *bundle, bool is_main);
 
     /* The rest are for a caller that shares places and memory among runs. After either question has
      * been answered with false, the run waits off the clock, and asks again after run_wake(). */

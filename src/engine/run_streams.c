@@ -42,6 +42,12 @@ void job_keeps(Job *job, const void *data, size_t size) {
         run->handler->kept(run->arg, data, size);
 }
 
+void job_displayed(Job *job, json_t *bundle, bool is_main) {
+    Run *run = (Run *)job;
+    if (run->handler->displayed)
+        run->handler->displayed(run->arg, bundle, is_main);
+}
+
 void job_use_stream(Job *job, Stream *stream, bool takes_input) {
     Run *run = (Run *)job;
     Buf *input = &run->request.input;

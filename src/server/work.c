@@ -101,6 +101,12 @@ static void on_spawned(void *arg, uint32_t pid) {
         work->handler->spawned(work->arg, pid);
 }
 
+static void on_displayed(void *arg, json_t *bundle, bool is_main) {
+    Work *work = arg;
+    if (work->handler && work->handler->displayed)
+        work->handler->displayed(work->arg, bundle, is_main);
+}
+
 static void on_wants_input(void *arg) {
     Work *work = arg;
     if (work->handler && work->handler->wants_input)
@@ -125,6 +131,7 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
         .wants_input = on_wants_input,
         .done = on_done,
         .spawned = on_spawned,
+        .displayed = on_displayed,
         .waits = on_waits,
         .may_begin = may_begin,
         .kept = on_kept,

@@ -13,6 +13,7 @@ typedef struct WorkHandler {
     /* As RunHandler's. */
     void (*spawned)(void *arg, uint32_t pid);
     void (*wants_input)(void *arg);
+    void (*displayed)(void *arg, json_t *bundle, bool is_main);
 } WorkHandler;
 
 /* Takes the contents of `request` and fills in its `who`. `box` is NULL for a one-shot run. No

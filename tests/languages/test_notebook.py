@@ -1,10 +1,12 @@
 """Cells as people write them for Jupyter."""
 
 import base64
+import contextlib
 import subprocess
 
 import pytest
 from support.hutch import output_of
+from support.server import events
 
 PNG = b"\x89PNG"
 
@@ -102,6 +104,29 @@ def test_show_gives_a_result_in_a_cell_and_in_a_script(box, library):
             assert html in bundle["text/html"] and len(bundle["text/html"]) < 100_000
         else:
             assert base64.b64decode(bundle["image/png"])[:4] == PNG
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        (
+            "python",
+            "import os, time, matplotlib.pyplot as plt; plt.plot([1]); plt.show()\n"
+            "while not os.path.exists('seen'): time.sleep(0.01)",
+        ),
+        ("javascript", "display(1); while (!require('fs').existsSync('seen'));"),
+        ("r", "for (n in 1:2) plot(n); while (!file.exists('seen')) Sys.sleep(0.01)"),
+    ],
+)
+def test_what_is_shown_early_arrives_while_the_call_runs(box, language, code):
+    body, headers = {"code": code, "language": language}, {"Accept": "text/event-stream"}
+    connection = box.server.send("POST", f"/v1/sandboxes/{box.id}/run", body, headers)
+    with contextlib.closing(connection):
+        stream = events(connection.getresponse())
+        name, bundle = next(stream)
+        box("touch seen", "bash")
+        *_, (_, result) = stream
+    assert (name, bundle) == ("display", shown(result)[0])
 
 
 def test_the_ready_made_font_list_hides_no_font(box):

@@ -41,6 +41,7 @@ typedef struct Execution {
     Work *work;
     Buf held[2]; /* of stdout and stderr: the start of a line whose end has not come */
     struct event *flush;
+    size_t results_sent;
 } Execution;
 
 /* Takes `fields`. In ASCII, since the JavaScript client decodes each chunk by itself. */
@@ -120,6 +121,16 @@ static json_t *bundle_to_json(json_t *bundle, bool is_main) {
     return fields;
 }
 
+static void on_displayed(void *arg, json_t *bundle, bool is_main) {
+    Execution *execution = arg;
+    cleanup_buf Buf line = {0};
+    on_flush(-1, 0, execution);
+    add_line(&line, "result", bundle_to_json(bundle, is_main));
+    execution->results_sent++;
+    call_send(execution->call, buf_data(&line), buf_size(&line));
+    work_pause_output(execution->work, !call_has_room(execution->call));
+}
+
 static bool is_own_error(const Result *result) {
     return result->status == STATUS_ERROR && result->error;
 }
@@ -159,7 +170,7 @@ static void on_done(void *arg, const Result *result) {
         add_output(&lines, lane, buf_data(held), buf_size(held));
     }
     add_hint(&lines, result);
-    for (size_t i = 0; i < json_array_size(result->results); i++)
+    for (size_t i = execution->results_sent; i < json_array_size(result->results); i++)
         add_line(&lines, "result",
                  bundle_to_json(json_array_get(result->results, i), (int)i == result->main_result));
     if (result->status != STATUS_SUCCESS)
@@ -218,7 +229,8 @@ static int read_execution(const Call *call, const Session *session, RunRequest *
 }
 
 void e2b_execute(Call *call) {
-    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused};
+    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused,
+                                             .displayed = on_displayed};
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
     cleanup_run_request RunRequest request = {0};
     const Session *session = session_for(call);

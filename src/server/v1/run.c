@@ -53,6 +53,18 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
         work_pause_output(runner->work, true);
 }
 
+/* The last expression's value is left to the `result` event, which follows at once. */
+static void on_displayed(void *arg, json_t *bundle, bool is_main) {
+    Runner *runner = arg;
+    if (!runner->streams || is_main)
+        return;
+    cleanup_buf Buf event = {0};
+    add_event(&event, "display", json_incref(bundle));
+    call_send(runner->call, buf_data(&event), buf_size(&event));
+    if (!call_has_room(runner->call))
+        work_pause_output(runner->work, true);
+}
+
 static void on_done(void *arg, const Result *result) {
     Runner *runner = arg;
     call_set_id(runner->call, result->id);
@@ -84,7 +96,8 @@ static void on_over(void *arg) {
 }
 
 static Runner *start(Call *call, Box *box, RunRequest *request) {
-    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused};
+    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused,
+                                             .displayed = on_displayed};
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
     Runner *runner = NEW(Runner);
     runner->call = call;

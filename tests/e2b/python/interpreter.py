@@ -100,3 +100,12 @@ def test_numbers_stay_numbers_and_columns_may_share_a_name(sandbox):
 def test_r(sandbox):
     assert sandbox.run_code("x <- 41; plot(x)", language="r").results[0].png
     assert sandbox.run_code("x + 1", language="r").text == "[1] 42"
+
+
+def test_a_result_arrives_once_while_the_code_runs(sandbox):
+    code = "import os, time; display(1)\nwhile not os.path.exists('shown'): time.sleep(0.01)\n2"
+    done = sandbox.run_code(code, on_result=lambda result: sandbox.files.write("shown", ""))
+    assert [(each.text, each.is_main_result) for each in done.results] == [
+        ("1", False),
+        ("2", True),
+    ]
