@@ -102,7 +102,7 @@ def wasm_case(options: Options) -> Case:
         f'#define SANDBOX_WASM_LIBRARY "{library}"\n#define SANDBOX_WORKSPACE "/"\n'
         '#define WASM_ENV_PREFIX "WASI_"\n'
     )
-    sources = [ROOT / "src/guest/wasm_runner.c", ROOT / "build/src/base/libbase.a"]
+    sources = [ROOT / "src/guest/shims/wasm_runner.c", ROOT / "build/src/base/libbase.a"]
     includes = [f"-I{options.scratch}", f"-I{ROOT}/src"]
     subprocess.run(["gcc", "-O2", "-D_GNU_SOURCE", *includes, "-o", runner, *sources], check=True)
     env = {"HUTCH_WASMTIME": str(packages)}

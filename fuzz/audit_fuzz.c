@@ -2,10 +2,10 @@
  * `@` is given its true link, so that mutations get past the hashes. Whatever state a log that
  * verifies is in, it still verifies once the writer has added to it, and rotated it
  * until retention has copied its records to kept files. */
+#include "audit/audit.h"
+#include "audit/search.h"
+#include "audit/verify.h"
 #include "base/io.h"
-#include "engine/audit.h"
-#include "engine/audit_search.h"
-#include "engine/audit_verify.h"
 #include "fuzz.h"
 
 static void write_log(int dir, const uint8_t *data, size_t size) {

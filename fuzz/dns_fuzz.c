@@ -1,6 +1,6 @@
 /* A DNS query from the code. Its name is tame, and the reply echoes it and fits a datagram. */
 #include "fuzz.h"
-#include "guest/dns_message.h"
+#include "guest/net/dns_message.h"
 
 #define HEADER_SIZE 12
 #define DATAGRAM_MAX 512

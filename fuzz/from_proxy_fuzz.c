@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/child.h"
-#include "engine/egress_proxy.h"
+#include "egress/proxy_process.h"
 #include "link.h"
 
 #define TOKEN "the-token"

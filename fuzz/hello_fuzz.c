@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "fuzz.h"
-#include "proxy/opening.h"
+#include "proxy/sniff.h"
 
 #define NAME_OFFSET 5 /* past the list's length, the name's type and its length */
 

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "policy/network.h"
+#include "policy/net/network.h"
 
 static void check_endpoint(const Endpoint *endpoint,
                            int (*parse)(const char *, Endpoint *, Error *)) {

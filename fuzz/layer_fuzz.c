@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "image/layer.h"
-#include "image/manifest.h"
+#include "store/layer.h"
+#include "store/manifest.h"
 
 enum { BLOCK = 512, CHECKSUM_AT = 148, CHECKSUM_SIZE = 8, MAGIC_AT = 257 };
 enum { ENTRIES_MAX = 200 };

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "engine/proxy_link.h"
 #include "fuzz.h"
+#include "wire/proxy_link.h"
 
 /* Turns of the loop between messages, in which what one began can go on. */
 #define QUIET_TURNS 4

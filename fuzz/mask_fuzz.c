@@ -2,7 +2,7 @@
  * read and the first line the secret. No length changes, the stream never shows the secret, and
  * what waits does not depend on the secret. */
 #include "fuzz.h"
-#include "policy/network.h"
+#include "policy/net/network.h"
 #include "proxy/mask.h"
 
 /* Returns how much had passed before the end. */

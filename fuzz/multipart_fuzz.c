@@ -1,8 +1,8 @@
 /* E2B's request bodies. The first byte is the size of a read, the first line the Content-Type.
  * However a body is split, the same parts come out, and little of it is held meanwhile. */
 #include "fuzz.h"
-#include "server/e2b/frame.h"
-#include "server/e2b/multipart.h"
+#include "server/e2b/framing/frame.h"
+#include "server/e2b/framing/multipart.h"
 
 /* Writes down all that the parser said, and returns whether the body was whole. */
 static bool transcribe(const char *type, Reader body, size_t read_size, Buf *out) {

@@ -5,8 +5,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/packages_parcel.h"
 #include "fuzz.h"
+#include "packages/cache_writer.h"
 
 static bool committed;
 

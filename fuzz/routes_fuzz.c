@@ -8,10 +8,10 @@
 #include <signal.h>
 
 #include "base/path.h"
-#include "engine/run.h"
 #include "fuzz.h"
-#include "server/client.h"
+#include "run/run.h"
 #include "server/e2b/session.h"
+#include "server/http/client.h"
 
 #define TOKEN "fuzz-token"
 #define BOX_ID "box"

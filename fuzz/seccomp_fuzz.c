@@ -3,7 +3,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#include "confine/profile_compiler.h"
+#include "confine/seccomp/profile_compiler.h"
 #include "fuzz.h"
 
 static void check_step(struct sock_filter step, size_t following) {

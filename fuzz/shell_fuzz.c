@@ -2,7 +2,7 @@
  * script passes only if it parses and none of its commands is one that is not listed. */
 #include "fuzz.h"
 #include "policy/commands.h"
-#include "policy/shell.h"
+#include "policy/shell/shell.h"
 
 #define POLICY                                                                                     \
     "{\"commands\": [\"safe\", \"env\", \"xargs\", \"find\", \"bash\", \"timeout\", \"nice\"]}"

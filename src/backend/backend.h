@@ -2,8 +2,8 @@
  * kills and measures: everything else is frames on that stream, and the same for all. */
 #pragma once
 
-#include "backend/limiter.h"
-#include "backend/template.h"
+#include "backend/native/template.h"
+#include "limits/limiter.h"
 #include "policy/policy.h"
 #include "wire/layout.h"
 #include "wire/messages.h"

@@ -4,8 +4,8 @@
 
 #include <fcntl.h>
 
-#include "backend/procfs.h"
 #include "base/alloc.h"
+#include "limits/procfs.h"
 
 const char HOST_PROC_OBSTACLE[] =
     "Parts of /proc are covered here, as container engines do, and then Linux allows no fresh one. "

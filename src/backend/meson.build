@@ -2,24 +2,24 @@ subdir('microvm')
 
 backend_sources = microvm_backend_sources + files(
   'backend.c',
-  'cgroup.c',
-  'cgroup1.c',
-  'cgroup2.c',
-  'container.c',
-  'container_cgroup.c',
-  'container_request.c',
-  'dbus.c',
-  'gvisor.c',
+  '../limits/cgroup.c',
+  '../limits/cgroup1.c',
+  '../limits/cgroup2.c',
+  'docker/backend.c',
+  'docker/cgroup.c',
+  'docker/request.c',
+  '../limits/dbus.c',
+  'gvisor/backend.c',
   'host.c',
   'level.c',
-  'limiter.c',
-  'native.c',
-  'procfs.c',
-  'reaper.c',
-  'scope.c',
-  'template.c',
-  'wasm.c',
-  'watchdog.c',
+  '../limits/limiter.c',
+  'native/backend.c',
+  '../limits/procfs.c',
+  '../base/loop/reaper.c',
+  '../limits/scope.c',
+  'native/template.c',
+  'wasm/backend.c',
+  '../limits/watchdog.c',
 )
 
 backend = declare_dependency(
@@ -29,7 +29,7 @@ backend = declare_dependency(
 
 programs += {
   'hutch-container': {
-    'sources': files('keeper/client.c', 'keeper/main.c', 'keeper/mounts.c', 'keeper/stage.c'),
+    'sources': files('docker/keeper/client.c', 'docker/keeper/main.c', 'docker/keeper/mounts.c', 'docker/keeper/stage.c'),
     'dependencies': [backend, image],
   },
 }

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "audit/search.h"
+#include "audit/verify.h"
 #include "base/alloc.h"
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/subcommand.h"
-#include "engine/audit_search.h"
-#include "engine/audit_verify.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
 
 #define DEFAULT_LIMIT "20"
 #define LIMIT_MAX 1000000

@@ -1,8 +1,8 @@
 /* hutchd: the subcommands that need HTTP. `hutch` runs it in its own place. */
 #include <signal.h>
 
-#include "cli/cli.h"
-#include "cli/subcommand.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
 #include "server/commands.h"
 
 int main(int argc, char **argv) {

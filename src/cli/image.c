@@ -1,6 +1,6 @@
 /* `hutch image` is a program of its own, so that `hutch` need not link libarchive. */
 #include "base/dirs.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 int image_main(int argc, char **argv, Error *error) {
     cleanup_free char *program = NULL;

@@ -5,9 +5,9 @@
 
 #include "base/dirs.h"
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/subcommand.h"
-#include "engine/result.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
+#include "run/result.h"
 
 /* What needs HTTP is in another program, so that a run does not pay for loading it. */
 static int hutchd_main(int argc, char **argv, Error *error) {

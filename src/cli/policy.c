@@ -1,8 +1,8 @@
 /* `hutch policy`: what a policy comes to, without running anything. */
 #include <stdio.h>
 
-#include "cli/cli.h"
-#include "cli/subcommand.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
 #include "policy/flags.h"
 #include "policy/mounts.h"
 

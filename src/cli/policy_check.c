@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/subcommand.h"
-#include "engine/result.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
+#include "run/result.h"
 
 /* A URL is a request. HOST:PORT, alone or after another scheme, is a bare connection. */
 static int parse_attempt(const char *text, const char *method, Attempt *attempt, char **target,

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/console.h"
+#include "cli/common/cli.h"
+#include "cli/run/console.h"
 #include "policy/flags.h"
 #include "verify/checks.h"
 

@@ -1,21 +1,21 @@
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 
 # Filters are compiled now, at build time, and embedded.
-filter_compiler = declare_dependency(sources: files('filter_compiler.c', 'syscall_table.c'), include_directories: inc)
-make_filter = executable('make-filter', 'make_filter.c', dependencies: filter_compiler)
+filter_compiler = declare_dependency(sources: files('seccomp/filter_compiler.c', 'seccomp/table.c'), include_directories: inc)
+make_filter = executable('make-filter', 'seccomp/make_filter.c', dependencies: filter_compiler)
 filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: true)
 
 confine_sources = [
   files(
-    'folder_mode.c',
+    'seccomp/folder_mode.c',
     'idmap.c',
     'identity.c',
     'inspect.c',
     'landlock.c',
     'namespaces.c',
-    'restrain.c',
+    'restrict.c',
     'rootfs.c',
-    'syscall_filter.c',
+    'seccomp/filter.c',
     'trees.c',
     'worktrees.c',
   ),
@@ -23,14 +23,14 @@ confine_sources = [
 ]
 
 confine = declare_dependency(
-  link_with: static_library('confine', confine_sources, 'syscall_table.c', dependencies: wire),
+  link_with: static_library('confine', confine_sources, 'seccomp/table.c', dependencies: wire),
   dependencies: wire,
 )
 
 profile_compiler = declare_dependency(
-  link_with: static_library('profile_compiler', 'profile_compiler.c', 'syscall_table.c', dependencies: [base, libseccomp]),
+  link_with: static_library('profile_compiler', 'seccomp/profile_compiler.c', 'seccomp/table.c', dependencies: [base, libseccomp]),
   dependencies: [base, libseccomp],
 )
 
-programs += {'hutch-seccomp': {'sources': files('seccomp_main.c'), 'dependencies': profile_compiler}}
+programs += {'hutch-seccomp': {'sources': files('seccomp/main.c'), 'dependencies': profile_compiler}}
 units += {'filter': [confine]}

@@ -8,8 +8,8 @@
 
 #include "base/alloc.h"
 #include "base/child.h"
-#include "confine/restrain.h"
-#include "confine/syscall_filter.h"
+#include "confine/restrict.h"
+#include "confine/seccomp/filter.h"
 #include "guest/setup.h"
 
 /* The child shares our memory until it execs, and we are suspended, so it reports by writing here.

@@ -7,8 +7,8 @@
 #include <sys/mount.h>
 
 #include "base/io.h"
+#include "confine/launcher.h"
 #include "confine/namespaces.h"
-#include "guest/native.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 

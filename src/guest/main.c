@@ -1,11 +1,11 @@
 /* hutch-init: PID 1 of every sandbox. Its channel is descriptors 0 and 1. */
 #include <stdio.h>
 
+#include "confine/launcher.h"
+#include "confine/template.h"
 #include "guest/exec.h"
 #include "guest/gvisor.h"
-#include "guest/native.h"
 #include "guest/serve.h"
-#include "guest/template.h"
 #include "guest/vm.h"
 #include "wire/launch.h"
 

@@ -1,24 +1,24 @@
 guest_sources = files(
   'adopt.c',
-  'changes.c',
-  'dns.c',
-  'dns_message.c',
-  'draft.c',
+  'files/changes.c',
+  'net/dns.c',
+  'net/dns_message.c',
+  'files/draft.c',
   'exec.c',
-  'files.c',
+  'files/files.c',
   'gvisor.c',
   'interrupt.c',
-  'labels.c',
-  'listing.c',
-  'loop.c',
-  'move.c',
-  'native.c',
+  'files/labels.c',
+  'files/listing.c',
+  'core/loop.c',
+  'files/move.c',
+  '../confine/launcher.c',
   'process.c',
-  'relay.c',
+  'net/relay.c',
   'serve.c',
   'setup.c',
-  'template.c',
-  'transfer.c',
+  '../confine/template.c',
+  'files/transfer.c',
   'vm.c',
 )
 
@@ -38,14 +38,14 @@ programs += {'hutch-init': static_program + {'sources': init_sources}}
 # These two run inside sandboxes, where ASan's runtime has no place.
 programs += {
   'hutch-wasm': {
-    'sources': [files('wasm_runner.c'), base_sources],
+    'sources': [files('shims/wasm_runner.c'), base_sources],
     'include_directories': inc,
     'override_options': ['b_sanitize=none'],
   },
 }
 gvisor_shim = shared_module(
   'gvisor_shim',
-  'gvisor_shim.c',
+  'shims/gvisor_shim.c',
   name_prefix: '',
   c_args: '-fno-stack-protector',
   link_args: ['-nostdlib', '-s', '-Wl,-z,noseparate-code'],
@@ -55,7 +55,7 @@ gvisor_shim = shared_module(
 # A template interpreter loads this. It is embedded in the programs that keep pools.
 fork_library = shared_module(
   'fork',
-  'fork_library.c',
+  'shims/fork_library.c',
   confine_sources,
   wire_sources,
   base_sources,

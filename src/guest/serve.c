@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "base/io.h"
-#include "guest/files.h"
-#include "guest/loop.h"
+#include "guest/core/loop.h"
+#include "guest/files/files.h"
 #include "guest/process.h"
 #include "guest/setup.h"
 

@@ -1,10 +1,10 @@
 #include "guest/setup.h"
 
-#include "confine/restrain.h"
-#include "confine/syscall_filter.h"
+#include "confine/restrict.h"
+#include "confine/seccomp/filter.h"
 #include "guest/adopt.h"
-#include "guest/dns.h"
-#include "guest/loop.h"
+#include "guest/core/loop.h"
+#include "guest/net/dns.h"
 
 static Setup setup;
 static bool tried, applied;

@@ -4,7 +4,7 @@ language = declare_dependency(
     files(
       'caches.c',
       'drivers.c',
-      'furnish.c',
+      'support.c',
       'hints.c',
       'language.c',
       'locate.c',

@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "image/image.h"
 #include "language/locate.h"
 #include "language/placeholders.h"
+#include "store/image.h"
 #include "wire/places.h"
 
 void runtime_clear(Runtime *runtime) {

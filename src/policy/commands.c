@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/path.h"
-#include "policy/patterns.h"
-#include "policy/wrappers.h"
+#include "policy/shell/patterns.h"
+#include "policy/shell/wrappers.h"
 
 #define WRAPPERS_MAX 16
 /* The code, the patterns and PATH each have a bound, but the work is their product. This is a few

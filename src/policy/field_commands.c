@@ -1,7 +1,7 @@
 /* `commands` and `deny_patterns`: the lists. commands.c applies them. */
 #include "base/path.h"
 #include "policy/field.h"
-#include "policy/patterns.h"
+#include "policy/shell/patterns.h"
 
 #define ENTRIES_MAX 1024
 #define PATTERN_MAX 256

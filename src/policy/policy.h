@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/network.h"
+#include "policy/net/network.h"
 
 typedef struct Mount {
     char *source; /* absolute */

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/random.h"
-#include "policy/net_host.h"
+#include "policy/net/host.h"
 #include "proxy/tls.h"
 
 #define LEAF_DAYS 2

@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "confine/identity.h"
 #include "confine/landlock.h"
-#include "confine/syscall_filter.h"
+#include "confine/seccomp/filter.h"
 
 #define NOBODY 65534
 

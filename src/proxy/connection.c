@@ -16,7 +16,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "proxy/forward.h"
-#include "proxy/opening.h"
+#include "proxy/sniff.h"
 #include "proxy/splice.h"
 
 #define SILENCE_MS 20

@@ -1,7 +1,7 @@
 /* HTTP from a sandbox: each request is judged, given its credentials and sent on. */
 #pragma once
 
-#include "proxy/errand.h"
+#include "proxy/request.h"
 #include "proxy/route.h"
 
 typedef struct Forward Forward;

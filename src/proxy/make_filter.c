@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "confine/filter_compiler.h"
+#include "confine/seccomp/filter_compiler.h"
 
 static const char ALLOWED[] =
     "access close faccessat faccessat2 fcntl fstat getdents64 lseek newfstatat pipe2 pread64 read "

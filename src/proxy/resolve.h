@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "policy/net_host.h"
+#include "policy/net/host.h"
 
 #define ADDRESSES_MAX 16
 /* The owner of lookups of Vault's name, which sandboxes must not crowd out: one that could would

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/head.h"
-#include "policy/network.h"
+#include "policy/net/network.h"
 
 /* How the request came. */
 typedef struct Origin {

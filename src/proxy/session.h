@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "engine/proxy_link.h"
 #include "proxy/tls.h"
+#include "wire/proxy_link.h"
 
 typedef struct Session Session;
 typedef struct Question Question;

@@ -9,7 +9,7 @@
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
 
-#include "policy/net_host.h"
+#include "policy/net/host.h"
 
 DEFINE_CLEANUP(SSL_CTX, SSL_CTX_free)
 

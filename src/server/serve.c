@@ -1,11 +1,11 @@
 /* `hutch serve`: start, serve until a signal, drain, stop. */
 #include <stdio.h>
 
-#include "engine/pool.h"
-#include "engine/timer.h"
-#include "server/client.h"
+#include "base/loop/timer.h"
+#include "pool/pool.h"
 #include "server/commands.h"
-#include "server/log.h"
+#include "server/core/log.h"
+#include "server/http/client.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2

@@ -1,8 +1,8 @@
 /* `hutch verify`: probes the five boundaries and every limit under a given policy. */
 #pragma once
 
-#include "engine/engine.h"
 #include "policy/policy.h"
+#include "run/engine.h"
 
 /* Gives {"isolation": {...}, "probes": [{"boundary", "name", "verdict", "detail"}]}, where a
  * verdict is "held", "failed" or "not_enforced". Fails only if no probe could be run. */

@@ -1,7 +1,7 @@
 /* One run of hutch-probe, through the engine like any other, waited for. */
 #pragma once
 
-#include "engine/run.h"
+#include "run/run.h"
 
 typedef struct Prober {
     Engine *engine;

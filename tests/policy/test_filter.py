@@ -65,7 +65,7 @@ def test_no_space_is_reserved_past_the_limit_on_a_files_size(hutch):
 
 
 def test_the_table_agrees_with_the_kernels_headers():
-    table = (host.ROOT / "src/confine/syscall_table.c").read_text()
+    table = (host.ROOT / "src/confine/seccomp/table.c").read_text()
     column = 1 if platform.machine() == "x86_64" else 2
     ours = {row[0]: row[column] for row in re.findall(r'\{"(\w+)", (\w+), (\w+)\}', table)}
     source = "#include <asm/unistd.h>\n"

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "audit/audit.h"
+#include "audit/read.h"
+#include "audit/verify.h"
 #include "base/path.h"
-#include "engine/audit.h"
-#include "engine/audit_read.h"
-#include "engine/audit_verify.h"
 
 #define WRITERS 8
 #define RECORDS_EACH 250

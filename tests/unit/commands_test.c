@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "policy/commands.h"
-#include "policy/shell.h"
+#include "policy/shell/shell.h"
 #include "wire/places.h"
 
 typedef struct Case {

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "guest/dns_message.h"
+#include "guest/net/dns_message.h"
 
 #define HEADER "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00"
 #define QUESTION "\3www\7Example\3com\0\0\1\0\1"

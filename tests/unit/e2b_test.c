@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/alloc.h"
-#include "server/e2b/frame.h"
-#include "server/e2b/multipart.h"
+#include "server/e2b/framing/frame.h"
+#include "server/e2b/framing/multipart.h"
 
 #define TYPE "multipart/form-data; boundary=XX"
 #define HEAD(parameters) "--XX\r\nContent-Disposition: form-data; " parameters "\r\n\r\n"

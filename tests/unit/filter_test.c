@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 
 #include "base/strv.h"
-#include "confine/syscall_filter.h"
-#include "confine/syscall_rules.h"
+#include "confine/seccomp/filter.h"
+#include "confine/seccomp/rules.h"
 
 #define ALLOW SECCOMP_RET_ALLOW
 #define FAILS(code) (SECCOMP_RET_ERRNO | (code))

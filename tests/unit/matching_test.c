@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "policy/network.h"
+#include "policy/net/network.h"
 
 #define CASES 20000
 #define PICK(choices) ((choices)[roll(COUNT(choices))])

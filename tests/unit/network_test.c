@@ -1,7 +1,7 @@
 /* Hosts, addresses, paths and the comparison of rule lists. Nothing here opens a connection. */
 #include "unit.h"
 
-#include "policy/network.h"
+#include "policy/net/network.h"
 
 static void test_hosts_have_one_form(void **state) {
     static const char *const cases[][2] = {

@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
-#include "engine/packages_cache.h"
-#include "engine/packages_parcel.h"
+#include "packages/cache.h"
+#include "packages/cache_writer.h"
 
 static char top[] = "/tmp/hutch-parcel-XXXXXX";
 static char *cache;

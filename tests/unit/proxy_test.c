@@ -10,7 +10,7 @@
 #include "confine/landlock.h"
 #include "proxy/confine.h"
 #include "proxy/mask.h"
-#include "proxy/opening.h"
+#include "proxy/sniff.h"
 
 /* A ClientHello with one server_name extension for each name, in records of at most `piece`. */
 static void make_hello(Buf *out, const char *names, size_t piece) {

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "base/worker.h"
+#include "base/loop/worker.h"
 
 typedef struct Probe {
     bool held; /* its work goes on until it is cancelled */

@@ -15,8 +15,8 @@
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
-#include "confine/syscall_filter.h"
-#include "guest/dns.h"
+#include "confine/seccomp/filter.h"
+#include "guest/net/dns.h"
 
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
 

@@ -10,11 +10,11 @@
 #include "backend/microvm/kernel.h"
 #include "backend/microvm/monitor.h"
 #include "backend/microvm/plan.h"
-#include "backend/reaper.h"
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/dirs.h"
 #include "base/io.h"
+#include "base/loop/reaper.h"
 
 /* The allowances that docs/microvm.md states. The guest's kernel needs a fixed amount, and 64 bytes
  * for each page that it manages. */

@@ -3,7 +3,7 @@
  * disk. The monitor and virtiofsd are its children, and Landlock shows each of the three only what
  * it needs. All end when PID 1 does, which is when the monitor hangs up on the disk.
  *
- * As in guest/native.c, a short-lived launcher does what needs the caller's rights. */
+ * As in confine/launcher.c, a short-lived launcher does what needs the caller's rights. */
 #include "backend/microvm/jail.h"
 
 #include <poll.h>
@@ -23,7 +23,7 @@
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
-#include "confine/syscall_filter.h"
+#include "confine/seccomp/filter.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 

@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include "backend/limiter.h"
 #include "backend/microvm/disk.h"
 #include "backend/microvm/monitor.h"
+#include "limits/limiter.h"
 
 typedef struct JailSpec {
     MonitorSetup monitor;   /* with the host's paths; the jail provides `disk` and `share` */

@@ -1,7 +1,7 @@
 /* What the engine asks of hutch-vm, the program that prepares, confines and minds one machine. */
 #pragma once
 
-#include "backend/limiter.h"
+#include "limits/limiter.h"
 #include "wire/layout.h"
 
 /* Its descriptors. The channel is 0, and 2 is for progress. */

@@ -15,7 +15,7 @@
 #include "base/buf.h"
 #include "confine/identity.h"
 #include "confine/landlock.h"
-#include "confine/syscall_filter.h"
+#include "confine/seccomp/filter.h"
 
 #define OLD_SERVER "/usr/lib/qemu/virtiofsd"
 #define NR_OPENAT2 437

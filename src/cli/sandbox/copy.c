@@ -6,12 +6,12 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/outdir.h"
+#include "cli/common/outdir.h"
+#include "cli/common/subcommand.h"
+#include "cli/common/tree.h"
 #include "cli/sandbox/remote.h"
-#include "cli/subcommand.h"
-#include "cli/tree.h"
 #include "http/url.h"
-#include "server/transfer.h"
+#include "server/http/transfer.h"
 #include "wire/places.h"
 
 /* For a server that does not tell a file's permissions. It differs from all that one could tell. */

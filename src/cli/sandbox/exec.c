@@ -6,9 +6,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/sandbox/remote.h"
-#include "engine/run.h"
 #include "policy/flags.h"
-#include "server/members.h"
+#include "run/run.h"
+#include "server/core/json_field.h"
 
 #define EVENT_MAX (256 * MIB)
 

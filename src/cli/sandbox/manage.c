@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/common/cli.h"
+#include "cli/common/subcommand.h"
 #include "cli/sandbox/remote.h"
-#include "cli/subcommand.h"
 
 static int ask(const RemoteCall *call, json_t **reply, Error *error) {
     cleanup(remote_clear) Remote remote = {0};

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/tenant.h"
+#include "server/core/tenant.h"
 
 #define REPLY_MAX (256 * MIB)
 

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "http/conn.h"
 #include "policy/flags.h"
-#include "server/address.h"
+#include "server/core/address.h"
 
 typedef struct Remote {
     Address address;

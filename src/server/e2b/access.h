@@ -1,7 +1,7 @@
 /* Who may call. Each is an Api's `authenticate`. */
 #pragma once
 
-#include "server/call.h"
+#include "server/http/call.h"
 
 #define API_KEY_FIELD "X-API-Key"
 #define SANDBOX_ID_FIELD "E2b-Sandbox-Id"

@@ -2,13 +2,13 @@
  * heartbeat, because the Python client counts its timeout from the last byte that came. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop/timer.h"
 #include "base/text.h"
-#include "engine/context.h"
-#include "engine/timer.h"
+#include "run/context.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
-#include "server/request.h"
 
 /* How long, and up to what size, the start of a line waits for its end. */
 #define HELD_MS 250

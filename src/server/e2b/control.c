@@ -2,11 +2,11 @@
  * never ignored, since it may be one that the program counts on for its safety. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "server/await.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/e2b/network.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
-#include "server/request.h"
+#include "server/http/await.h"
 #include "wire/places.h"
 
 #define IDEMPOTENCY_FIELD "Idempotency-Key"

@@ -1,7 +1,7 @@
 /* E2B's protocol, so that programs written for its clients run here unchanged. */
 #pragma once
 
-#include "server/call.h"
+#include "server/http/call.h"
 
 /* What is asked of one sandbox, with that sandbox's own tokens. It shares paths with V1_API. */
 extern const Api E2B_SANDBOX_API;

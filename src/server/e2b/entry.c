@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/path.h"
-#include "server/members.h"
+#include "server/core/json_field.h"
 #include "wire/places.h"
 
 int e2b_read_path(const json_t *message, const char *key, char **path, Error *error) {

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "http/url.h"
+#include "server/core/json_field.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
-#include "server/transfer.h"
+#include "server/http/transfer.h"
 
 static void reply_with_entry(Call *call, Box *box, const FileOutcome *outcome) {
     if (outcome->error)

@@ -3,10 +3,10 @@
  * holds its clients up, and costs no memory beyond their requests. */
 #include "base/alloc.h"
 #include "base/base64.h"
-#include "server/client.h"
+#include "server/core/json_field.h"
 #include "server/e2b/process.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
+#include "server/http/client.h"
 
 struct Feeder {
     Call *call;

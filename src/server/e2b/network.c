@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "server/core/json_field.h"
 #include "server/e2b/reply.h"
-#include "server/members.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"
 /* E2B replaces these with secrets of its own keeping. */

@@ -7,11 +7,11 @@
 #include <signal.h>
 
 #include "base/alloc.h"
+#include "base/loop/timer.h"
 #include "base/text.h"
-#include "engine/timer.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
-#include "server/request.h"
 
 #define PROCESSES_MAX 128 /* in one sandbox */
 #define START_BYTES_MAX (256 * KIB)

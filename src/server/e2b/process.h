@@ -1,8 +1,8 @@
 /* A command or terminal. It belongs to its sandbox, not to the call that started it. */
 #pragma once
 
+#include "server/core/tenant_run.h"
 #include "server/e2b/session.h"
-#include "server/work.h"
 
 typedef struct Follower Follower;
 typedef struct Feeder Feeder;

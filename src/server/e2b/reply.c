@@ -3,8 +3,8 @@
 #include "server/e2b/reply.h"
 
 #include "base/text.h"
+#include "server/core/json_field.h"
 #include "server/e2b/e2b.h"
-#include "server/members.h"
 
 #define STREAM_TYPE "application/connect+json"
 /* The clients know a sandbox's end by this status together with the words "was not found". */

@@ -1,8 +1,8 @@
 /* How answers and refusals are spelled: as plain JSON, or as Connect RPC does. */
 #pragma once
 
-#include "server/call.h"
-#include "server/e2b/frame.h"
+#include "server/e2b/framing/frame.h"
+#include "server/http/call.h"
 
 /* The `error_body` of both Apis. */
 json_t *e2b_error_body(const Call *call, int status, const char *code, const char *detail);

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "server/request.h"
+#include "server/core/request.h"
 #include "wire/places.h"
 
 /* The clients decide by this which of their features to use. */

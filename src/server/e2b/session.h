@@ -2,8 +2,8 @@
  * sandbox has gone. */
 #pragma once
 
-#include "engine/run.h"
-#include "server/box.h"
+#include "run/run.h"
+#include "server/core/box.h"
 #include "server/e2b/reply.h"
 
 #define SESSION_TOKEN_SIZE 65

@@ -6,14 +6,14 @@
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/loop/timer.h"
 #include "base/path.h"
-#include "engine/files.h"
-#include "engine/timer.h"
 #include "http/url.h"
+#include "sandbox/files.h"
 #include "server/e2b/entry.h"
-#include "server/e2b/multipart.h"
+#include "server/e2b/framing/multipart.h"
 #include "server/e2b/routes.h"
-#include "server/transfer.h"
+#include "server/http/transfer.h"
 
 #define LABEL_FIELD "X-Metadata-"
 #define LABEL_NAME_MAX 246 /* with its prefix, the longest name of an extended attribute */

@@ -1,10 +1,10 @@
 /* Watches come in two kinds: one streams its events to the call that began it and ends with that
  * call; the other keeps them until they are asked for. A watch that has missed any fails. */
 #include "base/alloc.h"
-#include "engine/changes.h"
+#include "sandbox/changes.h"
+#include "server/core/json_field.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
-#include "server/members.h"
 
 #define WATCHERS_MAX 32 /* in one sandbox */
 /* With this much kept, the sandbox is asked to hold the rest. */

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "server/core/json_field.h"
 #include "server/mcp/tool.h"
-#include "server/members.h"
 
 static const unsigned char TOOLS[] = {
 #include "tools.json.inc"

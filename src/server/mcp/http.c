@@ -1,9 +1,9 @@
 /* MCP's Streamable HTTP transport. Each POST is answered with one JSON body. A session id is handed
  * out only so that a cancellation can say whose request it means; nothing is stored under it. */
 #include "base/alloc.h"
+#include "server/core/offload.h"
+#include "server/http/router.h"
 #include "server/mcp/mcp.h"
-#include "server/offload.h"
-#include "server/router.h"
 
 typedef struct Post {
     Call *call;

@@ -3,8 +3,8 @@
  * lasts is a sandbox. */
 #pragma once
 
-#include "server/box.h"
-#include "server/call.h"
+#include "server/core/box.h"
+#include "server/http/call.h"
 
 enum {
     RPC_PARSE_ERROR = -32700,

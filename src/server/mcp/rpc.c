@@ -1,10 +1,10 @@
 /* JSON-RPC and MCP's methods. Only tools/call takes time: each is a task. On stdio the tasks take
  * turns in the order they came, since they share one sandbox. */
 #include "base/alloc.h"
-#include "engine/timer.h"
+#include "base/loop/timer.h"
+#include "server/core/json_field.h"
 #include "server/mcp/revision.h"
 #include "server/mcp/tool.h"
-#include "server/members.h"
 
 #define BATCH_MAX 64
 

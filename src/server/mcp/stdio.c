@@ -4,11 +4,11 @@
 #include <poll.h>
 
 #include "base/alloc.h"
-#include "engine/timer.h"
+#include "base/loop/timer.h"
 #include "server/commands.h"
+#include "server/core/json_field.h"
+#include "server/core/offload.h"
 #include "server/mcp/mcp.h"
-#include "server/members.h"
-#include "server/offload.h"
 
 /* At any of these, reading pauses until there is room, so that no call has to be refused. */
 #define UNSENT_MAX (16 * MIB)

@@ -3,8 +3,8 @@
 #include "server/mcp/tool.h"
 
 #include "base/alloc.h"
-#include "engine/timer.h"
-#include "server/members.h"
+#include "base/loop/timer.h"
+#include "server/core/json_field.h"
 
 static void finish_reset(ToolCall *call) {
     tool_add_text(call, json_string("The sandbox is new and empty."));

@@ -1,11 +1,11 @@
 /* One call of a tool: find or make its sandbox, do the work, and answer in a model's terms. */
 #pragma once
 
-#include "engine/files.h"
+#include "sandbox/files.h"
+#include "server/core/reset.h"
+#include "server/core/tenant_run.h"
 #include "server/mcp/excerpt.h"
 #include "server/mcp/mcp.h"
-#include "server/reset.h"
-#include "server/work.h"
 
 typedef struct ToolCall ToolCall;
 

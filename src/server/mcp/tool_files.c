@@ -6,9 +6,9 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "server/core/json_field.h"
+#include "server/http/transfer.h"
 #include "server/mcp/tool.h"
-#include "server/members.h"
-#include "server/transfer.h"
 #include "wire/places.h"
 
 #define PATIENCE_S 60

@@ -1,9 +1,9 @@
 /* run_code and run_command. A result is told twice, as text and as structured content, since some
  * clients show a model only one. Every part of it is cut to a size that a model can take. */
 #include "base/base64.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/mcp/tool.h"
-#include "server/members.h"
-#include "server/request.h"
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     ToolCall *call = arg;

@@ -1,5 +1,5 @@
 /* hutch's own API: its table of routes, its tokens, and the routes about the server itself. */
-#include "server/router.h"
+#include "server/http/router.h"
 #include "server/v1/routes.h"
 
 static const unsigned char OPENAPI[] = {

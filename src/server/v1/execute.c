@@ -1,6 +1,6 @@
 /* POST /execute: the minimal API that other sandboxes share. */
-#include "server/members.h"
-#include "server/request.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/v1/routes.h"
 
 #define EXECUTE_CHARACTERS_MAX 100000

@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/transfer.h"
+#include "server/http/transfer.h"
 #include "server/v1/routes.h"
 #include "wire/places.h"
 

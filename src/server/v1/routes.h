@@ -1,9 +1,9 @@
 /* The routes of hutch's own API. api.c has the table, and openapi.json the contract. */
 #pragma once
 
-#include "engine/run.h"
-#include "server/box.h"
-#include "server/call.h"
+#include "run/run.h"
+#include "server/core/box.h"
+#include "server/http/call.h"
 
 /* The box that the path's {id} names. NULL if there is none, and then the call has been refused. */
 Box *route_box(Call *call);

@@ -1,7 +1,7 @@
 /* The routes that run code, and answer with a result or a stream of events. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "server/request.h"
+#include "server/core/request.h"
 #include "server/v1/routes.h"
 
 typedef struct Runner {

@@ -1,9 +1,9 @@
 /* Creating, showing, changing, resetting and deleting long-lived sandboxes. */
 #include "base/alloc.h"
-#include "server/await.h"
-#include "server/members.h"
-#include "server/request.h"
-#include "server/reset.h"
+#include "server/core/json_field.h"
+#include "server/core/request.h"
+#include "server/core/reset.h"
+#include "server/http/await.h"
 #include "server/v1/routes.h"
 
 Box *route_box(Call *call) {

@@ -1,0 +1,57 @@
+/* What the parts of hutch-container share. */
+#pragma once
+
+#include "backend/docker/request.h"
+
+/* A mount of the user's files, and what its source was when we checked it. */
+typedef struct CheckedMount {
+    char *target;
+    dev_t device;
+    ino_t inode;
+} CheckedMount;
+
+typedef struct Keeper {
+    ContainerRequest request;
+    char *stage; /* a folder in the state folder, locked for as long as we live */
+    int lock;
+    uid_t uid; /* the code's, inside and out */
+    gid_t gid;
+    char *image;
+    Strv mounts; /* the engine's arguments for them */
+    CheckedMount *checked;
+    size_t checked_count;
+} Keeper;
+
+static inline bool keeper_has_podman(const Keeper *keeper) {
+    return !keeper->request.socket[0];
+}
+
+/* stage.c: the Layout, as folders on the host and mounts of them. */
+
+/* In the stage: what the image is made from. */
+#define STAGE_SKELETON "skeleton"
+
+/* Also removes what keepers that were killed left behind. */
+int stage_open(Keeper *keeper, Error *error);
+/* Sets the ids, `image` and `mounts`. */
+int stage_build(Keeper *keeper, Error *error);
+void stage_remove(Keeper *keeper);
+
+/* mounts.c: mounts of the host's files. */
+
+void mounts_add(Keeper *keeper, const char *source, const char *target, bool writable);
+/* Applies the rules for a mount that is not the system's. */
+int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error);
+/* Whether the container whose first process is `pid` got those, and not something swapped in. */
+int mounts_verify(const Keeper *keeper, pid_t pid, Error *error);
+
+/* client.c: the engine's command-line client. */
+
+/* `docker run`. Returns the client's process id. */
+pid_t client_run(const Keeper *keeper, const int fds[static 3], Error *error);
+int client_import_image(const Keeper *keeper, Error *error);
+int client_inspect(const Keeper *keeper, KeeperReport *out, Error *error);
+/* By force, the container of the sandbox `id`. Succeeds if there is none. */
+int client_remove(const Keeper *keeper, const char *id, Error *error);
+/* Turns what the client wrote to standard error into a failure. */
+int client_failure(const Keeper *keeper, const Buf *complaint, Error *error);

@@ -1,0 +1,167 @@
+/* The gVisor backend: runsc, inside a native sandbox.
+ *
+ * That outer sandbox holds runsc, an OCI bundle whose root is the Layout, and the scratch space. So
+ * the cgroups, the cap on scratch space, id-mapping and the rules for mounts are the native ones
+ * and are enforced by the host; nothing is left on disk; and all ends when hutch does. Code that
+ * took over gVisor's kernel would find no more than it had been given. */
+#include "backend/gvisor/backend.h"
+
+#include <sys/stat.h>
+
+#include "backend/native/backend.h"
+#include "base/alloc.h"
+#include "base/child.h"
+#include "base/dirs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "wire/launch.h"
+#include "wire/places.h"
+
+#define BUNDLE "/bundle"
+#define BUNDLE_ROOT BUNDLE "/root"
+#define SHIM SANDBOX_ASSETS "/gvisor-shim.so"
+#define MEMORY_ALLOWANCE (64 * MIB)
+/* Each of the code's processes is a host process, with a thread for each kernel thread to run it.
+ */
+#define THREADS_BASE 256
+#define THREADS_PER_PROCESS 16
+#define THREADS_MAX 4000000
+#define INIT_OPEN_FILES 8192
+
+static const unsigned char SHIM_BYTES[] = {
+#include "gvisor_shim.so.inc"
+};
+
+static const char *const SCRATCH_DIRS[] = {SANDBOX_SCRATCH_DIRS};
+
+Limits gvisor_allowance(const Policy *policy) {
+    uint64_t threads = THREADS_BASE + THREADS_PER_PROCESS * policy->processes;
+    return (Limits){MEMORY_ALLOWANCE, 0, MIN(threads, THREADS_MAX - policy->processes),
+                    "runsc-memory"};
+}
+
+void gvisor_add_shim(Layout *layout) {
+    layout_add_file(layout, SHIM, S_IFREG | 0755, SHIM_BYTES, sizeof SHIM_BYTES);
+    layout_add_text(layout, "/etc/ld.so.preload", SHIM "\n");
+}
+
+static int find_runsc(char **out, Error *error) {
+    *out = find_program("runsc", getenv("PATH")) ?: find_program("runsc", SANDBOX_PATH);
+    return *out ? 0 : fail(error, ENOENT, "gVisor is not installed; try: apt install runsc");
+}
+
+static int gvisor_check(const Policy *policy, Error *error) {
+    cleanup_free char *runsc = NULL;
+    return find_runsc(&runsc, error);
+}
+
+static json_t *bind_mount(const char *source, const char *target, bool writable, bool executes) {
+    return json_pack("{ss so so s[sssss]}", "type", "bind", "source", json_from_text(source),
+                     "destination", json_from_text(target), "options", "rbind", "nosuid", "nodev",
+                     writable ? "rw" : "ro", executes ? "exec" : "noexec");
+}
+
+/* gVisor takes two names of one host file for two files when it matches futexes. sem_open links its
+ * file into place, so on the host's tmpfs a named semaphore would wake no other process. */
+static json_t *shared_memory_mount(const Layout *layout) {
+    cleanup_free char *size = xasprintf("size=%ju", (uintmax_t)layout->scratch_bytes);
+    return json_pack("{ss ss ss s[sssss]}", "type", "tmpfs", "source", "tmpfs", "destination",
+                     SANDBOX_SHM, "options", "nosuid", "nodev", "mode=1777", size,
+                     layout->scratch_exec ? "exec" : "noexec");
+}
+
+static json_t *scratch_mount(const Layout *layout, const char *path) {
+    return streq(path, SANDBOX_SHM) ? shared_memory_mount(layout)
+                                    : bind_mount(path, path, true, layout->scratch_exec);
+}
+
+/* The root shows every mount already, but read-only and with a cache that assumes no change. That
+ * suits the system's files alone. */
+static json_t *describe_mounts(const Layout *layout) {
+    json_t *mounts = json_array();
+    for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
+        json_array_append_new(mounts, scratch_mount(layout, SCRATCH_DIRS[i]));
+    for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++) {
+        cleanup_free char *source = xasprintf(BUNDLE_ROOT "%s", at->target);
+        if (!(at->flags & MOUNT_SYSTEM))
+            json_array_append_new(mounts,
+                                  bind_mount(source, at->target, at->flags & MOUNT_WRITABLE, true));
+    }
+    return mounts;
+}
+
+/* hutch-init starts as gVisor's root, with what it takes to stop being that: see guest/gvisor.c. */
+static json_t *describe_process(const Policy *policy) {
+    cleanup_json json_t *rights = json_pack("[ss]", "CAP_CHOWN", "CAP_NET_ADMIN");
+    json_int_t files = (json_int_t)MAX(policy->open_files, INIT_OPEN_FILES);
+    return json_pack("{s[ss] ss s{si si} s{sO sO sO} s[{ss sI sI}]}", "args", SANDBOX_INIT,
+                     "gvisor", "cwd", "/", "user", "uid", 0, "gid", 0, "capabilities", "bounding",
+                     rights, "permitted", rights, "effective", rights, "rlimits", "type",
+                     "RLIMIT_NOFILE", "soft", files, "hard", files);
+}
+
+static void add_config(const GuestSpec *spec, Layout *outer) {
+    cleanup_json json_t *config = json_pack(
+        "{ss ss s{ss sb} so so s{s[{ss}]}}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME,
+        "root", "path", BUNDLE_ROOT, "readonly", true, "process", describe_process(spec->policy),
+        "mounts", describe_mounts(spec->layout), "linux", "namespaces", "type", "pid");
+    cleanup_buf Buf text = {0};
+    json_append(&text, config, 0);
+    layout_add_text(outer, BUNDLE "/config.json", buf_data(&text));
+}
+
+static void add_command(const GuestSpec *spec, Layout *outer) {
+    /* Only the host changes files behind gVisor's back, and only those of a mount. */
+    cleanup_free char *command =
+        xasprintf("runsc\n--root=" RUNSC_STATE "\n--rootless\n--ignore-cgroups\n--network=none\n"
+                  "--host-uds=none\n--host-fifo=none\n--overlay2=none\n--file-access-mounts=%s\n"
+                  "run\n--bundle=" BUNDLE "\nsandbox\n",
+                  spec->policy->mount_count > 0 ? "shared" : "exclusive");
+    layout_add_text(outer, RUNSC_ARGUMENTS, command);
+}
+
+static void add_dir(Layout *layout, const char *path) {
+    layout_add_file(layout, path, S_IFDIR | 0755, "", 0);
+}
+
+static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
+    cleanup_free char *runsc = NULL, *init = NULL;
+    TRY(find_runsc(&runsc, error));
+    TRY(helper_path("hutch-init", &init, error));
+    cleanup(layout_clear) Layout inner = {0}, outer = {0};
+    layout_copy(&inner, spec->layout, "");
+    layout_add_mount(&inner, init, SANDBOX_INIT, MOUNT_SYSTEM);
+    gvisor_add_shim(&inner);
+    for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
+        add_dir(&inner, SCRATCH_DIRS[i]);
+    add_dir(&inner, "/proc");
+    add_dir(&inner, "/sys");
+
+    layout_copy(&outer, &inner, BUNDLE_ROOT);
+    layout_add_mount(&outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
+    add_dir(&outer, RUNSC_STATE);
+    add_config(spec, &outer);
+    add_command(spec, &outer);
+
+    GuestSpec around = *spec;
+    around.layout = &outer;
+    NativeVariant variant = {&GVISOR_BACKEND, "runsc", gvisor_allowance(spec->policy), true};
+    TRY(native_start_variant(&around, &variant, out, error));
+    (*out)->counts_processes = true;
+    return 0;
+}
+
+static Wall gvisor_wall(const Policy *policy) {
+    return WALL_USER_KERNEL;
+}
+
+const Backend GVISOR_BACKEND = {
+    .name = "gvisor",
+    .start_timeout_s = 60,
+    .check = gvisor_check,
+    .wall = gvisor_wall,
+    .start = gvisor_start,
+    .kill = native_kill,
+    .usage = native_usage,
+    .free = native_free,
+};

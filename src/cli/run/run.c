@@ -1,0 +1,140 @@
+/* hutch run and hutch exec: from a command line to a RunRequest. */
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "cli/common/cli.h"
+#include "cli/run/console.h"
+#include "cli/run/inputs.h"
+#include "policy/flags.h"
+#include "policy/mounts.h"
+
+typedef struct Invocation {
+    CommandLine line;
+    bool json;
+    const char *out, *language, *code, *interpreter;
+    Strv files;
+    RunRequest request;
+    OutDir *out_dir;
+    struct event_base *base;
+    Engine *engine;
+} Invocation;
+
+#define IO_FLAGS(to)                                                                               \
+    {"json", 0, NULL, "print one result object instead of streaming", .on = &(to).json},           \
+        {"file", 0, "PATH[:DEST]", "copy a file or folder into the workspace",                     \
+         .list = &(to).files},                                                                     \
+        {"package", 0, "NAME", "install it with pip or npm, cache it, and show it read-only",      \
+         .list = &(to).request.packages},                                                          \
+    {                                                                                              \
+        "out", 0, "DIR", "copy new and changed files out to DIR", .string = &(to).out              \
+    }
+
+static void invocation_clear(Invocation *call) {
+    run_request_clear(&call->request);
+    engine_free(call->engine);
+    if (call->base)
+        event_base_free(call->base);
+    outdir_free(call->out_dir);
+    strv_clear(&call->files);
+    command_line_clear(&call->line);
+}
+
+/* Returns 1 after --help. */
+static int parse(Invocation *call, int argc, char **argv, Error *error) {
+    call->line.policy = call->request.policy = policy_new();
+    return command_line_parse(&call->line, argc, argv, error);
+}
+
+static int open_engine(Invocation *call, Error *error) {
+    call->base = console_new_base(error);
+    return call->base ? engine_new(call->base, NULL, &call->engine, error) : -ENOMEM;
+}
+
+static int start(Invocation *call, Error *error) {
+    RunRequest *request = &call->request;
+    STRV_FOREACH (argument, &call->files)
+        TRY(inputs_add(request, argument, error));
+    if (call->out && outdir_open(call->out, &call->out_dir, error) < 0)
+        return fail_prefix(error, "--out");
+    mount_resolve_cwd(request->policy);
+    request->who = xstrdup("cli");
+    strv_extend(&request->args, &call->line.rest);
+    return console_run(call->engine, request, call->json, call->out_dir);
+}
+
+static int read_code(Invocation *call, Error *error) {
+    RunRequest *request = &call->request;
+    const Strv *words = &call->line.words;
+    if (words->count + !!call->code == 0)
+        return fail(error, EINVAL, "nothing to run: give a FILE, - for standard input, or -c CODE");
+    if (words->count + !!call->code > 1)
+        return fail(error, EINVAL, "unexpected \"%s\": the code's arguments go after --",
+                    words->items[call->code ? 0 : 1]);
+    request->input_open = call->code || !streq(words->items[0], "-");
+    if (call->code) {
+        buf_add_text(&request->code, call->code);
+        return 0;
+    }
+    if (!request->input_open) {
+        int result = read_all(STDIN_FILENO, RUN_CODE_MAX, &request->code);
+        return result < 0 ? fail(error, -result, "cannot read the code from standard input: %s",
+                                 result == -EFBIG ? "it is over 16 MiB" : strerror(-result))
+                          : 0;
+    }
+    TRY(read_file(AT_FDCWD, words->items[0], RUN_CODE_MAX, &request->code, error));
+    request->code_source = realpath(words->items[0], NULL);
+    if (request->code_source)
+        request->code_name = xstrdup(path_basename(words->items[0]));
+    return 0;
+}
+
+int run_main(int argc, char **argv, Error *error) {
+    cleanup(invocation_clear) Invocation call = {0};
+    const Flag flags[] = {
+        {"code", 'c', "CODE", "run this code", .string = &call.code},
+        {"language", 'l', "LANG", "default: by the extension, the #! line, or Python",
+         .string = &call.language},
+        {"interpreter", 0, "PATH", "use this one, from a venv, pyenv, conda or nvm",
+         .string = &call.interpreter},
+        IO_FLAGS(call),
+        {0},
+    };
+    call.line = (CommandLine){"hutch run [POLICY] [IO] [-l LANG] (FILE | - | -c CODE) [-- ARGS]",
+                              "Runs code in a fresh sandbox.", flags};
+    int parsed = parse(&call, argc, argv, error);
+    if (parsed != 0)
+        return MIN(parsed, 0);
+    RunRequest *request = &call.request;
+    TRY(read_code(&call, error));
+    TRY(open_engine(&call, error));
+    if (call.language)
+        TRY(language_by_name(call.engine->languages, call.language, &request->language, error));
+    else
+        request->language =
+            language_detect(call.engine->languages, request->code_name, &request->code);
+    request->interpreter = xstrdup(call.interpreter);
+    return start(&call, error);
+}
+
+int exec_main(int argc, char **argv, Error *error) {
+    cleanup(invocation_clear) Invocation call = {0};
+    const Flag flags[] = {IO_FLAGS(call), {0}};
+    call.line = (CommandLine){"hutch exec [POLICY] [IO] -- COMMAND [ARGS]",
+                              "Runs a command in a fresh sandbox.", flags, .words_end_flags = true};
+    int parsed = parse(&call, argc, argv, error);
+    if (parsed != 0)
+        return MIN(parsed, 0);
+    if (call.line.rest.count == 0)
+        return fail(error, EINVAL, "nothing to run: give a command after --");
+    RunRequest *request = &call.request;
+    request->callers_path = xstrdup(getenv("PATH"));
+    request->input_open = true;
+    request->terminal =
+        !call.json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
+    if (request->terminal && !request->policy->timeout_set)
+        request->policy->timeout_s = 0;
+    TRY(open_engine(&call, error));
+    return start(&call, error);
+}

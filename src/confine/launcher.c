@@ -1,0 +1,136 @@
+/* Two processes share the work. The launcher, which the engine spawned, does what needs the
+ * caller's own rights on the host, forks PID 1 into the new namespaces, and exits. */
+#include "confine/launcher.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "confine/namespaces.h"
+#include "confine/rootfs.h"
+#include "guest/adopt.h"
+#include "guest/exec.h"
+#include "guest/process.h"
+#include "wire/launch.h"
+#include "wire/places.h"
+
+#define LAYOUT_MAX (16 * MIB)
+
+typedef struct Launch {
+    Layout layout;
+    Identity identity;
+    unsigned inner_id;
+    Trees trees;
+    int cgroup2;
+    bool forked;
+    int mapped[2]; /* a pipe: one byte says that PID 1's ids are mapped */
+} Launch;
+
+static void report(pid_t pid, const Error *error) {
+    LaunchReport packet = {.pid = pid};
+    if (error)
+        packet.error = *error;
+    send(LAUNCH_FD, &packet, sizeof packet, MSG_NOSIGNAL);
+}
+
+static int read_layout(int fd, Layout *layout, Error *error) {
+    cleanup_buf Buf bytes = {0};
+    int result = read_all(fd, LAYOUT_MAX, &bytes);
+    if (result < 0)
+        return fail(error, -result, "cannot read the layout: %s", strerror(-result));
+    Reader reader = reader_of(buf_data(&bytes), buf_size(&bytes));
+    get_layout(&reader, layout);
+    return reader_done(&reader) ? 0 : fail(error, EPROTO, "the layout is malformed");
+}
+
+static int receive_request(Launch *launch, Error *error) {
+    LaunchRequest request;
+    int fds[PASSED_FDS_MAX];
+    size_t count = COUNT(fds);
+    if (receive_with_fds(LAUNCH_FD, &request, sizeof request, fds, &count) != sizeof request ||
+        count < (request.cgroup2 ? 2 : 1))
+        return fail(error, EPROTO, "no request came from hutch");
+    TRY(read_layout(fds[0], &launch->layout, error));
+    close(fds[0]);
+
+    if (request.pipes)
+        TRY(process_keep_pipes(LAUNCH_PIPES_FD, error));
+    launch->forked = request.forked;
+    launch->cgroup2 = request.cgroup2 ? fds[1] : -1;
+    for (size_t i = 1; i < count && !request.cgroup2; i++) {
+        if (write(fds[i], "0", 1) != 1)
+            return fail_errno(error, "cannot enter the sandbox's cgroup");
+        close(fds[i]);
+    }
+    return 0;
+}
+
+/* Returns 0 in PID 1 and its id in the launcher. */
+static pid_t fork_init(Launch *launch, Error *error) {
+    TRY(receive_request(launch, error));
+    TRY(identity_choose(&launch->identity, error));
+    if (launch->identity.by_root)
+        TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
+    if (launch->forked)
+        TRY(adopt_prepare(&launch->identity, &launch->cgroup2, error));
+    if (pipe2(launch->mapped, O_CLOEXEC) < 0)
+        return fail_errno(error, "cannot make a pipe");
+
+    /* The engine stops a launcher with SIGTERM. From here it must live to name its child. */
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    sigprocmask(SIG_BLOCK, &term, NULL);
+    return namespaces_fork(launch->cgroup2, error);
+}
+
+static int finish_launcher(const Launch *launch, pid_t pid, Error *error) {
+    int result = identity_map(&launch->identity, pid, launch->inner_id, launch->inner_id, error);
+    if (result == 0 && write(launch->mapped[1], "", 1) != 1)
+        result = fail_errno(error, "cannot wake the sandbox");
+    report(pid, NULL);
+    return result;
+}
+
+static int build_sandbox(Launch *launch, Error *error) {
+    close_fd(&launch->mapped[1]);
+    exec_prepare();
+    TRY(namespaces_furnish(error));
+    if (!launch->identity.by_root)
+        TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
+    /* If the byte does not come, the launcher has told the engine why. */
+    if (read(launch->mapped[0], &(char){0}, 1) != 1)
+        _exit(1);
+    TRY(identity_assume(launch->inner_id, error));
+    launch->layout.rationed = true;
+    TRY(rootfs_enter(&launch->layout, &launch->trees, error));
+    TRY(adopt_ask_for_fork(error));
+    /* After the change of uid, which clears it. Had the engine died before now, the closed channel
+     * ends us instead. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno(error, "cannot tie the sandbox's life to hutch's");
+    return 0;
+}
+
+int native_enter_as(unsigned id, Error *error) {
+    Launch launch = {.inner_id = id, .cgroup2 = -1, .mapped = {-1, -1}};
+    pid_t pid = fork_init(&launch, error);
+    int result = pid < 0   ? pid
+                 : pid > 0 ? finish_launcher(&launch, pid, error)
+                           : build_sandbox(&launch, error);
+    if (result < 0)
+        report(0, error);
+    else if (pid > 0)
+        _exit(0);
+    layout_clear(&launch.layout);
+    trees_close(&launch.trees);
+    close_fd(&launch.cgroup2);
+    close_fd(&launch.mapped[0]);
+    close(LAUNCH_FD);
+    return result;
+}
+
+int native_enter(Error *error) {
+    return native_enter_as(SANDBOX_UID, error);
+}

@@ -1,0 +1,86 @@
+#include "confine/restrict.h"
+
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/child.h"
+#include "confine/identity.h"
+#include "confine/landlock.h"
+#include "confine/seccomp/filter.h"
+
+/* The kernel opens a program's loader as it would a program. */
+static const char *const LOADERS[] = {"/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1",
+                                      "/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1"};
+
+/* A real-time process escapes its CPU share, and pending signals count against the caller's uid. */
+static const struct {
+    int resource;
+    rlim_t most;
+} CEILINGS[] = {{RLIMIT_RTPRIO, 0}, {RLIMIT_NICE, 0}, {RLIMIT_SIGPENDING, 1024}};
+
+static int lower_to_ceilings(Error *error) {
+    for (size_t i = 0; i < COUNT(CEILINGS); i++) {
+        struct rlimit limit = {CEILINGS[i].most, CEILINGS[i].most};
+        /* It may be lower already, and then cannot be set. */
+        if (setrlimit(CEILINGS[i].resource, &limit) < 0 &&
+            (getrlimit(CEILINGS[i].resource, &limit) < 0 || limit.rlim_max > CEILINGS[i].most))
+            return fail_errno(error, "cannot lower resource limits");
+    }
+    return 0;
+}
+
+static int apply_rlimits(const Setup *setup, Error *error) {
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(error, "cannot read the limit on open files");
+    if (setup->open_files > files.rlim_max)
+        return fail(error, EINVAL, "open_files is %u, but hutch itself may open only %llu files",
+                    setup->open_files, (unsigned long long)files.rlim_max);
+    files.rlim_cur = files.rlim_max;
+    struct rlimit processes = {setup->processes, setup->processes};
+    struct rlimit file_size = {setup->file_size, setup->file_size};
+    /* 1 is too small for a core file and, unlike 0, also stops a pipe to the host's handler. */
+    if ((setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0 &&
+         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0) ||
+        setrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        (setup->processes && setrlimit(RLIMIT_NPROC, &processes) < 0) ||
+        (setup->file_size && setrlimit(RLIMIT_FSIZE, &file_size) < 0))
+        return fail_errno(error, "cannot set resource limits");
+    return lower_to_ceilings(error);
+}
+
+static void find_executables(const Setup *setup, Strv *out) {
+    STRV_FOREACH (entry, &setup->executable) {
+        char *path = entry[0] == '/' ? xstrdup(entry) : find_program(entry, setup->path);
+        if (path)
+            strv_take(out, path);
+    }
+    for (size_t i = 0; i < COUNT(LOADERS); i++)
+        strv_add(out, LOADERS[i]);
+}
+
+static int apply_landlock(const Setup *setup, bool signals_out, Error *error) {
+    cleanup_strv Strv root = {0}, executables = {0};
+    strv_add(&root, "/");
+    if (setup->restrict_exec)
+        find_executables(setup, &executables);
+    /* Executing takes the right to read as well, so "/" grants no more than `readable` does. */
+    LandlockRules rules = {&root, &setup->readable, &setup->writable,
+                           setup->restrict_exec ? &executables : &root, signals_out};
+    return landlock_apply(&rules, error);
+}
+
+int restrain_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
+                  Error *error) {
+    TRY(apply_rlimits(setup, error));
+    TRY(identity_drop_privileges(error));
+    int abi = apply_landlock(setup, signals_out, error);
+    TRY(abi);
+    TRY(syscall_filter_apply(listener, error));
+    *out = (Confinement){.seccomp = true, .reports_syscalls = *listener >= 0, .landlock = abi};
+    return 0;
+}
+
+int restrain_open_files(const Setup *setup) {
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){setup->open_files, setup->open_files});
+}

@@ -1,0 +1,121 @@
+#include "confine/seccomp/filter.h"
+
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/buf.h"
+#include "base/random.h"
+#include "confine/seccomp/folder_mode.h"
+
+static const struct sock_filter FILTER[] = {
+#include "filter.inc"
+};
+
+/* It goes in the last two arguments, which neither call uses. */
+static union {
+    uint64_t arguments[2];
+    uint32_t words[4];
+} key;
+static bool has_key;
+
+struct sock_fprog syscall_filter_program(void) {
+    return (struct sock_fprog){COUNT(FILTER), (struct sock_filter *)FILTER};
+}
+
+static int load(const void *bpf, size_t size, unsigned flags) {
+    if (size % sizeof *FILTER != 0 || size / sizeof *FILTER > BPF_MAXINSNS)
+        return -EINVAL;
+    struct sock_fprog program = {size / sizeof *FILTER, (struct sock_filter *)bpf};
+    int result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    return result < 0 ? -errno : result;
+}
+
+int syscall_filter_add(const void *bpf, size_t size) {
+    return load(bpf, size, 0);
+}
+
+static int load_without_listener(void) {
+    cleanup_free struct sock_filter *copy = (void *)xmemdup(FILTER, sizeof FILTER);
+    for (size_t i = 0; i < COUNT(FILTER); i++)
+        if (copy[i].code == (BPF_RET | BPF_K) && copy[i].k == SECCOMP_RET_USER_NOTIF)
+            copy[i].k = SECCOMP_RET_ERRNO | EPERM;
+    return load(copy, sizeof FILTER, 0);
+}
+
+void syscall_filter_make_key(void) {
+    random_bytes(&key, sizeof key);
+    has_key = true;
+}
+
+int syscall_with_key(long number, int dir, const char *path, uintptr_t third, uintptr_t fourth) {
+    /* Without it we would wait for our own answer. */
+    if (!has_key)
+        return -EPERM;
+    long result = syscall(number, dir, path, third, fourth, key.arguments[0], key.arguments[1]);
+    return result < 0 ? -errno : (int)result;
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define IF_EQUAL(value, yes, no) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, yes, no)
+/* Gathers in X the bits that differ, so that the time taken says nothing of the key. */
+#define COMPARE_WORD(i)                                                                            \
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                                             \
+             offsetof(struct seccomp_data, args[4]) + (i) * sizeof(uint32_t)),                     \
+        BPF_STMT(BPF_ALU | BPF_XOR | BPF_K, key.words[i]), BPF_STMT(BPF_ALU | BPF_OR | BPF_X, 0),  \
+        BPF_STMT(BPF_MISC | BPF_TAX, 0)
+
+/* Allows the two calls with the key, and goes on to what follows with all else. */
+static void add_key_check(Buf *program) {
+    const struct sock_filter check[] = {
+        BPF_STMT(BPF_LDX | BPF_IMM, 0),
+        COMPARE_WORD(0),
+        COMPARE_WORD(1),
+        COMPARE_WORD(2),
+        COMPARE_WORD(3),
+        IF_EQUAL(0, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_filter choice[] = {
+        LOAD(arch),
+        IF_EQUAL(SYSCALL_ARCH, 0, 3 + COUNT(check)),
+        LOAD(nr),
+        IF_EQUAL(SYS_openat2, 1, 0),
+        IF_EQUAL(SYS_fchmodat, 0, COUNT(check)),
+    };
+    buf_add(program, choice, sizeof choice);
+    buf_add(program, check, sizeof check);
+}
+
+static int load_with_listener(void) {
+    cleanup_buf Buf program = {0};
+    if (has_key)
+        add_key_check(&program);
+    buf_add(&program, FILTER, sizeof FILTER);
+    return load(buf_data(&program), buf_size(&program), SECCOMP_FILTER_FLAG_NEW_LISTENER);
+}
+
+int syscall_filter_apply(int *listener, Error *error) {
+    int result = load_with_listener();
+    *listener = MAX(result, -1);
+    if (result == -EINVAL || result == -EBUSY)
+        result = load_without_listener();
+    if (result < 0)
+        return fail(error, -result, "cannot apply the seccomp filter: %s", strerror(-result));
+    return 0;
+}
+
+void syscall_filter_answer(int listener, void (*report)(unsigned number)) {
+    struct seccomp_notif call = {0};
+    /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    int result;
+    if (!folder_mode_serve(listener, &call, &result)) {
+        report((unsigned)call.data.nr);
+        result = -EPERM;
+    }
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+          &(struct seccomp_notif_resp){.id = call.id, .error = result});
+}

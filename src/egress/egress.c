@@ -1,0 +1,340 @@
+/* A lookup is answered from the rules alone, so a name off the list never reaches a resolver. A
+ * connection is joined to a socket whose other end goes to the proxy, which decides on it. Limits
+ * are counted here, where they outlive both a proxy and a change of rules. */
+#include "egress/egress.h"
+
+#include <poll.h>
+
+#include "base/alloc.h"
+#include "base/loop/timer.h"
+#include "egress/proxy_process.h"
+#include "egress/secrets.h"
+#include "egress/trust.h"
+#include "wire/pump.h"
+
+#define CA_WAIT_MS 30000
+/* Past this, denials are only counted, so that code cannot push the rest out of the log. */
+#define AUDITED_DENIALS_MAX 1000
+/* A resolver asks for a name twice, as IPv4 and as IPv6. */
+#define SAME_LOOKUP_MS 1000
+
+typedef struct Relay {
+    LIST_ENTRY(Relay) link;
+    Egress *egress;
+    Endpoint to;
+    struct event *ready;
+    Pump pump;
+} Relay;
+
+struct Egress {
+    Sandbox *sandbox;
+    Engine *engine;
+    Layout *layout;
+    ProxySession *session; /* NULL for a sandbox that has never had a rule */
+    SandboxCa ca;
+    struct event *ca_timer;
+    AuditWaiter rules_record;
+    LIST_HEAD(, Relay) relays;
+    uint64_t relay_count, requests, bytes, denials;
+    char last_refused[HOST_SIZE];
+    double last_refused_ms;
+};
+
+const Network *egress_network(const Egress *egress) {
+    return egress->session ? proxy_session_network(egress->session)
+                           : &sandbox_policy(egress->sandbox)->network;
+}
+
+static int record(Egress *egress, const Report *report, Error *error) {
+    if (report->verdict == VERDICT_DENIED) {
+        char target[ENDPOINT_TEXT_SIZE];
+        sandbox_report_denial(egress->sandbox, "network", endpoint_format(&report->to, 0, target),
+                              report->reason);
+        if (++egress->denials > AUDITED_DENIALS_MAX)
+            return 0;
+    }
+    return audit_report(egress->engine, sandbox_id(egress->sandbox), egress_network(egress), report,
+                        error);
+}
+
+static void record_refusal(Egress *egress, const Endpoint *to, const Error *why) {
+    Error ignored;
+    Verdict verdict = why->code == EPERM ? VERDICT_DENIED : VERDICT_FAILED;
+    record(egress, &(Report){verdict, *to, .reason = why->message}, &ignored);
+}
+
+static int check_totals(const Egress *egress, Error *error) {
+    const Network *network = egress_network(egress);
+    if (egress->requests >= network->requests)
+        return fail(
+            error, EPERM,
+            "Reached the limit of %ju network requests. Raise --requests (network.requests).",
+            (uintmax_t)network->requests);
+    if (egress->bytes > network->transfer_mb * MIB)
+        return fail(error, EPERM,
+                    "Reached the limit of %ju MB of network traffic. Raise --transfer "
+                    "(network.transfer_mb).",
+                    (uintmax_t)network->transfer_mb);
+    return 0;
+}
+
+static void relay_free(void *arg) {
+    Relay *relay = arg;
+    event_drop(&relay->ready);
+    close(relay->pump.fd);
+    LIST_REMOVE(relay, link);
+    relay->egress->relay_count--;
+    free(relay);
+}
+
+static void drop_relays(Egress *egress) {
+    for (Relay *relay = LIST_FIRST(&egress->relays), *next; relay; relay = next) {
+        next = LIST_NEXT(relay, link);
+        pump_stop(&relay->pump, &(Error){ECONNABORTED, "the connection is no longer allowed"});
+        relay_free(relay);
+    }
+}
+
+static void on_relay_ready(evutil_socket_t fd, short what, void *arg) {
+    pump_ready(&((Relay *)arg)->pump,
+               (short)((what & EV_READ ? POLLIN : 0) | (what & EV_WRITE ? POLLOUT : 0)));
+}
+
+static void on_relay_watch(void *arg, short events) {
+    Relay *relay = arg;
+    short what = (short)((events & POLLIN ? EV_READ : 0) | (events & POLLOUT ? EV_WRITE : 0));
+    event_drop(&relay->ready);
+    if (!what)
+        return;
+    relay->ready = xevent_new(relay->egress->engine->base, relay->pump.fd, what | EV_PERSIST,
+                              on_relay_ready, relay);
+    event_add(relay->ready, NULL);
+}
+
+static bool on_relay_bytes(void *arg, size_t size) {
+    Relay *relay = arg;
+    Egress *egress = relay->egress;
+    Error why;
+    egress->bytes += size;
+    if (egress->bytes <= egress_network(egress)->transfer_mb * MIB)
+        return true;
+    if (check_totals(egress, &why) < 0)
+        record_refusal(egress, &relay->to, &why);
+    return false;
+}
+
+static int start_relay(Egress *egress, Stream *stream, const Endpoint *to, Error *error) {
+    static const PumpHandler handler = {on_relay_watch, on_relay_bytes, relay_free};
+    const Network *network = egress_network(egress);
+    if (network->rule_count == 0) {
+        Decision decision;
+        network_decide(network, &(Attempt){.to = *to}, &decision);
+        return fail(error, EPERM, "%s", decision.reason);
+    }
+    TRY(check_totals(egress, error));
+    if (egress->relay_count >= network->connections)
+        return fail(error, EPERM,
+                    "Reached the limit of %ju network connections at once. Raise --connections "
+                    "(network.connections) or close them sooner.",
+                    (uintmax_t)network->connections);
+    int fd = proxy_session_connect(egress->session, to, error);
+    egress->requests += fd < 0;
+    TRY(fd);
+    Relay *relay = NEW(Relay);
+    *relay = (Relay){.egress = egress, .to = *to};
+    LIST_INSERT_HEAD(&egress->relays, relay, link);
+    egress->relay_count++;
+    pump_start(&relay->pump, stream, fd, &handler, relay);
+    return 0;
+}
+
+static bool on_connect(Egress *egress, Stream *stream, Reader *request) {
+    Endpoint claimed, to;
+    get_endpoint(request, &claimed);
+    to.port = claimed.port;
+    if (!reader_done(request) || !to.port ||
+        host_canonical(claimed.host, strlen(claimed.host), to.host, NULL) < 0)
+        return false;
+    Error why;
+    if (start_relay(egress, stream, &to, &why) < 0) {
+        stream_close(stream, &why);
+        record_refusal(egress, &to, &why);
+    }
+    return true;
+}
+
+/* Returns how many ports to listen on. An allowed name always gets 80 and 443, so that a client
+ * that tries the wrong one is told why. */
+static size_t ports_for(const Network *network, const char *name, Endpoint *to, uint16_t *ports,
+                        Error *why) {
+    if (host_canonical(name, strlen(name), to->host, why) < 0) {
+        memcpy(to->host, name, strlen(name) + 1);
+        error_set(why, EPERM, "A name that no host can have was looked up.");
+        return 0;
+    }
+    if (network->rule_count > 0 && streq(to->host, EXPLICIT_PROXY_HOST)) {
+        ports[0] = EXPLICIT_PROXY_PORT;
+        return 1;
+    }
+    Decision refusal;
+    size_t count = network_ports_of(network, to->host, ports, NET_RULES_MAX, &refusal);
+    if (count == 0) {
+        error_set(why, EPERM, "%s%s", network->rule_count ? "" : "The sandbox has no network. ",
+                  refusal.reason);
+        return 0;
+    }
+    ports[count++] = PORT_HTTP;
+    ports[count++] = PORT_HTTPS;
+    return count;
+}
+
+static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
+    cleanup_free char *name = get_string(request, HOST_SIZE - 1);
+    if (!reader_done(request))
+        return false;
+    uint16_t ports[NET_RULES_MAX + 2];
+    Endpoint to = {0};
+    Error why;
+    size_t count = ports_for(egress_network(egress), name, &to, ports, &why);
+    cleanup_buf Buf note = {0};
+    for (size_t i = 0; i < count; i++)
+        put_u16(&note, ports[i]);
+    if (count > 0)
+        stream_note(stream, NOTE_PORTS, &note);
+    stream_close(stream, count > 0 ? NULL : &why);
+    if (count > 0)
+        return true;
+
+    if (streq(to.host, egress->last_refused) &&
+        clock_ms() - egress->last_refused_ms < SAME_LOOKUP_MS) {
+        sandbox_report_denial(egress->sandbox, "network", to.host, why.message);
+        return true;
+    }
+    memcpy(egress->last_refused, to.host, HOST_SIZE);
+    egress->last_refused_ms = clock_ms();
+    record_refusal(egress, &to, &why);
+    return true;
+}
+
+bool egress_open(Egress *egress, Stream *stream, unsigned kind, Reader *request) {
+    return kind == STREAM_LOOKUP ? on_lookup(egress, stream, request)
+                                 : kind == STREAM_CONNECT && on_connect(egress, stream, request);
+}
+
+static int on_report(void *arg, const Report *report, Error *error) {
+    Egress *egress = arg;
+    if (check_totals(egress, error) < 0) {
+        record_refusal(egress, &report->to, error);
+        /* An allowed request can still be told why. Others were answered without asking. */
+        if (report->verdict != VERDICT_ALLOWED)
+            drop_relays(egress);
+        return -EPERM;
+    }
+    egress->requests++;
+    if (record(egress, report, error) < 0)
+        return fail(error, EIO, NOT_AUDITED);
+    return 0;
+}
+
+static void add_trust(Egress *egress) {
+    cleanup_buf Buf pem = {0};
+    pem_keep_certificates(&pem, egress->ca.certificate ?: "");
+    buf_add_text(&pem, egress_network(egress)->ca_pem ?: "");
+    if (buf_size(&pem) > 0)
+        trust_add_to_layout(buf_data(&pem), egress->layout);
+}
+
+static void on_ca_made(void *arg, const Error *why) {
+    Egress *egress = arg;
+    event_drop(&egress->ca_timer);
+    if (why) {
+        sandbox_fail(egress->sandbox, why);
+        return;
+    }
+    add_trust(egress);
+    sandbox_release_start(egress->sandbox);
+}
+
+static void on_ca_late(evutil_socket_t fd, short what, void *arg) {
+    sandbox_fail(((Egress *)arg)->sandbox, &(Error){ETIMEDOUT, "hutch-proxy did not answer"});
+}
+
+static void start_session(Egress *egress, const Network *network) {
+    static const ProxySessionHandler handler = {on_ca_made, on_report};
+    ProxySession *earlier = egress->session;
+    egress->session = proxy_session_new(egress->engine, sandbox_id(egress->sandbox), network,
+                                        &egress->ca, &handler, egress);
+    proxy_session_end(earlier);
+    proxy_renew_vault_token(egress->engine, network);
+}
+
+int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, Egress **out,
+               Error *error) {
+    const Network *network = &spec->policy->network;
+    Egress *egress = *out = NEW(Egress);
+    *egress = (Egress){
+        .sandbox = sandbox, .engine = sandbox_engine(sandbox), .layout = &blueprint->layout};
+    TRY(secrets_check_hidden(network, &blueprint->layout, error));
+    secrets_add_placeholders(network, &blueprint->env);
+    if (network->rule_count == 0 && !spec->network_changes)
+        return 0;
+    start_session(egress, network);
+    bool needs_ca = network_inspects(network) || spec->network_changes;
+    /* Now, since a pool reads the environment as soon as the sandbox exists. */
+    if (needs_ca || network->ca_pem)
+        trust_add_to_env(&blueprint->env);
+    if (!needs_ca) {
+        add_trust(egress);
+        return 0;
+    }
+    TRY(proxy_session_make_ca(egress->session, error));
+    egress->ca_timer = timer_new(egress->engine->base, on_ca_late, egress);
+    timer_set(egress->ca_timer, CA_WAIT_MS);
+    sandbox_hold_start(sandbox);
+    return 0;
+}
+
+/* No request can have used the rules: its own record, which comes later, is still unanswered. */
+static void on_rules_recorded(void *arg, const Error *why) {
+    if (why)
+        sandbox_fail(((Egress *)arg)->sandbox, why);
+}
+
+int egress_replace(Egress *egress, const Network *network, Error *error) {
+    if (network_inspects(network) && !egress->ca.certificate)
+        return fail(error, EINVAL,
+                    "this sandbox was started without the proxy's CA, so it cannot be given "
+                    "credentials or rules on methods and paths");
+    if (egress->rules_record.entry)
+        return fail(error, EAGAIN, "the last change of rules is still waiting for the audit log");
+    cleanup_json json_t *change = json_pack("{so so}", "allow", network_rules_json(network),
+                                            "credentials", network_credentials_json(network));
+    TRY(audit_append(egress->engine->audit, "network_rules", sandbox_id(egress->sandbox), change,
+                     error));
+    egress->rules_record = (AuditWaiter){on_rules_recorded, egress};
+    audit_wait(egress->engine->audit, &egress->rules_record);
+    drop_relays(egress);
+    start_session(egress, network);
+    return 0;
+}
+
+void egress_free(Egress *egress) {
+    if (!egress)
+        return;
+    drop_relays(egress);
+    audit_unwait(&egress->rules_record);
+    uint64_t unrecorded = egress->denials - MIN(egress->denials, AUDITED_DENIALS_MAX);
+    if (egress->bytes > 0 || unrecorded > 0) {
+        Error ignored;
+        cleanup_json json_t *totals =
+            json_pack("{sI sI sI}", "requests", (json_int_t)egress->requests, "bytes",
+                      (json_int_t)egress->bytes, "unrecorded_denials", (json_int_t)unrecorded);
+        audit_append(egress->engine->audit, "network_totals", sandbox_id(egress->sandbox), totals,
+                     &ignored);
+    }
+    proxy_session_end(egress->session);
+    event_drop(&egress->ca_timer);
+    free(egress->ca.key);
+    free(egress->ca.certificate);
+    free(egress);
+}

@@ -1,0 +1,150 @@
+/* Limits by cgroup v1. Each controller has a hierarchy of its own or shares one with others, and a
+ * cage is a cgroup of the same name in each. An entered cage holds no descriptor. */
+#include <inttypes.h>
+#include <signal.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "limits/cgroup.h"
+
+typedef enum Controller { MEMORY, PIDS, CPU, CPUACCT, CONTROLLER_COUNT } Controller;
+
+static const char *const CONTROLLER_NAMES[] = {"memory", "pids", "cpu", "cpuacct"};
+_Static_assert(CONTROLLER_COUNT <= CAGE_DOORS_MAX, "a door for each hierarchy");
+
+typedef struct Cgroup1 {
+    Limiter limiter;
+    CgroupHome homes[CONTROLLER_COUNT];
+    size_t home_count;
+    const CgroupHome *of[CONTROLLER_COUNT];
+} Cgroup1;
+
+static void cgroup1_free(Limiter *limiter) {
+    Cgroup1 *self = (Cgroup1 *)limiter;
+    for (size_t i = 0; i < self->home_count; i++)
+        cgroup_home_close(&self->homes[i]);
+    free(self);
+}
+
+static int limit_memory(const CgroupHome *home, const char *name, uint64_t bytes, Error *error) {
+    TRY(cgroup_set(home, name, "memory.limit_in_bytes", error, "%" PRIu64, bytes));
+    /* A parent's choice to freeze at the limit, instead of killing, is inherited. */
+    TRY(cgroup_set(home, name, "memory.oom_control", error, "0"));
+    int result = cgroup_set(home, name, "memory.memsw.limit_in_bytes", error, "%" PRIu64, bytes);
+    if (result == -ENOENT) /* swap is not being accounted */
+        return cgroup_set(home, name, "memory.swappiness", error, "0");
+    return result;
+}
+
+static int limit_cpu(const CgroupHome *home, const char *name, double cpus, Error *error) {
+    int result =
+        cgroup_set(home, name, "cpu.cfs_quota_us", error, "%" PRIu64, cgroup_cpu_quota(cpus));
+    /* v1 refuses more than an ancestor has, whose tighter limit then holds. */
+    return result == -EINVAL ? 0 : result;
+}
+
+static int build_cage(const Cgroup1 *self, CgroupCage *cage, const Limits *limits, Error *error) {
+    CageDoors *doors = &cage->cage.doors;
+    for (size_t i = 0; i < self->home_count; i++) {
+        TRY(cgroup_make(&self->homes[i], cage->name, error));
+        int door = cgroup_open_file(&self->homes[i], cage->name, "tasks", O_WRONLY);
+        if (door < 0)
+            return fail_errno(error, "cannot open a new cgroup in %s", self->homes[i].folder);
+        doors->tasks[doors->task_count++] = door;
+    }
+    TRY(limit_memory(self->of[MEMORY], cage->name, limits->memory_bytes, error));
+    TRY(cgroup_set(self->of[PIDS], cage->name, "pids.max", error, "%" PRIu64, limits->processes));
+    return self->limiter.info.limits_cpu ? limit_cpu(self->of[CPU], cage->name, limits->cpus, error)
+                                         : 0;
+}
+
+static int cgroup1_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
+                            Error *error) {
+    const Cgroup1 *self = (Cgroup1 *)limiter;
+    CgroupCage *cage = cgroup_cage_new(limiter, self->homes[0].owner, id);
+    int result = build_cage(self, cage, limits, error);
+    if (result < 0)
+        cage_free(&cage->cage);
+    else
+        *out = &cage->cage;
+    return result;
+}
+
+static void cgroup1_cage_free(Cage *cage) {
+    Cgroup1 *self = (Cgroup1 *)cage->limiter;
+    cleanup_free char *name = ((CgroupCage *)cage)->name;
+    for (size_t i = 0; i < self->home_count; i++)
+        cgroup_remove(&self->homes[i], name);
+    free(cage);
+}
+
+static void cgroup1_cage_measure(Cage *cage) {
+    const Cgroup1 *self = (Cgroup1 *)cage->limiter;
+    const char *name = ((CgroupCage *)cage)->name;
+    Usage *usage = &cage->usage;
+    uint64_t ns;
+    if (cgroup_get(self->of[CPUACCT], name, "cpuacct.usage", "", &ns))
+        usage->cpu_ms = (double)ns / 1e6;
+    cgroup_get(self->of[MEMORY], name, "memory.max_usage_in_bytes", "", &usage->memory_peak_bytes);
+    cgroup_get(self->of[MEMORY], name, "memory.oom_control", "oom_kill ", &usage->memory_kills);
+    cgroup_get(self->of[PIDS], name, "pids.events", "max ", &usage->refused_forks);
+}
+
+/* v1 cannot kill a cgroup at one stroke. What forks meanwhile ends with its PID namespace. */
+static void cgroup1_cage_kill(Cage *cage) {
+    const Cgroup1 *self = (Cgroup1 *)cage->limiter;
+    const char *name = ((CgroupCage *)cage)->name;
+    cleanup_close int fd = cgroup_open_file(self->of[PIDS], name, "cgroup.procs", O_RDONLY);
+    cleanup_buf Buf list = {0};
+    if (fd >= 0 && read_all(fd, 64 * MIB, &list) == 0 && buf_size(&list) == 0)
+        return;
+    char *next = (char *)buf_data(&list);
+    for (long pid; (pid = strtol(next, &next, 10)) > 0;)
+        kill((pid_t)pid, SIGKILL);
+    cgroup_set(self->of[CPU], name, "cpu.cfs_quota_us", NULL, "-1");
+}
+
+static const LimiterMethod METHOD = {
+    .free = cgroup1_free,
+    .cage_new = cgroup1_cage_new,
+    .cage_free = cgroup1_cage_free,
+    .cage_measure = cgroup1_cage_measure,
+    .cage_kill = cgroup1_cage_kill,
+};
+
+static int find_home(Cgroup1 *self, const CgroupView *view, Controller controller, uint32_t owner,
+                     Error *error) {
+    cleanup_free char *folder = cgroup_own_folder(view, CONTROLLER_NAMES[controller]);
+    if (!folder)
+        return fail(error, ENOENT, "the %s controller is not mounted",
+                    CONTROLLER_NAMES[controller]);
+    size_t i = 0;
+    while (i < self->home_count && !streq(self->homes[i].folder, folder))
+        i++;
+    self->of[controller] = &self->homes[i];
+    if (i < self->home_count)
+        return 0;
+    return cgroup_home_open(&self->homes[self->home_count++], folder, owner, error);
+}
+
+int cgroup1_open(const CgroupView *view, Limiter **out, Error *error) {
+    Cgroup1 *self = NEW(Cgroup1);
+    self->limiter = (Limiter){&METHOD, {.name = "cgroup1", .limits_cpu = true}};
+    uint32_t owner = cgroup_new_owner();
+    for (Controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        Error why;
+        if (find_home(self, view, controller, owner, &why) < 0) {
+            cgroup1_free(&self->limiter);
+            return fail(error, why.code,
+                        "%s. This host has cgroup v1, which systemd does not hand to users: run "
+                        "hutch as root, or boot with systemd.unified_cgroup_hierarchy=1",
+                        why.message);
+        }
+    }
+    if (faccessat(self->of[CPU]->dir, "cpu.cfs_quota_us", F_OK, 0) < 0) {
+        self->limiter.info.limits_cpu = false;
+        self->limiter.info.advice = "CPU is not limited: use a kernel with CONFIG_CFS_BANDWIDTH";
+    }
+    *out = &self->limiter;
+    return 0;
+}

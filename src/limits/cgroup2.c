@@ -1,0 +1,191 @@
+/* Limits by cgroup v2. Apart from the root, a cgroup that holds processes cannot give controllers
+ * to its children. So hutch steps down into a leaf if it is alone in a cgroup that it may write,
+ * and otherwise has systemd move it to such a cgroup first. Cages are the leaf's siblings, and an
+ * entered cage holds no descriptor. */
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "limits/cgroup.h"
+#include "limits/procfs.h"
+#include "limits/scope.h"
+
+typedef struct Cgroup2 {
+    Limiter limiter;
+    CgroupHome home;
+    char *leaf;    /* where this process went, if it had to move */
+    bool in_scope; /* which systemd removes, with all that is in it */
+} Cgroup2;
+
+static bool lists(const CgroupHome *home, const char *file, const char *controller) {
+    KernelText text;
+    kernel_text_read(home->dir, file, &text);
+    cleanup_strv Strv names = {0};
+    strv_split(&names, text.data, " \n");
+    return strv_contains(&names, controller);
+}
+
+/* Leaves the caller's cgroup as it was found, able to take processes again. */
+static void leave_home(Cgroup2 *self) {
+    cleanup_free char *leaf = TAKE(self->leaf);
+    if (leaf && !self->in_scope) {
+        cgroup_set(&self->home, ".", "cgroup.subtree_control", NULL, "-memory -pids -cpu");
+        cgroup_set(&self->home, ".", "cgroup.procs", NULL, "0");
+        unlinkat(self->home.dir, leaf, AT_REMOVEDIR);
+    }
+    cgroup_home_close(&self->home);
+}
+
+static void cgroup2_free(Limiter *limiter) {
+    leave_home((Cgroup2 *)limiter);
+    free(limiter);
+}
+
+static int build_cage(const Cgroup2 *self, CgroupCage *cage, const Limits *limits, Error *error) {
+    const CgroupHome *home = &self->home;
+    TRY(cgroup_make(home, cage->name, error));
+    TRY(cgroup_set(home, cage->name, "memory.max", error, "%" PRIu64, limits->memory_bytes));
+    int result = cgroup_set(home, cage->name, "memory.swap.max", error, "0");
+    if (result != -ENOENT) /* a kernel without swap */
+        TRY(result);
+    TRY(cgroup_set(home, cage->name, "pids.max", error, "%" PRIu64, limits->processes));
+    if (self->limiter.info.limits_cpu)
+        TRY(cgroup_set(home, cage->name, "cpu.max", error, "%" PRIu64 " %d",
+                       cgroup_cpu_quota(limits->cpus), CGROUP_PERIOD_US));
+    cage->cage.doors.dir = cgroup_open_file(home, cage->name, ".", O_RDONLY | O_DIRECTORY);
+    if (cage->cage.doors.dir < 0)
+        return fail_errno(error, "cannot open a new cgroup in %s", home->folder);
+    return 0;
+}
+
+static int cgroup2_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
+                            Error *error) {
+    const Cgroup2 *self = (Cgroup2 *)limiter;
+    CgroupCage *cage = cgroup_cage_new(limiter, self->home.owner, id);
+    int result = build_cage(self, cage, limits, error);
+    if (result < 0)
+        cage_free(&cage->cage);
+    else
+        *out = &cage->cage;
+    return result;
+}
+
+static void cgroup2_cage_free(Cage *cage) {
+    cleanup_free char *name = ((CgroupCage *)cage)->name;
+    cgroup_remove(&((Cgroup2 *)cage->limiter)->home, name);
+    free(cage);
+}
+
+static void cgroup2_cage_measure(Cage *cage) {
+    const CgroupHome *home = &((Cgroup2 *)cage->limiter)->home;
+    const char *name = ((CgroupCage *)cage)->name;
+    Usage *usage = &cage->usage;
+    uint64_t us, bytes;
+    if (cgroup_get(home, name, "cpu.stat", "usage_usec ", &us))
+        usage->cpu_ms = (double)us / 1e3;
+    if (cgroup_get(home, name, "memory.peak", "", &bytes) || /* since Linux 5.19 */
+        cgroup_get(home, name, "memory.current", "", &bytes))
+        usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, bytes);
+    cgroup_get(home, name, "memory.events", "oom_kill ", &usage->memory_kills);
+    cgroup_get(home, name, "pids.events", "max ", &usage->refused_forks);
+}
+
+static void cgroup2_cage_kill(Cage *cage) {
+    const CgroupHome *home = &((Cgroup2 *)cage->limiter)->home;
+    const char *name = ((CgroupCage *)cage)->name;
+    cgroup_set(home, name, "cgroup.kill", NULL, "1");
+    cgroup_set(home, name, "cpu.max", NULL, "max");
+}
+
+static const LimiterMethod METHOD = {
+    .free = cgroup2_free,
+    .cage_new = cgroup2_cage_new,
+    .cage_free = cgroup2_cage_free,
+    .cage_measure = cgroup2_cage_measure,
+    .cage_kill = cgroup2_cage_kill,
+};
+
+static int step_into_leaf(Cgroup2 *self, Error *error) {
+    KernelText text;
+    kernel_text_read(self->home.dir, "cgroup.procs", &text);
+    cleanup_free char *only_us = xasprintf("%d\n", getpid());
+    if (!streq(text.data, only_us))
+        return fail(error, EBUSY, "other processes share the cgroup %s", self->home.folder);
+    self->leaf = cgroup_child_name(self->home.owner, "self");
+    TRY(cgroup_make(&self->home, self->leaf, error));
+    return cgroup_set(&self->home, self->leaf, "cgroup.procs", error, "0");
+}
+
+static int settle(Cgroup2 *self, const char *folder, uint32_t owner, Error *error) {
+    CgroupHome *home = &self->home;
+    TRY(cgroup_home_open(home, folder, owner, error));
+    if (!lists(home, "cgroup.controllers", "memory") || !lists(home, "cgroup.controllers", "pids"))
+        return fail(error, ENOTSUP, "the cgroup %s lacks the memory or pids controller", folder);
+    bool is_root = faccessat(home->dir, "cgroup.type", F_OK, 0) < 0;
+    if (!is_root)
+        TRY(step_into_leaf(self, error));
+    bool has_cpu = lists(home, "cgroup.controllers", "cpu");
+    TRY(cgroup_set(home, ".", "cgroup.subtree_control", error, "+memory +pids%s",
+                   has_cpu ? " +cpu" : ""));
+    self->limiter.info.limits_cpu = has_cpu;
+    if (!has_cpu)
+        self->limiter.info.advice =
+            "CPU is not limited, because that controller is not delegated: run `sudo systemctl "
+            "edit "
+            "user@.service`, add `Delegate=cpu memory pids` under [Service], and log in again";
+    return 0;
+}
+
+/* A scope is not beneath the cgroup that hutch leaves, so it gets a copy of that one's limits. */
+static ScopeLimits limits_of(const char *folder) {
+    const CgroupHome anywhere = {.dir = AT_FDCWD};
+    ScopeLimits limits = {0};
+    cgroup_get(&anywhere, folder, "memory.max", "", &limits.memory_bytes);
+    cgroup_get(&anywhere, folder, "pids.max", "", &limits.tasks);
+    cleanup_free char *path = path_join(folder, "cpu.max");
+    KernelText text;
+    kernel_text_read(AT_FDCWD, path, &text);
+    char *rest;
+    uint64_t quota = strtoull(text.data, &rest, 10), period = strtoull(rest, NULL, 10);
+    limits.cpu_us_per_s = period ? quota * 1000000 / period : 0;
+    return limits;
+}
+
+static int settle_in_scope(Cgroup2 *self, CgroupView *view, const char *folder, uint32_t owner,
+                           Error *error) {
+    cleanup_free char *path = cgroup_own_path(view, "");
+    cleanup_free char *unit = xasprintf("hutch-%08" PRIx32 ".scope", owner);
+    ScopeLimits limits = limits_of(folder);
+    TRY(scope_enter(unit, path, &limits, error));
+    self->in_scope = true;
+    TRY(cgroup_view_read(view, error));
+    cleanup_free char *scope = cgroup_own_folder(view, "");
+    if (!scope || !streq(path_basename(scope), unit))
+        return fail(error, ESRCH, "systemd did not move hutch into %s", unit);
+    return settle(self, scope, owner, error);
+}
+
+int cgroup2_open(CgroupView *view, Limiter **out, Error *error) {
+    cleanup_free char *folder = cgroup_own_folder(view, "");
+    if (!folder)
+        return fail(error, ENOENT,
+                    "no cgroup filesystem is mounted: mount cgroup2 at /sys/fs/cgroup");
+    Cgroup2 *self = NEW(Cgroup2);
+    self->limiter = (Limiter){&METHOD, {.name = "cgroup2"}};
+    uint32_t owner = cgroup_new_owner();
+    Error here, there;
+    if (settle(self, folder, owner, &here) < 0) {
+        leave_home(self);
+        if (settle_in_scope(self, view, folder, owner, &there) < 0) {
+            cgroup2_free(&self->limiter);
+            return fail(error, there.code,
+                        "%s, and %s. Use a login session of systemd (such as ssh, with "
+                        "libpam-systemd installed), run `loginctl enable-linger`, or start hutch "
+                        "alone in a cgroup that it may write, such as a unit with Delegate=yes",
+                        here.message, there.message);
+        }
+    }
+    self->limiter.info.borrows_cgroup = self->leaf && !self->in_scope;
+    *out = &self->limiter;
+    return 0;
+}

@@ -1,0 +1,354 @@
+/* Limits without cgroups. A timer measures each cage's processes through /proc, and kills the
+ * biggest while they hold too much memory. The guest bounds the number of processes itself; the
+ * watchdog only notices that the bound was reached. CPU is not limited.
+ *
+ * A process that has used no CPU has neither grown nor forked, and asking costs one system call. So
+ * an idle cage is never read from /proc, and after a while it is asked less often. When some cage
+ * has run, one listing of /proc finds the new processes of all of them; `children` files would be
+ * quicker, but not every kernel has them. */
+#include <sys/queue.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "limits/limiter_method.h"
+#include "limits/procfs.h"
+
+#define BUSY_INTERVAL_MS 10
+#define IDLE_INTERVAL_MS 250
+#define IDLE_AFTER_MS 1000
+/* The pause after a round is at least this many times the CPU that it took, up to the idle one. */
+#define PAUSE_FACTOR 10
+
+typedef struct Member {
+    pid_t pid;
+    ProcessStat stat;
+    uint64_t cpu_ns, memory;
+    bool killed;
+} Member;
+
+typedef struct Watched {
+    Cage cage;
+    LIST_ENTRY(Watched) link;
+    Limits limits;
+    pid_t root;
+    Member *members; /* the root too */
+    size_t member_count;
+    double ran_at_ms, asked_at_ms;
+    bool ran, full;
+    int memory_file; /* once it has been found */
+} Watched;
+
+/* A process of the host, as of the last listing. */
+typedef struct Listed {
+    pid_t pid, parent;
+    ino_t inode; /* changes when the id is used again */
+    Watched *cage;
+} Listed;
+
+typedef struct Watchdog {
+    Limiter limiter;
+    struct event *timer;
+    double due_ms;
+    LIST_HEAD(, Watched) cages;
+    Listed *listed; /* by id, the order in which /proc gives them */
+    size_t listed_count;
+} Watchdog;
+
+/* Finding a cage's processes. */
+
+static int compare_listed(const void *pid, const void *listed) {
+    return *(const pid_t *)pid - ((const Listed *)listed)->pid;
+}
+
+static Listed *find_listed(const Watchdog *self, pid_t pid) {
+    if (self->listed_count == 0)
+        return NULL;
+    return bsearch(&pid, self->listed, self->listed_count, sizeof(Listed), compare_listed);
+}
+
+static void list_processes(Watchdog *self) {
+    cleanup_dir DIR *dir = opendir("/proc");
+    if (!dir)
+        return;
+    Listed *all = NULL;
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        uint64_t pid;
+        if (!text_to_u64(entry->d_name, INT32_MAX, &pid))
+            continue;
+        const Listed *known = find_listed(self, (pid_t)pid);
+        ProcessStat stat;
+        if (known && known->inode == entry->d_ino)
+            *APPEND(all, count) = *known;
+        else if (process_stat((pid_t)pid, &stat))
+            *APPEND(all, count) = (Listed){(pid_t)pid, stat.parent, entry->d_ino};
+    }
+    free(self->listed);
+    self->listed = all;
+    self->listed_count = count;
+}
+
+static void add_member(Watched *cage, pid_t pid, const ProcessStat *stat) {
+    for (size_t i = 0; i < cage->member_count; i++)
+        if (cage->members[i].pid == pid && cage->members[i].stat.born == stat->born)
+            return;
+    *APPEND(cage->members, cage->member_count) = (Member){.pid = pid, .stat = *stat};
+    cage->ran = true;
+}
+
+/* Returns whether anything was learnt. A remembered parent may have ended and its id passed on, so
+ * the kernel is asked again before a process is adopted. */
+static bool trace_descent(const Watchdog *self, Listed *process) {
+    const Listed *parent = find_listed(self, process->parent);
+    ProcessStat stat;
+    if (process->cage || process->parent == 0 || (parent && !parent->cage) ||
+        !process_stat(process->pid, &stat))
+        return false;
+    if (stat.parent != process->parent) {
+        process->parent = stat.parent;
+        return true;
+    }
+    if (parent)
+        add_member(process->cage = parent->cage, process->pid, &stat);
+    return parent != NULL;
+}
+
+static void find_members(Watchdog *self) {
+    list_processes(self);
+    Watched *cage;
+    LIST_FOREACH (cage, &self->cages, link) {
+        bool root_lives = cage->member_count > 0 && cage->members[0].pid == cage->root;
+        Listed *root = cage->ran && root_lives ? find_listed(self, cage->root) : NULL;
+        if (root)
+            root->cage = cage;
+    }
+    for (bool learnt = true; learnt;) {
+        learnt = false;
+        for (size_t i = 0; i < self->listed_count; i++)
+            learnt |= trace_descent(self, &self->listed[i]);
+    }
+}
+
+/* Measuring and enforcing. */
+
+static bool has_run(const Watched *cage) {
+    for (size_t i = 0; i < cage->member_count; i++) {
+        uint64_t ns;
+        if (!process_cpu_ns(cage->members[i].pid, &ns) || ns != cage->members[i].cpu_ns)
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether it still exists. */
+static bool refresh_member(Member *member) {
+    if (!process_cpu_ns(member->pid, &member->cpu_ns))
+        return false;
+    ProcessStat stat;
+    if (!process_stat(member->pid, &stat))
+        return true; /* perhaps for want of a descriptor; its clock will tell next time */
+    if (stat.born != member->stat.born)
+        return false;
+    member->stat = stat;
+    member->memory = member->killed ? 0 : process_memory(member->pid, &stat);
+    return true;
+}
+
+static uint64_t total_memory(const Watched *cage) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < cage->member_count; i++)
+        total += cage->members[i].memory;
+    return total;
+}
+
+static bool kill_biggest(Watched *cage) {
+    Member *biggest = NULL;
+    for (Member *member = cage->members; member < cage->members + cage->member_count; member++)
+        if (member->pid != cage->root && member->memory > (biggest ? biggest->memory : 0))
+            biggest = member;
+    if (!biggest)
+        return false;
+    biggest->killed = process_kill(biggest->pid, biggest->stat.born);
+    biggest->memory = 0;
+    cage->cage.usage.memory_kills += biggest->killed;
+    return true;
+}
+
+static void enforce_memory(Watched *cage) {
+    uint64_t *peak = &cage->cage.usage.memory_peak_bytes, limit = cage->limits.memory_bytes;
+    /* The quick figure counts a page once for each process that shares it. */
+    bool matters = total_memory(cage) > MIN(*peak, limit) && cage->member_count > 2;
+    for (size_t i = 0; matters && i < cage->member_count; i++)
+        if (cage->members[i].memory > 0)
+            cage->members[i].memory =
+                process_memory_share(cage->members[i].pid, &cage->members[i].stat);
+    *peak = MAX(*peak, total_memory(cage));
+    while (total_memory(cage) > limit && kill_biggest(cage))
+        continue;
+}
+
+/* A child of the root has it. When it is too big there is nobody in particular to blame,
+ * so all of the cage is killed. */
+static void enforce_memory_file(Watched *cage) {
+    for (size_t i = 0; cage->memory_file < 0 && i < cage->member_count; i++)
+        if (cage->members[i].stat.parent == cage->root)
+            cage->memory_file = process_open_memfd(cage->members[i].pid, cage->limits.memory_file);
+    struct stat status;
+    if (cage->memory_file < 0 || fstat(cage->memory_file, &status) < 0)
+        return;
+    Usage *usage = &cage->cage.usage;
+    uint64_t size = (uint64_t)status.st_blocks * S_BLKSIZE;
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, size);
+    if (size > cage->limits.memory_bytes && cage->member_count > 0)
+        usage->memory_kills += process_kill(cage->members[0].pid, cage->members[0].stat.born);
+}
+
+static void inspect(Watched *cage) {
+    size_t kept = 0;
+    uint64_t threads = 0;
+    double cpu_ms = 0;
+    for (size_t i = 0; i < cage->member_count; i++) {
+        Member member = cage->members[i];
+        if (!refresh_member(&member))
+            continue;
+        cage->members[kept++] = member;
+        threads += member.stat.threads;
+        cpu_ms += (double)member.cpu_ns / 1e6 + member.stat.reaped_cpu_ms;
+    }
+    cage->member_count = kept;
+    Usage *usage = &cage->cage.usage;
+    usage->cpu_ms = MAX(usage->cpu_ms, cpu_ms);
+    bool full = threads >= cage->limits.processes;
+    usage->refused_forks += full && !cage->full;
+    cage->full = full;
+    enforce_memory(cage);
+    if (cage->limits.memory_file)
+        enforce_memory_file(cage);
+}
+
+static void wake_within(Watchdog *self, double ms) {
+    double due_ms = clock_ms() + ms;
+    if (evtimer_pending(self->timer, NULL) && self->due_ms <= due_ms)
+        return;
+    self->due_ms = due_ms;
+    struct timeval delay = timeval_of_ms(ms);
+    evtimer_add(self->timer, &delay);
+}
+
+static double own_cpu_ms(void) {
+    uint64_t ns = 0;
+    process_cpu_ns(0, &ns);
+    return (double)ns / 1e6;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg) {
+    Watchdog *self = arg;
+    double now = clock_ms(), cpu_before = own_cpu_ms();
+    bool any_ran = false, any_busy = false;
+    Watched *cage;
+    LIST_FOREACH (cage, &self->cages, link) {
+        bool busy = now - cage->ran_at_ms < IDLE_AFTER_MS;
+        if (busy || now - cage->asked_at_ms >= IDLE_INTERVAL_MS - BUSY_INTERVAL_MS) {
+            cage->asked_at_ms = now;
+            cage->ran |= has_run(cage);
+        }
+        any_ran |= cage->ran;
+        any_busy |= busy || cage->ran;
+    }
+    if (any_ran)
+        find_members(self);
+    LIST_FOREACH (cage, &self->cages, link) {
+        /* Once more after it stops, for a child born between the listing and the inspection. */
+        bool again = cage->ran && has_run(cage);
+        if (again) {
+            cage->ran_at_ms = now;
+            inspect(cage);
+        }
+        cage->ran = again;
+    }
+    double pause = MAX(BUSY_INTERVAL_MS, PAUSE_FACTOR * (own_cpu_ms() - cpu_before));
+    if (!LIST_EMPTY(&self->cages))
+        wake_within(self, any_busy ? MIN(pause, IDLE_INTERVAL_MS) : IDLE_INTERVAL_MS);
+}
+
+/* The method. */
+
+static void watchdog_free(Limiter *limiter) {
+    Watchdog *self = (Watchdog *)limiter;
+    event_free(self->timer);
+    free(self->listed);
+    free((char *)limiter->info.advice);
+    free(self);
+}
+
+static int watchdog_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
+                             Error *error) {
+    Watched *cage = NEW(Watched);
+    *cage = (Watched){
+        .cage = {.limiter = limiter, .doors.dir = -1}, .limits = *limits, .memory_file = -1};
+    LIST_INSERT_HEAD(&((Watchdog *)limiter)->cages, cage, link);
+    *out = &cage->cage;
+    return 0;
+}
+
+static void watchdog_cage_free(Cage *base) {
+    Watched *cage = (Watched *)base;
+    Watchdog *self = (Watchdog *)base->limiter;
+    for (size_t i = 0; i < self->listed_count; i++)
+        if (self->listed[i].cage == cage)
+            self->listed[i].cage = NULL;
+    LIST_REMOVE(cage, link);
+    if (LIST_EMPTY(&self->cages))
+        evtimer_del(self->timer);
+    close_fd(&cage->memory_file);
+    free(cage->members);
+    free(cage);
+}
+
+static void expect_work(Watched *cage) {
+    cage->ran = true;
+    cage->ran_at_ms = clock_ms();
+    wake_within((Watchdog *)cage->cage.limiter, BUSY_INTERVAL_MS);
+}
+
+static void watchdog_cage_entered(Cage *base, pid_t root) {
+    Watched *cage = (Watched *)base;
+    ProcessStat stat;
+    cage->root = root;
+    if (process_stat(root, &stat))
+        add_member(cage, root, &stat);
+    expect_work(cage);
+}
+
+/* Usage is asked for as a run starts and ends. Listing /proc here would slow every short one. */
+static void watchdog_cage_measure(Cage *base) {
+    inspect((Watched *)base);
+    expect_work((Watched *)base);
+}
+
+static void watchdog_cage_kill(Cage *base) {
+    Watched *cage = (Watched *)base;
+    for (size_t i = 0; i < cage->member_count; i++)
+        process_kill(cage->members[i].pid, cage->members[i].stat.born);
+}
+
+static const LimiterMethod METHOD = {
+    .free = watchdog_free,
+    .cage_new = watchdog_cage_new,
+    .cage_free = watchdog_cage_free,
+    .cage_entered = watchdog_cage_entered,
+    .cage_measure = watchdog_cage_measure,
+    .cage_kill = watchdog_cage_kill,
+};
+
+Limiter *watchdog_open(struct event_base *base, const char *advice) {
+    Watchdog *self = NEW(Watchdog);
+    self->limiter =
+        (Limiter){&METHOD, {.name = "watchdog", .needs_rlimits = true, .advice = xstrdup(advice)}};
+    self->timer = evtimer_new(base, on_timer, self);
+    if (!self->timer)
+        abort(); /* out of memory, as for the x-allocators */
+    return &self->limiter;
+}

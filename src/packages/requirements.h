@@ -1,0 +1,30 @@
+/* What one installer is asked to install, and the run that does it. */
+#pragma once
+
+#include "base/digest.h"
+#include "run/run.h"
+
+typedef enum ManagerKind { MANAGER_PIP, MANAGER_NPM, MANAGERS } ManagerKind;
+
+typedef struct Order {
+    ManagerKind manager;
+    Strv names; /* sorted; none if this installer has nothing to do */
+    const Language *language;
+    char *interpreter; /* NULL for the system's */
+    Policy *policy;    /* of the sandbox that is to use them */
+    Network network;   /* the installer's */
+    /* Of what decides the outcome: names, index, the way to it, runtime and image. */
+    char key[SHA256_HEX_SIZE];
+    /* For npm, where the same would be if its installer left install scripts to npm's default,
+     * which from npm 12 on is to skip them. Empty for pip. */
+    char old_key[SHA256_HEX_SIZE];
+} Order;
+
+/* Picks `manager`'s share of spec->packages. */
+int order_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager, Order *out,
+               Error *error);
+void order_clear(Order *order);
+
+/* The installer's run. It writes the outcome to stdout, for a Parcel, and its progress to stderr.
+ */
+int order_request(const Order *order, RunRequest *request, Error *error);

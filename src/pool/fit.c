@@ -1,0 +1,74 @@
+#include "pool/fit.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/narrow.h"
+#include "run/request.h"
+
+/* The starts of names that the loader, libc or an interpreter reads before any code runs. */
+static const char *const READ_AT_START[] = {
+    "LD_",  "GLIBC_", "MALLOC_", "LANG", "LC_",  "LOCPATH", "GCONV_",   "TZ",   "HOME",   "PATH",
+    "TERM", "PYTHON", "_PYTHON", "MPL",  "NODE", "UV_",     "OPENSSL_", "SSL_", "HUTCH_", "ICU_",
+};
+
+const char *pool_obstacle(const PoolSettings *settings) {
+    const Policy *policy = settings->policy;
+    /* Such a mount's .git is protected as it was when the sandbox was made. */
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].writable)
+            return "a writable mount must be inspected at the start of each run";
+    return NULL;
+}
+
+static bool same_list(const Strv *a, const Strv *b) {
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (!streq(a->items[i], b->items[i]))
+            return false;
+    return a->count == b->count;
+}
+
+static bool same_runtime(const Runtime *a, const Runtime *b) {
+    return a->language == b->language && streq(a->program, b->program) &&
+           same_list(&a->prefixes, &b->prefixes) && same_list(&a->links, &b->links) &&
+           same_list(&a->path, &b->path) && same_list(&a->env, &b->env);
+}
+
+/* A run's variables are laid over its sandbox's, so none of those can be taken away. */
+static bool sets_every_name(const Strv *env, const Strv *names) {
+    STRV_FOREACH (assignment, names) {
+        cleanup_free char *name = xmemdup(assignment, strcspn(assignment, "="));
+        if (!env_get(env, name))
+            return false;
+    }
+    return true;
+}
+
+static bool comes_too_late(const PoolSettings *settings, const char *assignment) {
+    if (strv_contains(&settings->policy->env, assignment))
+        return false;
+    /* There is no knowing which variables a preloaded module has read. */
+    bool late = settings->preload.count > 0;
+    for (size_t i = 0; i < COUNT(READ_AT_START); i++)
+        late |= text_after(assignment, READ_AT_START[i]) != NULL;
+    return late;
+}
+
+static bool fits_interpreter(const PoolSettings *settings, const RunRequest *request) {
+    STRV_FOREACH (assignment, &request->policy->env)
+        if (comes_too_late(settings, assignment))
+            return false;
+    return !request->terminal && streq(request->policy->cwd, settings->policy->cwd) &&
+           request_has_usual_place(request, settings->policy);
+}
+
+bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Job *job) {
+    const RunRequest *request = job->request;
+    const Strv *env = &request->policy->env;
+    /* The command policy looks for its names on the PATH that the sandbox was made with. */
+    bool same_path =
+        streq(env_get(env, "PATH") ?: "", env_get(&settings->policy->env, "PATH") ?: "");
+    return same_runtime(runtime, job->runtime) && same_path &&
+           policy_same_sandbox(settings->policy, request->policy) &&
+           sets_every_name(env, &settings->policy->env) &&
+           (!pool_starts_interpreter(settings) || fits_interpreter(settings, request));
+}

@@ -1,0 +1,258 @@
+/* A pool keeps `target` sandboxes ready or starting. Each miss raises the target and each sandbox
+ * that expires unused lowers it, between min and max. A run takes the oldest, even if that is still
+ * starting, since it is further along than a cold start would be. */
+#include "pool/pool.h"
+
+#include "backend/backend.h"
+#include "base/alloc.h"
+#include "base/loop/timer.h"
+#include "pool/fit.h"
+#include "pool/rotation.h"
+
+/* Making the next sandbox would slow the run that took the last, and most runs are over by then. */
+#define REFILL_DELAY_MS 8
+#define FIRST_BACKOFF_MS 50.0
+#define BACKOFF_MAX_MS 30000.0
+/* Failures in a row after which forking that has never worked is given up, or the operator told. */
+#define FAILURES_TO_ACT 2
+
+typedef struct Pool {
+    PoolSettings settings;
+    Runtime runtime;
+    WarmSpec spec;
+    Lineage *lineage; /* NULL unless it forks */
+    bool has_forked;
+    Warm **waiting; /* oldest first */
+    size_t count;
+    PoolStats stats;
+    unsigned failures_in_a_row;
+    bool off;
+    struct event *timer;
+    void (*notice)(const char *text);
+} Pool;
+
+typedef struct Pools {
+    Pool items[POOLS_MAX];
+    size_t count;
+} Pools;
+
+static printf_like(2, 3) void tell(const Pool *pool, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    cleanup_free char *rest = xvasprintf(format, args);
+    va_end(args);
+    cleanup_free char *text = xasprintf("the %s pool %s", pool->settings.language->name, rest);
+    if (pool->notice)
+        pool->notice(text);
+}
+
+static void refill_in(Pool *pool, double ms) {
+    if (!event_pending(pool->timer, EV_TIMEOUT, NULL))
+        timer_set(pool->timer, ms);
+}
+
+static Warm *remove_at(Pool *pool, size_t index) {
+    Warm *warm = pool->waiting[index];
+    memmove(&pool->waiting[index], &pool->waiting[index + 1],
+            (--pool->count - index) * sizeof *pool->waiting);
+    return warm;
+}
+
+static void on_failure(void *arg, const Error *why) {
+    Pool *pool = arg;
+    pool->stats.failures++;
+    if (++pool->failures_in_a_row == FAILURES_TO_ACT && pool->lineage && !pool->has_forked) {
+        tell(pool, "cannot fork here, so it starts interpreters ahead instead: %s", why->message);
+        lineage_free(TAKE(pool->lineage));
+        pool->failures_in_a_row = 0;
+    } else if (pool->failures_in_a_row == FAILURES_TO_ACT) {
+        tell(pool, "cannot fill, so runs start cold while it keeps trying: %s", why->message);
+    }
+    double backoff = FIRST_BACKOFF_MS * (1U << MIN(pool->failures_in_a_row, 16)) / 2;
+    timer_set(pool->timer, MIN(backoff, BACKOFF_MAX_MS));
+}
+
+static void on_warm_ready(void *arg, Warm *warm) {
+    Pool *pool = arg;
+    pool->has_forked |= pool->lineage != NULL;
+    pool->failures_in_a_row = 0;
+    refill_in(pool, 0);
+}
+
+static void on_warm_useless(void *arg, Warm *warm, const Error *why) {
+    Pool *pool = arg;
+    size_t index = 0;
+    while (pool->waiting[index] != warm)
+        index++;
+    if (why) {
+        on_failure(pool, why);
+    } else {
+        pool->stats.expired++;
+        pool->stats.target -= pool->stats.target > pool->settings.min;
+        refill_in(pool, 0);
+    }
+    warm_free(remove_at(pool, index));
+}
+
+/* Adds one, unless there is no template to fork just now. */
+static bool add_one(Pool *pool) {
+    static const WarmHandler handler = {on_warm_ready, on_warm_useless};
+    WarmSpec spec = pool->spec;
+    Warm *warm;
+    Error error;
+    if (pool->lineage && !(spec.template = lineage_use(pool->lineage)))
+        return false;
+    if (warm_new(&spec, &handler, pool, &warm, &error) < 0) {
+        on_failure(pool, &error);
+        return false;
+    }
+    *APPEND(pool->waiting, pool->count) = warm;
+    return true;
+}
+
+static unsigned count_ready(const Pool *pool) {
+    unsigned ready = 0;
+    for (size_t i = 0; i < pool->count; i++)
+        ready += warm_is_ready(pool->waiting[i]);
+    return ready;
+}
+
+/* One at each turn of the loop, and while it is in doubt whether any will work, one at a time. */
+static void on_refill(evutil_socket_t fd, short what, void *arg) {
+    Pool *pool = arg;
+    Error error;
+    if (pool->lineage && lineage_tend(pool->lineage, &error) < 0) {
+        on_failure(pool, &error);
+        return;
+    }
+    bool untried = pool->lineage && !pool->has_forked;
+    if ((untried || pool->failures_in_a_row > 0) && pool->count > count_ready(pool))
+        return;
+    if (pool->count < MAX(pool->stats.target, untried) && add_one(pool))
+        refill_in(pool, 0);
+}
+
+static void on_template_ready(void *arg) {
+    refill_in(arg, 0);
+}
+
+static const Executor *take_from(Pool *pool, Job *job) {
+    size_t index = 0;
+    while (index < pool->count && !warm_is_ready(pool->waiting[index]))
+        index++;
+    refill_in(pool, REFILL_DELAY_MS);
+    if (index < pool->count) {
+        pool->stats.hits++;
+        return warm_hand_over(remove_at(pool, index), job);
+    }
+    pool->stats.misses++;
+    pool->stats.target += pool->stats.target < pool->settings.max;
+    if (pool->failures_in_a_row > 0 || (pool->lineage && !pool->has_forked))
+        return NULL;
+    if (pool->lineage && lineage_kill_if_stopped(pool->lineage))
+        return NULL;
+    /* Even made to order, a fork is far quicker than a cold start. */
+    if (pool->count == 0 && !(pool->lineage && add_one(pool)))
+        return NULL;
+    return warm_hand_over(remove_at(pool, 0), job);
+}
+
+const Executor *pools_take(Engine *engine, Job *job) {
+    for (size_t i = 0; engine->pools && i < engine->pools->count; i++) {
+        Pool *pool = &engine->pools->items[i];
+        if (!pool->off && pool_fits(&pool->settings, &pool->runtime, job))
+            return take_from(pool, job);
+    }
+    return NULL;
+}
+
+static bool may_fork(const Pool *pool, const Engine *engine) {
+    const PoolSettings *settings = &pool->settings;
+    const Network *network = &settings->policy->network;
+    const Backend *backend = NULL;
+    if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
+        !streq(settings->language->driver, "python") ||
+        backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
+        backend != &NATIVE_BACKEND)
+        return false;
+    if (settings->preload.count == 0 || (!network_inspects(network) && !network->ca_file))
+        return true;
+    tell(pool, "cannot fork, so it starts interpreters ahead instead: a preloaded module may read "
+               "the certificates to trust, and those are each sandbox's own");
+    return false;
+}
+
+/* A pool that nobody asked for is no reason to refuse to start. */
+static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) {
+    static const LineageHandler handler = {on_template_ready, on_failure};
+    const PoolSettings *settings = &pool->settings;
+    const char *obstacle = pool_obstacle(settings);
+    int found =
+        runtime_for_language(settings->language, NULL, settings->policy, &pool->runtime, error);
+    if (found < 0 && !by_default)
+        return found;
+    pool->off = found < 0 || obstacle;
+    if (pool->off) {
+        tell(pool, "is off: %s", obstacle ?: error->message);
+        return 0;
+    }
+    pool->spec = (WarmSpec){engine,
+                            settings->policy,
+                            &pool->runtime,
+                            &settings->preload,
+                            pool_starts_interpreter(settings),
+                            .idle_ms = settings->idle_ttl_s * 1000};
+    pool->lineage = may_fork(pool, engine) ? lineage_new(&pool->spec, &handler, pool) : NULL;
+    pool->stats.target = settings->min;
+    pool->timer = timer_new(engine->base, on_refill, pool);
+    refill_in(pool, 0);
+    return 0;
+}
+
+int pools_start(Engine *engine, const json_t *config, Policy *base, const char *dir,
+                void (*notice)(const char *text), Error *error) {
+    cleanup_json json_t *entries = config ? json_incref((json_t *)config) : json_pack("[{}]");
+    if (!json_is_array(entries) || json_array_size(entries) > POOLS_MAX)
+        return fail(error, EINVAL, "pools: expected a list of at most %d objects", POOLS_MAX);
+    Pools *pools = engine->pools = NEW(Pools);
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        Pool *pool = &pools->items[pools->count++];
+        pool->notice = notice;
+        if (pool_settings_parse(json_array_get(entries, i), engine->languages, base, dir,
+                                &pool->settings, error) < 0 ||
+            open_pool(engine, pool, !config, error) < 0) {
+            pools_stop(engine);
+            return fail_prefix(error, "pools[%zu]", i);
+        }
+    }
+    return 0;
+}
+
+void pools_stop(Engine *engine) {
+    cleanup_free Pools *pools = TAKE(engine->pools);
+    for (size_t i = 0; pools && i < pools->count; i++) {
+        Pool *pool = &pools->items[i];
+        while (pool->count > 0)
+            warm_free(pool->waiting[--pool->count]);
+        free(pool->waiting);
+        lineage_free(pool->lineage);
+        event_drop(&pool->timer);
+        runtime_clear(&pool->runtime);
+        pool_settings_clear(&pool->settings);
+    }
+}
+
+bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {
+    if (!engine->pools || index >= engine->pools->count)
+        return false;
+    const Pool *pool = &engine->pools->items[index];
+    *out = pool->stats;
+    out->language = pool->settings.language->name;
+    out->mode = pool->off                ? "off"
+                : pool->lineage          ? "fork"
+                : pool->spec.interpreter ? "interpreter"
+                                         : "sandbox";
+    out->ready = count_ready(pool);
+    out->starting = (unsigned)pool->count - out->ready;
+    return true;
+}

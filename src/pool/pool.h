@@ -1,0 +1,29 @@
+/* Warm pools: sandboxes made ahead, each used once. run_start() takes one by itself when a request
+ * for a fresh sandbox would behave in it exactly as in a cold one. */
+#pragma once
+
+#include "policy/policy.h"
+#include "run/engine.h"
+
+#define POOLS_MAX 32
+
+/* `config` is a server config's `pools`, or NULL for the default: one for Python. Each entry is
+ * {language, preload, min, max, idle_ttl_s, fork, policy}, where `policy` overrides `base` and has
+ * paths relative to `dir`. Filling happens in the background. `notice`, which may be NULL, is told
+ * in a sentence whenever a pool cannot work as configured. */
+int pools_start(Engine *engine, const json_t *config, Policy *base, const char *dir,
+                void (*notice)(const char *text), Error *error);
+/* Releases the sandboxes that wait; runs in progress go on. Comes before engine_free(). */
+void pools_stop(Engine *engine);
+
+typedef struct PoolStats {
+    const char *language;
+    const char *mode; /* "fork", "interpreter" (started ahead), "sandbox" (that alone) or "off" */
+    unsigned ready, starting; /* now */
+    unsigned target;          /* between min and max, by recent demand */
+    uint64_t hits, misses;    /* a miss is a run that suited the pool and found it empty */
+    uint64_t expired, failures;
+} PoolStats;
+
+/* In the config's order. False past the last. */
+bool pool_stats(const Engine *engine, size_t index, PoolStats *out);

@@ -1,0 +1,311 @@
+/* Three lists are asked for: the workspace before the code, the workspace after it, and the folder
+ * of results. When all have come, the files that are wanted are fetched one at a time. */
+#include "run/collect.h"
+
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "run/plan/planner.h"
+#include "sandbox/files.h"
+#include "wire/places.h"
+
+#define INLINE_BYTES_MAX (64 * MIB)
+
+typedef struct List {
+    Collector *collector;
+    FileJob *job;
+    Entry *entries;
+    size_t count;
+    Error gap; /* why it is not whole, if it is not */
+} List;
+
+struct Collector {
+    Job *job;
+    const CollectHandler *handler;
+    void *arg;
+    List before, after, shown;
+    bool started;
+
+    /* For each entry of `after`: whether something beneath it is new or changed. */
+    bool *holds_change;
+
+    size_t next; /* counts through `shown`, `after`, and `after` again for its links */
+    uint64_t file_budget, results_budget;
+    FileJob *fetch;
+    const Entry *entry; /* being fetched */
+    Buf contents;
+    size_t left_out;
+    Error first_left_out;
+};
+
+static void proceed(Collector *collector);
+
+static void on_listed(void *arg, const FileOutcome *outcome) {
+    List *list = arg;
+    list->job = NULL;
+    if (outcome->truncated)
+        error_set(&list->gap, E2BIG, "%s", outcome->truncated);
+    else if (outcome->error && outcome->error->code != ENOENT)
+        list->gap = *outcome->error;
+    for (size_t i = 0; i < outcome->entry_count; i++) {
+        if (list == &list->collector->shown && !S_ISREG(outcome->entries[i].mode))
+            continue;
+        Entry *entry = APPEND(list->entries, list->count);
+        *entry = outcome->entries[i];
+        entry->path = xstrdup(entry->path);
+        entry->link = xstrdup(entry->link);
+        entry->labels = (Strv){0};
+    }
+    proceed(list->collector);
+}
+
+static void ask_for(Collector *collector, List *list, const char *path) {
+    static const FileHandler handler = {.done = on_listed};
+    FileRequest request = {.path = path, .depth = LIST_DEPTH_MAX, .flags = FILE_OWN_FILES};
+    list->collector = collector;
+    list->job =
+        file_job_start(collector->job->sandbox, STREAM_LIST, &request, &handler, list, NULL);
+}
+
+static int has_path(const void *path, const void *entry) {
+    return strcmp(path, ((const Entry *)entry)->path);
+}
+
+static const Entry *find(const List *list, const char *path) {
+    return list->count ? bsearch(path, list->entries, list->count, sizeof(Entry), has_path) : NULL;
+}
+
+static bool has_changed(const List *before, const Entry *now) {
+    const Entry *then = find(before, now->path);
+    if (!then || then->mode != now->mode)
+        return true;
+    return !S_ISDIR(now->mode) && (then->inode != now->inode || then->size != now->size ||
+                                   then->modified_ns != now->modified_ns);
+}
+
+/* Backwards, since a folder sorts before all that is in it. */
+static void mark_folders(Collector *collector) {
+    const List *after = &collector->after;
+    collector->holds_change = xcalloc(after->count + 1, sizeof(bool));
+    for (size_t i = after->count; i-- > 0;) {
+        if (!collector->holds_change[i] && !has_changed(&collector->before, &after->entries[i]))
+            continue;
+        cleanup_free char *path = path_dirname(after->entries[i].path);
+        const Entry *parent = find(after, path);
+        if (parent)
+            collector->holds_change[parent - after->entries] = true;
+    }
+}
+
+/* What a list with a gap lacks may still be there. The code's own file is not the caller's. */
+static void list_deleted(const Collector *collector) {
+    const Job *job = collector->job;
+    const char *source = job->source ? path_within(job->source, SANDBOX_WORKSPACE) : NULL;
+    for (size_t i = 0; i < collector->before.count && !collector->after.gap.code; i++) {
+        const Entry *then = &collector->before.entries[i];
+        const Entry *now = find(&collector->after, then->path);
+        if (!S_ISDIR(then->mode) && (!now || S_ISDIR(now->mode)) &&
+            !(source && !job->request->code_source && streq(then->path, source)))
+            json_array_append_new(job->result->deleted, json_from_text(then->path));
+    }
+}
+
+static void leave_out(Collector *collector, const Error *why) {
+    if (collector->left_out++ > 0)
+        return;
+    collector->first_left_out = *why;
+    error_prefix(&collector->first_left_out, "%.200s", collector->entry->path);
+}
+
+static bool is_result(const Collector *collector) {
+    return collector->next <= collector->shown.count;
+}
+
+static bool is_streamed(const Collector *collector) {
+    return !is_result(collector) && collector->job->request->file_return == FILES_STREAMED;
+}
+
+static void abandon_fetch(Collector *collector, const Error *why) {
+    file_job_cancel(TAKE(collector->fetch));
+    leave_out(collector, why);
+    proceed(collector);
+}
+
+static void on_opened(void *arg, const Entry *entry) {
+    Collector *collector = arg;
+    if (entry->size != collector->entry->size)
+        abandon_fetch(collector, &(Error){EAGAIN, "it is still being written"});
+}
+
+static void on_piece(void *arg, const void *data, size_t size) {
+    Collector *collector = arg;
+    Error error;
+    collector->handler->progress(collector->arg, 0, size);
+    if (!is_streamed(collector))
+        buf_add(&collector->contents, data, size);
+    else if (collector->handler->file(collector->arg, collector->entry, data, size, &error) < 0)
+        abandon_fetch(collector, &error);
+}
+
+static int keep(Collector *collector, Error *error) {
+    Result *result = collector->job->result;
+    const Buf *contents = &collector->contents;
+    if (is_streamed(collector))
+        return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
+    if (!is_result(collector)) {
+        json_t *listed = json_array_get(result->files, json_array_size(result->files) - 1);
+        json_object_set_new(listed, "base64", json_base64(buf_data(contents), buf_size(contents)));
+        return 0;
+    }
+    cleanup_json json_t *bundle = NULL;
+    TRY(result_parse_bundle(result, contents, &bundle, error));
+    json_array_append(result->results, bundle);
+    return 0;
+}
+
+static void on_fetched(void *arg, const FileOutcome *outcome) {
+    Collector *collector = arg;
+    Error error;
+    collector->fetch = NULL;
+    collector->handler->progress(collector->arg, 1, 0);
+    if (outcome->error || keep(collector, &error) < 0)
+        leave_out(collector, outcome->error ? outcome->error : &error);
+    proceed(collector);
+}
+
+/* Sparse files and hard links can add up to far more than the disk that holds them. */
+static int fetch(Collector *collector, const char *dir, uint64_t *budget, Error *error) {
+    static const FileHandler handler = {on_opened, on_piece, NULL, on_fetched};
+    if (collector->entry->size > *budget)
+        return fail(error, EFBIG, "it is %ju bytes, and only %ju more may be returned",
+                    (uintmax_t)collector->entry->size, (uintmax_t)*budget);
+    *budget -= collector->entry->size;
+    buf_clear(&collector->contents);
+    cleanup_free char *path = path_join(dir, collector->entry->path);
+    collector->fetch = file_job_start(collector->job->sandbox, STREAM_READ,
+                                      &(FileRequest){.path = path, .flags = FILE_NO_LINKS},
+                                      &handler, collector, error);
+    return collector->fetch ? 0 : error_negative(-error->code);
+}
+
+static int take_file(Collector *collector, Error *error) {
+    const Entry *entry = collector->entry;
+    json_array_append_new(
+        collector->job->result->files,
+        json_pack("{sosI}", "path", json_from_text(entry->path), "size", (json_int_t)entry->size));
+    if (collector->job->request->file_return == FILES_LISTED)
+        return 0;
+    return fetch(collector, SANDBOX_WORKSPACE, &collector->file_budget, error);
+}
+
+static int take_folder(Collector *collector, size_t index, Error *error) {
+    bool holds_change = collector->holds_change[index];
+    if (collector->job->request->file_return != FILES_STREAMED ||
+        (!holds_change && !has_changed(&collector->before, collector->entry)))
+        return 0;
+    int result = collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
+    /* If it cannot be made, what is in it fails too, and is counted instead. */
+    return holds_change ? 0 : result;
+}
+
+static int take_other(Collector *collector, Error *error) {
+    FileReturn wanted = collector->job->request->file_return;
+    if (wanted == FILES_STREAMED && S_ISLNK(collector->entry->mode))
+        return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
+    if (wanted == FILES_STREAMED || wanted == FILES_INLINE)
+        return fail(error, EINVAL, "it is not a regular file");
+    return 0;
+}
+
+static int take_next(Collector *collector, Error *error) {
+    size_t index = collector->next++;
+    if (is_result(collector)) {
+        collector->entry = &collector->shown.entries[index];
+        if (index >= RESULTS_MAX)
+            return fail(error, E2BIG, "a run shows at most %d results", RESULTS_MAX);
+        return fetch(collector, SANDBOX_RESULTS, &collector->results_budget, error);
+    }
+    index -= collector->shown.count;
+    bool links_turn = index >= collector->after.count;
+    index -= links_turn ? collector->after.count : 0;
+    const Entry *entry = collector->entry = &collector->after.entries[index];
+    if (S_ISLNK(entry->mode) != links_turn)
+        return 0;
+    if (S_ISDIR(entry->mode))
+        return take_folder(collector, index, error);
+    if (!has_changed(&collector->before, entry))
+        return 0;
+    return S_ISREG(entry->mode) ? take_file(collector, error) : take_other(collector, error);
+}
+
+static void conclude(Collector *collector) {
+    Job *job = collector->job;
+    const Error *gap = collector->after.gap.code ? &collector->after.gap : &collector->before.gap;
+    list_deleted(collector);
+    if (gap->code)
+        result_add_hint(job->result, "The list of the workspace's files is incomplete: %s.",
+                        gap->message);
+    if (collector->shown.gap.code)
+        result_add_hint(job->result, "The list of results is incomplete: %s.",
+                        collector->shown.gap.message);
+    if (collector->left_out > 0)
+        result_add_hint(job->result, "%zu file(s) could not be returned; the first was %s.",
+                        collector->left_out, collector->first_left_out.message);
+    if (collector->shown.count > 0 && !job->fresh)
+        file_request_send(job->sandbox, STREAM_REMOVE, SANDBOX_RESULTS);
+    collector->handler->done(collector->arg);
+}
+
+static void proceed(Collector *collector) {
+    if (!collector->started || collector->before.job || collector->after.job ||
+        collector->shown.job)
+        return;
+    if (!collector->holds_change)
+        mark_folders(collector);
+    while (!collector->fetch &&
+           collector->next < collector->shown.count + 2 * collector->after.count) {
+        Error error;
+        if (take_next(collector, &error) < 0)
+            leave_out(collector, &error);
+    }
+    if (!collector->fetch)
+        conclude(collector);
+}
+
+Collector *collector_new(Job *job, const CollectHandler *handler, void *arg) {
+    Collector *collector = NEW(Collector);
+    *collector = (Collector){.job = job, .handler = handler, .arg = arg};
+    collector->results_budget = RESULTS_BYTES_MAX;
+    collector->file_budget = job->request->file_return == FILES_INLINE
+                                 ? INLINE_BYTES_MAX
+                                 : scratch_bytes(sandbox_policy(job->sandbox));
+    ask_for(collector, &collector->before, SANDBOX_WORKSPACE);
+    return collector;
+}
+
+void collector_start(Collector *collector) {
+    collector->started = true;
+    ask_for(collector, &collector->after, SANDBOX_WORKSPACE);
+    ask_for(collector, &collector->shown, SANDBOX_RESULTS);
+    proceed(collector);
+}
+
+static void list_clear(List *list) {
+    file_job_cancel(list->job);
+    for (size_t i = 0; i < list->count; i++)
+        entry_clear(&list->entries[i]);
+    free(list->entries);
+}
+
+void collector_free(Collector *collector) {
+    if (!collector)
+        return;
+    list_clear(&collector->before);
+    list_clear(&collector->after);
+    list_clear(&collector->shown);
+    file_job_cancel(collector->fetch);
+    buf_clear(&collector->contents);
+    free(collector->holds_change);
+    free(collector);
+}

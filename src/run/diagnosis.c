@@ -1,0 +1,173 @@
+#include "run/diagnosis.h"
+
+#include <ctype.h>
+#include <signal.h>
+
+#include "run/plan/git.h"
+#include "run/plan/planner.h"
+
+typedef struct Case {
+    const Evidence *evidence;
+    const Policy *policy; /* the sandbox's */
+    Result *result;
+} Case;
+
+/* The kernel counts memory kills and, with a cgroup, refused forks. It keeps no count of EMFILE, or
+ * of ENOSPC on a file since removed, so there the program's own last words are believed. They can
+ * only change the name of a failure. */
+static bool last_words_hold(const Case *at, const char *words) {
+    const Buf *tail = &at->evidence->stderr_tail;
+    cleanup_buf Buf lower = {0};
+    for (size_t i = 0; i < buf_size(tail); i++)
+        put_u8(&lower, (uint8_t)tolower((uint8_t)buf_data(tail)[i]));
+    return memmem(buf_data(&lower), buf_size(&lower), words, strlen(words)) != NULL;
+}
+
+static const char *name_memory(const Case *at) {
+    if (at->evidence->usage.memory_kills == 0 && !at->evidence->exit.memory_killed)
+        return NULL;
+    result_add_hint(at->result,
+                    "Used more than %ju MB of memory. Raise --memory or work in smaller pieces.",
+                    (uintmax_t)at->policy->memory_mb);
+    return "memory";
+}
+
+static const char *name_processes(const Case *at) {
+    bool uncounted = at->result->isolation.processes_by_rlimit;
+    if (at->evidence->usage.refused_forks == 0 && !at->evidence->exit.fork_refused &&
+        !(uncounted &&
+          (last_words_hold(at, "resource temporarily unavailable") ||
+           last_words_hold(at, "can't start new thread") || last_words_hold(at, "cannot fork"))))
+        return NULL;
+    result_add_hint(at->result,
+                    "Reached the limit of %ju processes and threads. Raise --processes or start "
+                    "fewer at once.",
+                    (uintmax_t)at->policy->processes);
+    return "processes";
+}
+
+static const char *name_disk(const Case *at) {
+    const Evidence *evidence = at->evidence;
+    if (!evidence->exit.disk_full && !last_words_hold(at, "no space left on device"))
+        return NULL;
+    uintmax_t size = scratch_bytes(at->policy) / MIB;
+    if (size < at->policy->disk_mb) {
+        result_add_hint(at->result,
+                        "Files count as memory, and filled the %ju MB that they may take of it. "
+                        "Raise --memory or write less.",
+                        size);
+        return "memory";
+    }
+    result_add_hint(at->result, "Filled the %ju MB of disk space. Raise --disk or write less.",
+                    size);
+    return "disk";
+}
+
+static const char *name_open_files(const Case *at) {
+    if (!last_words_hold(at, "too many open files"))
+        return NULL;
+    result_add_hint(at->result,
+                    "Reached the limit of %ju open files. Raise --open-files or close them sooner.",
+                    (uintmax_t)at->policy->open_files);
+    return "open_files";
+}
+
+/* Adds the hint of the first limit that was hit, and returns its name. */
+static const char *name_limit(const Case *at) {
+    static const char *(*const limits[])(const Case *) = {name_memory, name_processes, name_disk,
+                                                          name_open_files};
+    const char *name = NULL;
+    for (size_t i = 0; i < COUNT(limits) && !name; i++)
+        name = limits[i](at);
+    return name;
+}
+
+static void set_status(Result *result, Status status, int exit_code) {
+    result->status = status;
+    result->exit_code = exit_code;
+}
+
+static void judge_exit(const Case *at, const Language *language) {
+    const Evidence *evidence = at->evidence;
+    Result *result = at->result;
+    result->signal = evidence->exit.signal;
+    if (evidence->exit.code == 0) {
+        set_status(result, STATUS_SUCCESS, 0);
+        name_memory(at);
+        return;
+    }
+    result->limit = name_limit(at);
+    set_status(result, result->limit ? STATUS_RESOURCE_EXCEEDED : STATUS_ERROR,
+               evidence->exit.code);
+    cleanup_free char *advice =
+        result->limit ? NULL : language_hint(language, buf_data(&evidence->stderr_tail));
+    if (advice)
+        result_add_hint(result, "%s", advice);
+}
+
+static void judge_failure(const Case *at) {
+    const Evidence *evidence = at->evidence;
+    Result *result = at->result;
+    int code = evidence->failure.code;
+    if (!evidence->refused && (result->limit = name_memory(at))) {
+        set_status(result, STATUS_RESOURCE_EXCEEDED, 128 + SIGKILL);
+        result->signal = SIGKILL;
+        return;
+    }
+    if (evidence->refused || (evidence->began && code == EPERM))
+        set_status(result, STATUS_DENIED, EXIT_DENIED);
+    else if (evidence->began && (code == EACCES || code == ENOEXEC || code == ENOENT))
+        set_status(result, STATUS_ERROR, code == ENOENT ? EXIT_NOT_FOUND : EXIT_DENIED);
+    else if (evidence->began && code == ENOTDIR) /* the caller's cwd, so no fault of ours */
+        set_status(result, STATUS_ERROR, EXIT_HUTCH);
+    else
+        set_status(result, STATUS_SANDBOX_ERROR, EXIT_HUTCH);
+    const char *message = evidence->failure.message;
+    size_t size = strlen(message);
+    result_add_hint(result, "%s%s", message,
+                    size > 0 && strchr(".?", message[size - 1]) ? "" : ".");
+    if (evidence->began && code == EAGAIN && (result->limit = name_processes(at)))
+        result->status = STATUS_RESOURCE_EXCEEDED;
+    if (evidence->exit.disk_full && (result->limit = name_disk(at)))
+        result->status = STATUS_RESOURCE_EXCEEDED;
+}
+
+static void judge(const Job *job, const Case *at) {
+    const Evidence *evidence = at->evidence;
+    Result *result = at->result;
+    if (evidence->interruption == TIMED_OUT) {
+        set_status(result, STATUS_TIMEOUT, EXIT_TIMEOUT);
+        result_add_hint(result, "Did not finish in %g s. Raise --timeout or do less in one run.",
+                        job->request->policy->timeout_s);
+        name_limit(at);
+    } else if (evidence->interruption == CANCELLED) {
+        set_status(result, STATUS_CANCELLED, EXIT_CANCELLED);
+    } else if (evidence->exited) {
+        judge_exit(at, job->request->language);
+    } else {
+        judge_failure(at);
+    }
+}
+
+void verdict_give(const Job *job, const Evidence *evidence) {
+    Result *result = job->result;
+    Case at = {evidence, job->sandbox ? sandbox_policy(job->sandbox) : job->request->policy,
+               result};
+    cleanup_free char *earlier = TAKE(result->hint);
+    result->cpu_ms = evidence->usage.cpu_ms;
+    result->memory_peak_bytes = evidence->usage.memory_peak_bytes;
+    judge(job, &at);
+    /* Git often complains and still succeeds. */
+    const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
+    if (protection)
+        result_add_hint(result, "%s", protection);
+    STRV_FOREACH (hint, &evidence->denial_hints)
+        result_add_hint(result, "%s", hint);
+    if (result->out.dropped + result->err.dropped > 0)
+        result_add_hint(result,
+                        "Output past %ju bytes was dropped. Raise --output-limit, print less, or "
+                        "write to a file.",
+                        (uintmax_t)job->request->policy->output_bytes);
+    if (earlier)
+        result_add_hint(result, "%s", earlier);
+}

@@ -1,0 +1,135 @@
+#include "run/plan/planner.h"
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "run/plan/git.h"
+#include "run/plan/mounts.h"
+#include "run/plan/root.h"
+#include "wire/places.h"
+
+/* Files stay when the process that wrote them is killed. If they could take all the memory, the
+ * kernel would have nobody left to kill but hutch-init. */
+#define MEMORY_KEPT_FROM_FILES (16 * MIB)
+
+uint64_t scratch_bytes(const Policy *policy) {
+    uint64_t memory = policy->memory_mb * MIB;
+    return MIN(policy->disk_mb * MIB, memory - MIN(MEMORY_KEPT_FROM_FILES, memory / 2));
+}
+
+static bool scratch_executes(const SandboxSpec *spec) {
+    if (spec->policy->workspace_exec != CHOICE_UNSET)
+        return spec->policy->workspace_exec == CHOICE_ON;
+    const Language *language = spec->runtime ? spec->runtime->language : NULL;
+    return spec->long_lived || !language || language->workspace_exec;
+}
+
+/* Nothing can be mounted through a link, so a mount there comes first. */
+static void link_var_tmp(Layout *layout) {
+    for (size_t i = 0; i < layout->mount_count; i++)
+        if (path_within(layout->mounts[i].target, "/var/tmp"))
+            return;
+    layout_add_link(layout, "/var/tmp", "../tmp");
+}
+
+static int draw_layout(const SandboxSpec *spec, Layout *layout, Error *error) {
+    const Policy *policy = spec->policy;
+    layout->scratch_bytes = scratch_bytes(policy);
+    layout->scratch_exec = scratch_executes(spec);
+    TRY(root_add_to_layout(policy, layout, error));
+    TRY(runtime_add_to_layout(spec->runtime, policy, layout, error));
+    runtime_add_drivers(spec->long_lived ? DRIVE_CONTEXTS
+                        : spec->pooled   ? DRIVE_POOLED
+                                         : 0,
+                        layout);
+    for (size_t i = 0; spec->tools && i < spec->tools->file_count; i++) {
+        const LayoutFile *file = &spec->tools->files[i];
+        layout_add_file(layout, file->path, file->mode, buf_data(&file->contents),
+                        buf_size(&file->contents));
+    }
+    TRY(mounts_add_to_layout(policy, layout, error));
+    git_add_to_layout(policy, layout);
+    link_var_tmp(layout);
+    return 0;
+}
+
+static void draw_env(const SandboxSpec *spec, const Image *image, const char *id, Strv *env) {
+    strv_split(env,
+               "HOME=" SANDBOX_HOME " USER=" SANDBOX_USER " LOGNAME=" SANDBOX_USER
+               " SHELL=/bin/bash LANG=C.UTF-8 TMPDIR=/tmp SANDBOX=1",
+               " ");
+    env_putf(env, "SANDBOX_ID=%s", id);
+    runtime_add_to_env(spec->runtime, spec->policy, env);
+    if (image)
+        image_add_to_env(image, env);
+    git_add_to_env(spec->policy, env);
+    env_merge(env, &spec->policy->env);
+    runtime_keep_python_path(env, RUNTIME_LIB);
+}
+
+static void grant(Strv *granted, const char *path) {
+    STRV_FOREACH (earlier, granted)
+        if (path_within(path, earlier))
+            return;
+    strv_add(granted, path);
+}
+
+static void draw_grants(const Layout *layout, Setup *setup) {
+    static const char *const readable[] = {"/usr", "/etc", "/proc", SANDBOX_ASSETS};
+    static const char *const writable[] = {"/dev", SANDBOX_SCRATCH_DIRS};
+    for (size_t i = 0; i < COUNT(readable); i++)
+        grant(&setup->readable, readable[i]);
+    for (size_t i = 0; i < COUNT(writable); i++)
+        grant(&setup->writable, writable[i]);
+    for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++)
+        grant(at->flags & MOUNT_WRITABLE ? &setup->writable : &setup->readable, at->target);
+}
+
+static void draw_setup(const Engine *engine, const SandboxSpec *spec, Blueprint *blueprint) {
+    const Policy *policy = spec->policy;
+    Setup *setup = &blueprint->setup;
+    /* An image's files can be anywhere, and are all for reading. */
+    if (blueprint->image)
+        image_list_top(blueprint->image, &setup->readable);
+    draw_grants(&blueprint->layout, setup);
+    setup->restrict_exec = policy->restrict_commands;
+    if (policy->restrict_commands) {
+        strv_extend(&setup->executable, &policy->commands);
+        strv_add(&setup->executable, SANDBOX_WASM_RUNNER);
+        if (spec->runtime)
+            strv_extend(&setup->executable, &spec->runtime->executes);
+    }
+    setup->path = xstrdup(env_get(&blueprint->env, "PATH"));
+    setup->open_files = (uint32_t)policy->open_files;
+    if (limiter_info(engine->limiter)->needs_rlimits) {
+        setup->processes = (uint32_t)policy->processes + 1;
+        /* This bounds a memfd, which the watchdog cannot see unless it is mapped. */
+        setup->file_size = MAX(policy->memory_mb, policy->disk_mb + 1) * MIB;
+    }
+    buf_add(&setup->filter, buf_data(&policy->seccomp_filter), buf_size(&policy->seccomp_filter));
+}
+
+int blueprint_draw(const Engine *engine, const SandboxSpec *spec, const char *id, Blueprint *out,
+                   Error *error) {
+    cleanup_runtime Runtime any = {0};
+    SandboxSpec completed = *spec;
+    if (!spec->runtime && spec->long_lived) {
+        runtime_for_any(engine->languages, spec->policy, &any);
+        completed.runtime = &any;
+        spec = &completed;
+    }
+    if (spec->policy->image)
+        TRY(image_open(spec->policy->image, &out->image, error));
+    TRY(draw_layout(spec, &out->layout, error));
+    draw_env(spec, out->image, id, &out->env);
+    if (out->image)
+        TRY(image_add_to_layout(out->image, &out->layout, error));
+    draw_setup(engine, spec, out);
+    return 0;
+}
+
+void blueprint_clear(Blueprint *blueprint) {
+    layout_clear(&blueprint->layout);
+    setup_clear(&blueprint->setup);
+    strv_clear(&blueprint->env);
+    image_close(TAKE(blueprint->image));
+}

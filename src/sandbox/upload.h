@@ -1,0 +1,19 @@
+/* Copies a run's files into its sandbox, several at a time and in constant memory. */
+#pragma once
+
+#include "run/run.h"
+
+typedef struct Upload Upload;
+
+typedef struct UploadHandler {
+    void (*progress)(void *arg, unsigned files, size_t bytes);
+    /* `error` is NULL when all are in. The upload is still the caller's to free. */
+    void (*done)(void *arg, const Error *error);
+} UploadHandler;
+
+/* A relative path is in the workspace. `files`, of which there is at least one, must outlive the
+ * upload. NULL, with `error` set, if it cannot begin. */
+Upload *upload_start(Sandbox *sandbox, const InputFile *files, size_t count,
+                     const UploadHandler *handler, void *arg, Error *error);
+/* At any point. NULL is accepted. */
+void upload_free(Upload *upload);

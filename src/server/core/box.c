@@ -1,0 +1,221 @@
+/* A box is counted and audited from its creation until its sandbox has gone, and its struct lasts
+ * until it has both gone and been released. */
+#include "server/core/box.h"
+
+#include "backend/level.h"
+#include "base/alloc.h"
+#include "base/loop/timer.h"
+#include "policy/field.h"
+#include "run/result.h"
+#include "server/core/log.h"
+
+static void free_if_unused(Box *box) {
+    if (box->holds > 0 || !box->gone)
+        return;
+    sandbox_unref(box->sandbox);
+    json_decref(box->metadata);
+    strv_clear(&box->packages);
+    event_free(box->timer);
+    free(box);
+}
+
+/* Seconds from now to the end of a TTL that starts now, or to the level's limit if that is sooner.
+ */
+static double time_left(const Box *box) {
+    unsigned lifetime_s = level_lifetime_s(sandbox_policy(box->sandbox));
+    return lifetime_s ? MIN(box->ttl_s, box->created + lifetime_s - clock_unix()) : box->ttl_s;
+}
+
+static void restart_clock(Box *box) {
+    bool runs = box->ttl_s > 0 && !box->end_reason && (box->fixed_end || box->holds == 0);
+    box->expires = runs ? clock_unix() + time_left(box) : 0;
+    if (runs)
+        timer_set(box->timer, MAX(time_left(box), 0) * 1000);
+    else
+        event_del(box->timer);
+}
+
+static void audit_end(Box *box, const Error *why) {
+    Usage usage;
+    Error error;
+    sandbox_usage(box->sandbox, &usage);
+    cleanup_json json_t *fields = json_pack(
+        "{ss ss so sI sI sI}", "who", box->tenant->name, "status", box->end_reason, "error",
+        json_from_text(why ? why->message : NULL), "duration_ms",
+        (json_int_t)((clock_unix() - box->created) * 1000), "cpu_ms", (json_int_t)usage.cpu_ms,
+        "memory_peak_mb", (json_int_t)(usage.memory_peak_bytes / MIB));
+    if (audit_append(box->service->engine->audit, "end", sandbox_id(box->sandbox), fields, &error) <
+        0)
+        log_message("error", "cannot record the end of %s: %s", sandbox_id(box->sandbox),
+                    error.message);
+}
+
+static void on_gone(void *arg, const Error *why) {
+    Box *box = box_hold(arg);
+    Service *service = box->service;
+    box->end_reason = box->end_reason ?: "failed";
+    box->gone = true;
+    audit_unwait(&box->record);
+    if (why && why->code != ENOPKG)
+        health_doubt(&service->health);
+    sandbox_unwatch(box->sandbox, &box->watcher);
+    TAILQ_REMOVE(&service->boxes, box, link);
+    admission_release(&service->admission, box->tenant, &box->promise);
+    admission_remove_sandbox(&service->admission, box->tenant);
+    restart_clock(box);
+    audit_end(box, why);
+    if (box->extension_free)
+        box->extension_free(TAKE(box->extension));
+    box_release(box);
+}
+
+static void on_expired(evutil_socket_t fd, short what, void *arg) {
+    box_end(arg, "expired");
+}
+
+static int start_sandbox(Service *service, const Tenant *tenant, const BoxSpec *spec, Sandbox **out,
+                         Error *error) {
+    SandboxSpec wanted = {.policy = spec->policy,
+                          .long_lived = true,
+                          .held = true,
+                          .packages = &spec->packages,
+                          .network_changes = spec->network_changes};
+    if (sandbox_new(service->engine, &wanted, out, error) < 0)
+        return error->code == EPERM ? -EPERM : box_start_failure(error, error);
+    cleanup_json json_t *fields =
+        json_pack("{ss so sf}", "who", tenant->name, "policy",
+                  policy_to_json(spec->policy, POLICY_REDACTED), "ttl_s", spec->ttl_s);
+    if (audit_append(service->engine->audit, "sandbox", sandbox_id(*out), fields, error) < 0) {
+        sandbox_unref(*out);
+        return box_start_failure(error, error);
+    }
+    return 0;
+}
+
+static void on_recorded(void *arg, const Error *why) {
+    Box *box = arg;
+    if (why)
+        sandbox_fail(box->sandbox, why);
+    else
+        sandbox_release_start(box->sandbox);
+}
+
+int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
+    Promise promise = {.memory_mb = spec->policy->memory_mb, .lasting = true};
+    Sandbox *sandbox;
+    TRY(service_check_open(service, error));
+    TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
+    int result = start_sandbox(service, tenant, spec, &sandbox, error);
+    if (result < 0) {
+        if (result != -EPERM)
+            health_doubt(&service->health);
+        admission_remove_sandbox(&service->admission, tenant);
+        return result;
+    }
+    Box *box = *out = NEW(Box);
+    *box = (Box){
+        .service = service,
+        .tenant = tenant,
+        .sandbox = sandbox,
+        .metadata = spec->metadata ? json_incref(spec->metadata) : json_object(),
+        .created = clock_unix(),
+        .fixed_end = spec->fixed_end,
+        .holds = 1,
+        .promise = promise,
+        .watcher = {.gone = on_gone, .arg = box},
+        .record = {on_recorded, box},
+        .timer = timer_new(service->base, on_expired, box),
+    };
+    strv_extend(&box->packages, &spec->packages);
+    sandbox_watch(sandbox, &box->watcher);
+    TAILQ_INSERT_TAIL(&service->boxes, box, link);
+    box_set_ttl(box, spec->ttl_s);
+    service->metrics.sandboxes_created++;
+    if (!audit_wait(service->engine->audit, &box->record))
+        sandbox_release_start(sandbox);
+    return 0;
+}
+
+bool box_is_open(const Box *box) {
+    return !box->end_reason && sandbox_state(box->sandbox) == SANDBOX_READY;
+}
+
+int box_find(Service *service, const Tenant *tenant, const char *id, Box **out, Error *error) {
+    Box *box;
+    TAILQ_FOREACH (box, &service->boxes, link) {
+        if ((!tenant || box->tenant == tenant) && streq(sandbox_id(box->sandbox), id) &&
+            box_is_open(box)) {
+            *out = box;
+            return 0;
+        }
+    }
+    return fail(error, ESRCH, "there is no sandbox \"%.80s\"; it may have expired or been deleted",
+                id);
+}
+
+int box_start_failure(const Error *why, Error *error) {
+    if (why && why->code == ENOPKG)
+        return fail(error, ENOPKG, "%s", why->message);
+    return fail(error, ENODEV, "the sandbox did not start: %s",
+                why ? why->message : "it was ended first");
+}
+
+Box *box_hold(Box *box) {
+    if (box->holds++ == 0 && !box->fixed_end)
+        restart_clock(box);
+    return box;
+}
+
+void box_release(Box *box) {
+    if (!box)
+        return;
+    if (--box->holds == 0 && !box->fixed_end)
+        restart_clock(box);
+    free_if_unused(box);
+}
+
+int box_promise_memory(Box *box, Error *error) {
+    if (!box_is_open(box))
+        return fail(error, ESRCH, "the sandbox has ended");
+    return admission_promise(&box->service->admission, box->tenant, &box->promise, error);
+}
+
+void box_set_ttl(Box *box, double ttl_s) {
+    bool must_end = sandbox_policy(box->sandbox)->level >= LEVEL_MEDIUM;
+    box->ttl_s = ttl_s == 0 && must_end ? box->service->config->ttl_s : ttl_s;
+    restart_clock(box);
+}
+
+void box_end(Box *box, const char *reason) {
+    if (box->end_reason)
+        return;
+    box->end_reason = reason;
+    restart_clock(box);
+    sandbox_kill(box->sandbox);
+}
+
+/* Host paths, pinned addresses and the sources of secrets are the operator's business. */
+static json_t *policy_for_client(const Policy *policy) {
+    json_t *shown = policy_to_json(policy, POLICY_REDACTED);
+    FIELD_FOREACH (field) {
+        const char *dot = strchr(field->key, '.');
+        if (field->type->narrow)
+            continue;
+        if (dot)
+            json_object_del(json_object_getn(shown, field->key, dot - field->key), dot + 1);
+        else
+            json_object_del(shown, field->key);
+    }
+    return shown;
+}
+
+json_t *box_to_json(const Box *box) {
+    char created[TIMESTAMP_SIZE], expires[TIMESTAMP_SIZE];
+    /* While a call is going on, the TTL has yet to start. */
+    double end = box->expires ? box->expires : clock_unix() + time_left(box);
+    return json_pack("{ss ss ss sf sO so so}", "id", sandbox_id(box->sandbox), "created_at",
+                     timestamp_format(box->created, created), "expires_at",
+                     timestamp_format(end, expires), "ttl_s", box->ttl_s, "metadata", box->metadata,
+                     "policy", policy_for_client(sandbox_policy(box->sandbox)), "isolation",
+                     isolation_to_json(sandbox_isolation(box->sandbox)));
+}

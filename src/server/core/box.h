@@ -1,0 +1,60 @@
+/* Long-lived sandboxes: who owns each, and when it ends. Every front end shares this registry. */
+#pragma once
+
+#include "server/core/service.h"
+
+typedef struct BoxSpec {
+    Policy *policy;
+    Strv packages;        /* borrowed */
+    double ttl_s;         /* 0 for no end */
+    bool fixed_end;       /* the TTL counts from when it was set, and not from the last call */
+    json_t *metadata;     /* the client's labels, or NULL */
+    bool network_changes; /* as in SandboxSpec */
+    bool is_replacement;  /* it takes over the place in the quota of a box that is about to end */
+} BoxSpec;
+
+struct Box {
+    Service *service;
+    Tenant *tenant;
+    Sandbox *sandbox;        /* watch it to hear `ready` and `gone` */
+    json_t *metadata;        /* an object */
+    Strv packages;           /* those that it was made with */
+    double created, expires; /* seconds since 1970; the second is 0 while no end is set */
+    double ttl_s;
+    bool fixed_end;
+    const char *end_reason; /* NULL while it lives */
+    /* A front end's own state, freed when the sandbox has gone. */
+    void *extension;
+    void (*extension_free)(void *extension);
+
+    unsigned holds;
+    bool gone, is_being_reset;
+    Promise promise;
+    SandboxWatcher watcher;
+    AuditWaiter record; /* the sandbox does not start until it is in the audit log */
+    struct event *timer;
+    TAILQ_ENTRY(Box) link; /* in service->boxes, oldest first, until it has gone */
+};
+
+/* Gives a held box that is not ready yet. */
+int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error);
+/* Whether it is ready and has not been ended. Only such a box is shown to clients. */
+bool box_is_open(const Box *box);
+/* -ESRCH also for another tenant's. A NULL tenant matches any, for those who check a token of the
+ * box's own. The box is not held. */
+int box_find(Service *service, const Tenant *tenant, const char *id, Box **out, Error *error);
+/* Turns what a watcher's `gone` says of a box that was never ready into a refusal. */
+int box_start_failure(const Error *why, Error *error);
+
+/* A hold keeps the struct, even once the sandbox has gone, and stops the TTL's clock unless the
+ * end is fixed. box_release() accepts NULL. */
+Box *box_hold(Box *box);
+void box_release(Box *box);
+/* Must succeed before anything is put or started in the box, other than by work_start(). */
+int box_promise_memory(Box *box, Error *error);
+/* Counts from now. */
+void box_set_ttl(Box *box, double ttl_s);
+/* `reason` is a literal for the audit log, such as "deleted". Watchers hear `gone` later. */
+void box_end(Box *box, const char *reason);
+
+json_t *box_to_json(const Box *box);

@@ -1,0 +1,132 @@
+#include "server/core/config.h"
+
+#include <sys/sysinfo.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "server/core/address.h"
+#include "server/core/json_field.h"
+
+#define CONFIG_FILE_MAX (4 * MIB)
+#define YEAR_S (366 * 24 * 3600.0)
+
+/* The machine's memory, or a container's limit where that is less. */
+static uint64_t memory_here_mb(void) {
+    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
+                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    uint64_t bytes = (uint64_t)machine.totalram * machine.mem_unit;
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        cleanup_buf Buf text = {0};
+        if (read_file(AT_FDCWD, limits[i], 64, &text, NULL) < 0)
+            continue;
+        uint64_t limit = strtoull(buf_data(&text), NULL, 10);
+        bytes = limit > 0 ? MIN(bytes, limit) : bytes;
+    }
+    return bytes / MIB;
+}
+
+static void set_defaults(Config *config) {
+    *config = (Config){
+        .listen = DEFAULT_ADDRESS,
+        .limits = {.runs = MAX(32, 4 * get_nprocs()), .queued = 256, .sandboxes = 1000},
+        .connections = 2048,
+        .body_mb = 16,
+        .queue_timeout_s = 30,
+        .client_timeout_s = 30,
+        .max_ttl_s = 24 * 3600,
+        .drain_s = 30,
+    };
+}
+
+/* The file comes before the flags that override it, so it is looked for ahead of them. */
+static const char *find_config_flag(int argc, char **argv) {
+    const char *path = NULL;
+    for (int i = 1; i < argc && !streq(argv[i], "--"); i++) {
+        if (streq(argv[i], "--config") && i + 1 < argc)
+            path = argv[++i];
+        else if (text_after(argv[i], "--config="))
+            path = text_after(argv[i], "--config=");
+    }
+    return path;
+}
+
+static int read_bounds(Config *config, const json_t *file, Error *error) {
+    TRY(share_read(file, &config->limits, error));
+    TRY(member_count(file, "connections", 1, 1000000, &config->connections, error));
+    TRY(member_count(file, "body_mb", 1, 256, &config->body_mb, error));
+    TRY(member_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
+    TRY(member_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
+    TRY(member_number(file, "max_ttl_s", 1, YEAR_S, &config->max_ttl_s, error));
+    TRY(member_number(file, "ttl_s", 0.001, config->max_ttl_s, &config->ttl_s, error));
+    TRY(member_number(file, "drain_s", 0, YEAR_S, &config->drain_s, error));
+    return member_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
+}
+
+static int read_settings(Config *config, Policy *policy, Error *error) {
+    const json_t *file = config->file;
+    json_t *tokens = NULL, *given_policy = NULL;
+    TRY(members_check(file, "the config",
+                      KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node", "hosts",
+                           "origins", SHARE_KEYS, "connections", "body_mb", "queue_timeout_s",
+                           "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s", "drain_sandboxes"),
+                      error));
+    TRY(read_bounds(config, file, error));
+    TRY(member_string(file, "listen", &config->listen, error));
+    TRY(member_string(file, "node", &config->node, error));
+    TRY(member_strings(file, "hosts", &config->hosts, error));
+    TRY(member_strings(file, "origins", &config->origins, error));
+    TRY(member_object(file, "audit", &config->audit, error));
+    TRY(member_list(file, "pools", SIZE_MAX, &config->pools, error));
+    TRY(member_list(file, "tokens", 1000, &tokens, error));
+    if (tokens)
+        TRY(tenants_read(&config->tenants, tokens, config->dir, error));
+    TRY(member_object(file, "policy", &given_policy, error));
+    if (given_policy && policy_apply_json(policy, given_policy, config->dir, error) < 0)
+        return fail_prefix(error, "policy");
+    return 0;
+}
+
+static int read_config(Config *config, const char *path, Policy *policy, Error *error) {
+    cleanup_free char *here = getcwd(NULL, 0);
+    cleanup_free char *absolute = path_join(here ?: "/", path ?: "config.json");
+    config->dir = path_dirname(absolute);
+    if (!path)
+        return 0;
+    TRY(json_parse_file(path, CONFIG_FILE_MAX, &config->file, error));
+    return read_settings(config, policy, error) < 0 ? fail_prefix(error, "%s", path) : 0;
+}
+
+int config_load(Config *config, CommandLine *line, int argc, char **argv, Error *error) {
+    cleanup(policy_unref_p) Policy *policy = policy_new();
+    set_defaults(config);
+    TRY(read_config(config, find_config_flag(argc, argv), policy, error));
+    line->policy = policy;
+    int parsed = command_line_parse(line, argc, argv, error);
+    line->policy = NULL;
+    if (parsed != 0)
+        return parsed;
+    if (line->words.count + line->rest.count > 0)
+        return fail(error, EINVAL, "unexpected argument \"%s\"; usage: %s",
+                    (line->words.count ? line->words : line->rest).items[0], line->usage);
+    TRY(ceiling_new(policy, member_get(config->file, "max"), config->dir, &config->ceiling, error));
+    if (config->ttl_s == 0)
+        config->ttl_s = MIN(300, config->max_ttl_s);
+    if (config->limits.memory_mb == 0)
+        config->limits.memory_mb = MAX(memory_here_mb(), policy->memory_mb);
+    if (config->limits.memory_mb < policy->memory_mb)
+        return fail(error, EINVAL, "\"memory_mb\" is less than the policy's, so nothing could run");
+    return 0;
+}
+
+void config_clear(Config *config) {
+    json_decref(config->file);
+    free(config->dir);
+    ceiling_free(config->ceiling);
+    tenants_clear(&config->tenants);
+    strv_clear(&config->hosts);
+    strv_clear(&config->origins);
+}

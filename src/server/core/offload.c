@@ -1,0 +1,114 @@
+#include "server/core/offload.h"
+
+#include "base/alloc.h"
+#include "server/core/json_field.h"
+
+#define VALUE_WEIGHT 32
+
+uint64_t json_weight(const json_t *value, uint64_t limit) {
+    uint64_t weight = VALUE_WEIGHT + json_string_length(value);
+    for (size_t i = 0; i < json_array_size(value) && weight <= limit; i++)
+        weight += json_weight(json_array_get(value, i), limit - weight);
+    for (void *at = json_object_iter((json_t *)value); at && weight <= limit;
+         at = json_object_iter_next((json_t *)value, at))
+        weight +=
+            json_object_iter_key_len(at) + json_weight(json_object_iter_value(at), limit - weight);
+    return weight;
+}
+
+bool json_is_heavy(const json_t *value) {
+    return json_weight(value, LOOP_BYTES_MAX) > LOOP_BYTES_MAX;
+}
+
+typedef struct Offloaded {
+    Call *call; /* NULL once it has been freed */
+    const Offload *steps;
+    void *arg;
+    Task *task;
+    const CallHandler *handler; /* the call's own, for which ours stands in */
+    void *handler_arg;
+} Offloaded;
+
+static void on_work(void *arg) {
+    Offloaded *offloaded = arg;
+    offloaded->steps->work(offloaded->arg);
+}
+
+static void on_done(void *arg, bool cancelled) {
+    cleanup_free Offloaded *offloaded = arg;
+    Call *call = offloaded->call;
+    if (call)
+        call_attach(call, offloaded->handler, offloaded->handler_arg);
+    if (call && call->client)
+        offloaded->steps->then(call, offloaded->arg);
+    offloaded->steps->release(offloaded->arg);
+}
+
+static void on_over(void *arg) {
+    Offloaded *offloaded = arg;
+    offloaded->call = NULL;
+    task_cancel(offloaded->task);
+    if (offloaded->handler && offloaded->handler->over)
+        offloaded->handler->over(offloaded->handler_arg);
+}
+
+void call_offload(Call *call, bool heavy, const Offload *steps, void *arg) {
+    static const CallHandler handler = {.over = on_over};
+    if (heavy && call->client) {
+        Offloaded *offloaded = NEW(Offloaded);
+        *offloaded = (Offloaded){call, steps, arg, .handler = call->handler, call->arg};
+        offloaded->task =
+            task_submit(call->service->engine->workers, call->tenant ? call->tenant->name : "",
+                        on_work, on_done, offloaded);
+        call_attach(call, &handler, offloaded);
+        return;
+    }
+    if (call->client) {
+        steps->work(arg);
+        steps->then(call, arg);
+    }
+    steps->release(arg);
+}
+
+typedef struct Parsing {
+    Buf text;
+    void (*then)(Call *call, const Error *why);
+    json_t *json;
+    uint64_t growth; /* what the values take beyond their text */
+    Error error;
+} Parsing;
+
+static void parse(void *arg) {
+    Parsing *parsing = arg;
+    parse_client_json(buf_data(&parsing->text), buf_size(&parsing->text), &parsing->json,
+                      &parsing->error);
+    uint64_t cost = cost_of_json(parsing->json);
+    parsing->growth = cost - MIN(cost, buf_size(&parsing->text));
+    buf_clear(&parsing->text);
+}
+
+static void on_parsed(Call *call, void *arg) {
+    Parsing *parsing = arg;
+    if (parsing->json && call_check_budget(call, parsing->growth, &parsing->error) < 0) {
+        call_fail(call, &parsing->error);
+        return;
+    }
+    call_charge(call, parsing->growth);
+    call->json = TAKE(parsing->json);
+    parsing->then(call, call->json ? NULL : &parsing->error);
+}
+
+static void parsing_free(void *arg) {
+    Parsing *parsing = arg;
+    buf_clear(&parsing->text);
+    json_decref(parsing->json);
+    free(parsing);
+}
+
+void call_parse_body(Call *call, void (*then)(Call *call, const Error *why)) {
+    static const Offload steps = {parse, on_parsed, parsing_free};
+    Parsing *parsing = NEW(Parsing);
+    *parsing = (Parsing){call->body, then};
+    call->body = (Buf){0};
+    call_offload(call, buf_size(&parsing->text) > LOOP_BYTES_MAX, &steps, parsing);
+}

@@ -1,0 +1,207 @@
+#include "server/core/request.h"
+
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "packages/packages.h"
+#include "server/core/json_field.h"
+#include "server/core/offload.h"
+
+/* A policy is copied, compared and recorded on the loop for as long as it is used. */
+#define POLICY_WEIGHT_MAX (2 * MIB)
+#define LABELS_MAX 64
+#define LABEL_BYTES_MAX 1024
+
+/* Elsewhere EACCES is a file's own permissions, and ENOENT a file that is missing. */
+static int refuse(Error *error) {
+    error->code = error->code == EACCES ? EPERM : EINVAL;
+    return -error->code;
+}
+
+/* `sandbox` is the policy of the sandbox that is called, or NULL. */
+static int narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
+                  Error *error) {
+    if (json_weight(asked, POLICY_WEIGHT_MAX) > POLICY_WEIGHT_MAX)
+        return fail(error, EMSGSIZE, "policy: it is over %d MiB", (int)(POLICY_WEIGHT_MAX / MIB));
+    int result = sandbox ? policy_narrow_call(ceiling, sandbox, asked, out, error)
+                         : policy_narrow(ceiling, asked, out, error);
+    if (result == 0)
+        return 0;
+    error_prefix(error, "policy");
+    return refuse(error);
+}
+
+int request_policy(const Service *service, const Box *box, const json_t *asked, Policy **out,
+                   Error *error) {
+    return narrow(service->config->ceiling, box ? sandbox_policy(box->sandbox) : NULL, asked, out,
+                  error);
+}
+
+int request_language(const Service *service, const char *name, const Language **out, Error *error) {
+    if (language_by_name(service->engine->languages, name ?: "python", out, error) < 0)
+        return refuse(error);
+    return 0;
+}
+
+int request_packages(const Service *service, const json_t *body, Strv *out, Error *error) {
+    TRY(member_strings(body, "packages", out, error));
+    if (packages_check_names(out, error) < 0)
+        return refuse(error);
+    return ceiling_check_packages(service->config->ceiling, out, error) < 0 ? refuse(error) : 0;
+}
+
+int request_metadata(const json_t *body, json_t **metadata, Error *error) {
+    const char *key;
+    json_t *value;
+    TRY(member_object(body, "metadata", metadata, error));
+    json_object_foreach (*metadata, key, value) {
+        if (json_object_size(*metadata) > LABELS_MAX || !json_c_string(value) ||
+            strlen(key) + json_string_length(value) > LABEL_BYTES_MAX)
+            return fail(error, EINVAL,
+                        "\"metadata\" may hold %d strings, each of up to %d bytes with its name",
+                        LABELS_MAX, LABEL_BYTES_MAX);
+    }
+    return 0;
+}
+
+static int read_program(const Service *service, const json_t *body, RunRequest *out, Error *error) {
+    const char *language = NULL;
+    if (!member_get(body, "code") == !member_get(body, "command"))
+        return fail(error, EINVAL, "give either \"code\" or \"command\"");
+    TRY(member_string(body, "language", &language, error));
+    if (member_get(body, "code")) {
+        TRY(member_bytes(body, "code", NULL, &out->code, error));
+        if (buf_size(&out->code) > RUN_CODE_MAX)
+            return fail(error, EMSGSIZE, "\"code\" is over %d MiB", (int)(RUN_CODE_MAX / MIB));
+        TRY(request_language(service, language, &out->language, error));
+    } else {
+        TRY(member_strings(body, "command", &out->args, error));
+        if (out->args.count == 0 || !*out->args.items[0])
+            return fail(error, EINVAL, "\"command\" must begin with a program");
+        if (language)
+            return fail(error, EINVAL, "\"language\" goes with \"code\", not with \"command\"");
+    }
+    TRY(member_strings(body, "args", &out->args, error));
+    return run_check_arguments(&out->args, error);
+}
+
+static int read_input_file(const json_t *entry, InputFile *file, Error *error) {
+    const char *path = "";
+    bool executable = false;
+    TRY(members_check(entry, "it", KEYS("path", "text", "base64", "executable"), error));
+    TRY(member_require(entry, "path", error));
+    TRY(member_string(entry, "path", &path, error));
+    if (path_check_relative(path, error) < 0)
+        return fail(error, EINVAL, "%s", error->message);
+    file->path = path_normalize(path);
+    if (streq(file->path, "."))
+        return fail(error, EINVAL, "\"path\" must name a file");
+    if (!member_get(entry, "text") && !member_get(entry, "base64"))
+        return fail(error, EINVAL, "give \"text\" or \"base64\"");
+    TRY(member_bool(entry, "executable", &executable, error));
+    file->mode = executable ? S_IFREG | 0755 : 0;
+    return member_bytes(entry, "text", "base64", &file->contents, error);
+}
+
+static int read_input_files(const json_t *body, RunRequest *out, Error *error) {
+    json_t *files = NULL;
+    cleanup_json json_t *seen = json_object();
+    TRY(member_list(body, "files", RUN_FILES_MAX, &files, error));
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        InputFile *file = APPEND(out->files, out->file_count);
+        if (read_input_file(json_array_get(files, i), file, error) < 0)
+            return fail_prefix(error, "files[%zu]", i);
+        if (json_object_get(seen, file->path))
+            return fail(error, EINVAL, "files[%zu]: \"%.200s\" is given twice", i, file->path);
+        json_object_set_new(seen, file->path, json_true());
+    }
+    return 0;
+}
+
+static int read_run(const Service *service, const json_t *body, RunRequest *out, Error *error) {
+    bool return_files = false;
+    TRY(members_check(body, "the body",
+                      KEYS("code", "language", "command", "args", "stdin", "stdin_base64", "files",
+                           "return_files", "packages", "policy"),
+                      error));
+    TRY(read_program(service, body, out, error));
+    TRY(member_bytes(body, "stdin", "stdin_base64", &out->input, error));
+    TRY(read_input_files(body, out, error));
+    TRY(member_bool(body, "return_files", &return_files, error));
+    out->file_return = return_files ? FILES_INLINE : FILES_LISTED;
+    return request_packages(service, body, &out->packages, error);
+}
+
+int request_read(const Service *service, const Box *box, const json_t *body, RunRequest *out,
+                 Error *error) {
+    TRY(read_run(service, body, out, error));
+    return request_policy(service, box, member_get(body, "policy"), &out->policy, error);
+}
+
+typedef struct Reading {
+    const Service *service;
+    json_t *body;
+    Box *box; /* held, or NULL */
+    bool is_run;
+    RequestThen *then;
+    /* For a heavy policy: a copy of the one that it narrows, since only the loop may count
+     * references to that. */
+    Policy *start;
+    RunRequest request;
+    Error error;
+} Reading;
+
+static void read_body(void *arg) {
+    Reading *reading = arg;
+    if (reading->is_run &&
+        read_run(reading->service, reading->body, &reading->request, &reading->error) < 0)
+        return;
+    if (!reading->start)
+        return;
+    Ceiling ceiling = *reading->service->config->ceiling;
+    ceiling.policy = reading->box ? ceiling.policy : reading->start;
+    narrow(&ceiling, reading->box ? reading->start : NULL, member_get(reading->body, "policy"),
+           &reading->request.policy, &reading->error);
+}
+
+static void on_read(Call *call, void *arg) {
+    Reading *reading = arg;
+    if (!reading->error.code && reading->box && !box_is_open(reading->box))
+        error_set(&reading->error, ESRCH, "the sandbox ended before the run began");
+    else if (!reading->error.code && !reading->start)
+        request_policy(call->service, reading->box, member_get(call->json, "policy"),
+                       &reading->request.policy, &reading->error);
+    if (reading->error.code)
+        call_fail(call, &reading->error);
+    else
+        reading->then(call, reading->box, &reading->request);
+}
+
+static void reading_free(void *arg) {
+    Reading *reading = arg;
+    json_decref(reading->body);
+    box_release(reading->box);
+    policy_unref(reading->start);
+    run_request_clear(&reading->request);
+    free(reading);
+}
+
+static void begin_reading(Call *call, Box *box, bool is_run, RequestThen *then) {
+    static const Offload steps = {read_body, on_read, reading_free};
+    Reading *reading = NEW(Reading);
+    *reading =
+        (Reading){call->service, json_incref(call->json), box ? box_hold(box) : NULL, is_run, then};
+    if (json_is_heavy(member_get(call->json, "policy")))
+        reading->start = policy_copy(box ? sandbox_policy(box->sandbox)
+                                         : call->service->config->ceiling->policy);
+    call_offload(call, json_is_heavy(call->json), &steps, reading);
+}
+
+void request_read_run(Call *call, Box *box, RequestThen *then) {
+    begin_reading(call, box, true, then);
+}
+
+void request_read_policy(Call *call, RequestThen *then) {
+    begin_reading(call, NULL, false, then);
+}

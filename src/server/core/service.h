@@ -1,0 +1,44 @@
+/* What every front end of hutchd shares, whatever carries its requests. */
+#pragma once
+
+#include "server/core/admission.h"
+#include "server/core/config.h"
+#include "server/core/health.h"
+#include "server/core/metrics.h"
+
+typedef struct Box Box;
+typedef struct Work Work;
+typedef struct McpTask McpTask;
+
+typedef struct Service {
+    struct event_base *base;
+    const Config *config;
+    Engine *engine;
+    Admission admission;
+    Health health;
+    Metrics metrics;
+    TAILQ_HEAD(, Box) boxes;
+    LIST_HEAD(, Work) works;
+    TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
+    size_t call_count, connection_count;
+    bool draining; /* no new one-shot run or sandbox is accepted */
+
+    struct event *signals[3];
+    unsigned stop_requests; /* SIGTERM adds 1; SIGINT and SIGHUP add 2, which means "now" */
+} Service;
+
+/* `config` must outlive it. */
+int service_new(const Config *config, Service **out, Error *error);
+/* Cancels all work and ends every sandbox. Their owners hear of it from the loop. */
+void service_stop(Service *service);
+/* Once all work and every box have been released. */
+void service_free(Service *service);
+DEFINE_CLEANUP(Service, service_free)
+
+/* -ECANCELED while draining. */
+int service_check_open(const Service *service, Error *error);
+/* Runs the loop until `done`, or for `seconds` if that is not negative. */
+void service_run_until(Service *service, bool (*done)(const Service *service), double seconds);
+/* What the operator forbids never reaches the engine, which audits all else. */
+void service_audit_refusal(const Service *service, const Tenant *tenant, const char *request,
+                           const Error *why);

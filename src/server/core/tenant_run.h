@@ -1,0 +1,32 @@
+/* A run on a tenant's behalf: it waits for admission, holds its box, and is counted. */
+#pragma once
+
+#include "run/run.h"
+#include "server/core/box.h"
+
+/* Only `done` and `refused` are needed; one of them is the last. Any may release the work. */
+typedef struct WorkHandler {
+    void (*started)(void *arg); /* it will not be refused */
+    void (*output)(void *arg, unsigned lane, const void *data, size_t size);
+    void (*done)(void *arg, const Result *result);
+    void (*refused)(void *arg, const Error *why);
+    /* As RunHandler's. */
+    void (*spawned)(void *arg, uint32_t pid);
+    void (*wants_input)(void *arg);
+    void (*displayed)(void *arg, json_t *bundle, bool is_main);
+} WorkHandler;
+
+/* Takes the contents of `request` and fills in its `who`. `box` is NULL for a one-shot run. No
+ * callback comes from inside this call. */
+Work *work_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
+                 const WorkHandler *handler, void *arg);
+/* All work must be released. This cancels it if need be; no callback follows. NULL is accepted. */
+void work_release(Work *work);
+void work_pause_output(Work *work, bool paused);
+/* NULL before `started`, and from `done` on. */
+Run *work_run(const Work *work);
+/* Gives back the place among the runs that a box's work took. Its memory stays promised. */
+void work_to_background(Work *work);
+
+/* For a server that is stopping: each ends with `done` or `refused`. */
+void work_cancel_all(Service *service);
