@@ -63,32 +63,32 @@ static void on_ca_made(void *arg, const Error *why) {
 
 static int on_report(void *arg, const Report *report, Error *error) {
     const Network *network = arg;
-    CHECK(report->verdict < VERDICTS);
-    CHECK(report->verdict != VERDICT_ALLOWED || report->rule < network->rule_count);
+    CHECK(report->verdict < NET_OUTCOMES);
+    CHECK(report->verdict != NET_ALLOWED || report->rule < network->rule_count);
     return 0;
 }
 
-static ProxySession *start_session(Engine *engine, Network *network, const char *secret,
-                                   SandboxCa *ca) {
-    static const ProxySessionHandler handler = {on_ca_made, on_report};
+static EgressSession *start_session(Engine *engine, Network *network, const char *secret,
+                                    SandboxCa *ca) {
+    static const EgressSessionHandler handler = {on_ca_made, on_report};
     Error error;
     CHECK(network_add_literal(network, "api.test", "X-Key", secret, true, &error) == 0);
     CHECK(network_add_credential(network, "api.test=vault:db/creds#password", &error) == 0);
-    ProxySession *session = proxy_session_new(engine, secret, network, ca, &handler, network);
-    CHECK(proxy_session_make_ca(session, &error) == 0);
+    EgressSession *session = egress_session_new(engine, secret, network, ca, &handler, network);
+    CHECK(egress_session_make_ca(session, &error) == 0);
     return session;
 }
 
 static void run_engine(Engine *engine) {
     cleanup(network_clear) Network live_network = {0}, ended_network = {0};
     SandboxCa ca = {0}, ended_ca = {0};
-    ProxySession *live = start_session(engine, &live_network, SECRETS[1], &ca);
-    proxy_session_end(start_session(engine, &ended_network, SECRETS[ENDED_SESSION], &ended_ca));
+    EgressSession *live = start_session(engine, &live_network, SECRETS[1], &ca);
+    egress_session_end(start_session(engine, &ended_network, SECRETS[ENDED_SESSION], &ended_ca));
     proxy_renew_vault_token(engine, &live_network);
     while (link_input.left > 0 && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
     }
     link_input.left = 0;
-    proxy_session_end(live);
+    egress_session_end(live);
     proxy_process_stop(engine);
     CHECK(!ended_ca.key && !engine->proxy);
     free(ca.key);

@@ -36,15 +36,15 @@ static void ask_openssl(const uint8_t *data, size_t size, char *name) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char name[HOST_SIZE], early_name[HOST_SIZE];
-    Opening opening = opening_classify(data, size, name);
-    CHECK(opening != OPENING_INCOMPLETE || size < OPENING_MAX);
+    Sniffed sniffed = sniff_protocol(data, size, name);
+    CHECK(sniffed != SNIFF_INCOMPLETE || size < SNIFF_MAX);
     for (size_t part = 2; part < size; part += 1 + part / 2) {
         cleanup_free char *start = xmemdup(data, part);
-        Opening early = opening_classify(start, part, early_name);
-        CHECK(early == OPENING_INCOMPLETE || early == opening);
-        CHECK(early != OPENING_TLS || streq(early_name, name));
+        Sniffed early = sniff_protocol(start, part, early_name);
+        CHECK(early == SNIFF_INCOMPLETE || early == sniffed);
+        CHECK(early != SNIFF_TLS || streq(early_name, name));
     }
-    if (opening == OPENING_TLS)
+    if (sniffed == SNIFF_TLS)
         ask_openssl(data, size, name);
     return 0;
 }

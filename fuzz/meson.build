@@ -41,7 +41,7 @@ fuzzers = {
   'layer': image_parsers,
   'mask': proxy,
   'multipart': e2b_parsers,
-  'parcel': engine,
+  'cache_entry': engine,
   'policy': [policy, declare_dependency(link_args: '-Wl,--wrap=read_file')],
   'routes': [server, declare_dependency(link_args: below_routes)],
   'seccomp': profile_compiler,

@@ -213,7 +213,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     CHECK(!reached_engine || memmem(data, size, TOKEN, strlen(TOKEN)));
     CHECK(!memmem(buf_data(&answers), buf_size(&answers), FAILURE, strlen(FAILURE)));
-    CHECK(LIST_EMPTY(&service->works) && TAILQ_EMPTY(&service->mcp_tasks) && box.holds == 1);
+    CHECK(LIST_EMPTY(&service->runs) && TAILQ_EMPTY(&service->mcp_tasks) && box.holds == 1);
     CHECK(tenants_held(&config.tenants) == 0 && service->admission.account.used.sandboxes == 0);
     return 0;
 }

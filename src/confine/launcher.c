@@ -96,14 +96,14 @@ static int finish_launcher(const Launch *launch, pid_t pid, Error *error) {
 static int build_sandbox(Launch *launch, Error *error) {
     close_fd(&launch->mapped[1]);
     exec_prepare();
-    TRY(namespaces_furnish(error));
+    TRY(namespaces_set_up(error));
     if (!launch->identity.by_root)
         TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
     /* If the byte does not come, the launcher has told the engine why. */
     if (read(launch->mapped[0], &(char){0}, 1) != 1)
         _exit(1);
     TRY(identity_assume(launch->inner_id, error));
-    launch->layout.rationed = true;
+    launch->layout.sets_quotas = true;
     TRY(rootfs_enter(&launch->layout, &launch->trees, error));
     TRY(adopt_ask_for_fork(error));
     /* After the change of uid, which clears it. Had the engine died before now, the closed channel

@@ -41,7 +41,7 @@ static int set_address(int control, unsigned long request, const char *address) 
     return ioctl(control, request, &alias);
 }
 
-int namespaces_furnish_network(Error *error) {
+int namespaces_set_up_network(Error *error) {
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
         return fail_errno(error, "cannot set the host name");
     cleanup_close int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -53,7 +53,7 @@ int namespaces_furnish_network(Error *error) {
     return 0;
 }
 
-int namespaces_ration(int root, Error *error) {
+int namespaces_set_quotas(int root, Error *error) {
     for (size_t i = 0; i < COUNT(ALLOWANCES); i++) {
         int result = write_setting(root, ALLOWANCES[i][0], error, "%s", ALLOWANCES[i][1]);
         if (result != -ENOENT) /* a kernel without inotify */
@@ -62,8 +62,8 @@ int namespaces_ration(int root, Error *error) {
     return 0;
 }
 
-int namespaces_furnish(Error *error) {
+int namespaces_set_up(Error *error) {
     if (unshare(CLONE_NEWCGROUP) < 0)
         return fail_errno(error, "cannot create the cgroup namespace");
-    return namespaces_furnish_network(error);
+    return namespaces_set_up_network(error);
 }

@@ -17,13 +17,13 @@ pid_t namespaces_fork(int cgroup, Error *error);
 pid_t namespaces_fork_child(Error *error);
 
 /* In that child, once it is in its cgroups: the cgroup namespace, the host name and loopback. */
-int namespaces_furnish(Error *error);
+int namespaces_set_up(Error *error);
 
 /* Likewise. What a user namespace uses is also charged to the uid that made it, so one sandbox
  * could leave the caller none. Not for a template, whose share would be that of all its forks
  * together. `root` holds the sandbox's own proc: in the host's, each live sandbox slows the lookup.
  */
-int namespaces_ration(int root, Error *error);
+int namespaces_set_quotas(int root, Error *error);
 
-/* The part of namespaces_furnish() that a guest with a kernel of its own needs too. */
-int namespaces_furnish_network(Error *error);
+/* The part of namespaces_set_up() that a guest with a kernel of its own needs too. */
+int namespaces_set_up_network(Error *error);

@@ -70,7 +70,7 @@ static int apply_landlock(const Setup *setup, bool signals_out, Error *error) {
     return landlock_apply(&rules, error);
 }
 
-int restrain_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
+int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
                   Error *error) {
     TRY(apply_rlimits(setup, error));
     TRY(identity_drop_privileges(error));
@@ -81,6 +81,6 @@ int restrain_self(const Setup *setup, bool signals_out, Confinement *out, int *l
     return 0;
 }
 
-int restrain_open_files(const Setup *setup) {
+int restrict_open_files(const Setup *setup) {
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){setup->open_files, setup->open_files});
 }

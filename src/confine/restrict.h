@@ -7,8 +7,8 @@
 
 /* `signals_out` lets it signal processes that do not descend from it, which hutch-init needs to end
  * a fork; the PID namespace still bounds that. `*listener` is as for syscall_filter_apply(). */
-int restrain_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
+int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
                   Error *error);
 
 /* The limit that is for the code alone. Returns -1 and sets errno; safe between fork and exec. */
-int restrain_open_files(const Setup *setup);
+int restrict_open_files(const Setup *setup);

@@ -139,8 +139,8 @@ static int add_proc(const Root *root, Error *error) {
         return fail_errno(error, "cannot mount a /proc of the sandbox's own");
     /* For the DNS stub and the relay, which listen after capabilities have gone. */
     TRY(write_setting(AT_FDCWD, "proc/sys/net/ipv4/ip_unprivileged_port_start", error, "0"));
-    if (root->layout->rationed)
-        TRY(namespaces_ration(root->fd, error));
+    if (root->layout->sets_quotas)
+        TRY(namespaces_set_quotas(root->fd, error));
     for (size_t i = 0; i < COUNT(MASKED); i++)
         if (mount("dev/null", MASKED[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return fail_errno(error, "cannot mask /%s", MASKED[i]);

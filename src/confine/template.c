@@ -44,7 +44,7 @@ static int receive_orders(Plan *plan, Error *error) {
 }
 
 static int build_root(Plan *plan, int mapped, Error *error) {
-    TRY(namespaces_furnish(error));
+    TRY(namespaces_set_up(error));
     if (!plan->identity.by_root)
         TRY(trees_open(&plan->layout, &plan->identity, &plan->trees, error));
     if (read(mapped, &(char){0}, 1) != 1)

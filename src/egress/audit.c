@@ -13,12 +13,12 @@ static json_t *source_of(const Credential *credential) {
 int audit_report(Engine *engine, const char *sandbox_id, const Network *network,
                  const Report *report, Error *error) {
     static const char *const verdicts[] = {
-        [VERDICT_ALLOWED] = "allowed", [VERDICT_DENIED] = "denied", [VERDICT_FAILED] = "failed"};
+        [NET_ALLOWED] = "allowed", [NET_DENIED] = "denied", [NET_FAILED] = "failed"};
     json_t *credentials = json_array();
     for (size_t i = 0; i < network->credential_count; i++)
         if (report->credentials >> i & 1)
             json_array_append_new(credentials, source_of(&network->credentials[i]));
-    bool allowed = report->verdict == VERDICT_ALLOWED;
+    bool allowed = report->verdict == NET_ALLOWED;
     cleanup_json json_t *record =
         json_pack("{ss so so? so so so so? so so}", "decision", verdicts[report->verdict], "host",
                   json_from_text(report->to.host), "port",

@@ -30,7 +30,7 @@ struct Egress {
     Sandbox *sandbox;
     Engine *engine;
     Layout *layout;
-    ProxySession *session; /* NULL for a sandbox that has never had a rule */
+    EgressSession *session; /* NULL for a sandbox that has never had a rule */
     SandboxCa ca;
     struct event *ca_timer;
     AuditWaiter rules_record;
@@ -41,12 +41,12 @@ struct Egress {
 };
 
 const Network *egress_network(const Egress *egress) {
-    return egress->session ? proxy_session_network(egress->session)
+    return egress->session ? egress_session_network(egress->session)
                            : &sandbox_policy(egress->sandbox)->network;
 }
 
 static int record(Egress *egress, const Report *report, Error *error) {
-    if (report->verdict == VERDICT_DENIED) {
+    if (report->verdict == NET_DENIED) {
         char target[ENDPOINT_TEXT_SIZE];
         sandbox_report_denial(egress->sandbox, "network", endpoint_format(&report->to, 0, target),
                               report->reason);
@@ -59,7 +59,7 @@ static int record(Egress *egress, const Report *report, Error *error) {
 
 static void record_refusal(Egress *egress, const Endpoint *to, const Error *why) {
     Error ignored;
-    Verdict verdict = why->code == EPERM ? VERDICT_DENIED : VERDICT_FAILED;
+    NetOutcome verdict = why->code == EPERM ? NET_DENIED : NET_FAILED;
     record(egress, &(Report){verdict, *to, .reason = why->message}, &ignored);
 }
 
@@ -137,7 +137,7 @@ static int start_relay(Egress *egress, Stream *stream, const Endpoint *to, Error
                     "Reached the limit of %ju network connections at once. Raise --connections "
                     "(network.connections) or close them sooner.",
                     (uintmax_t)network->connections);
-    int fd = proxy_session_connect(egress->session, to, error);
+    int fd = egress_session_connect(egress->session, to, error);
     egress->requests += fd < 0;
     TRY(fd);
     Relay *relay = NEW(Relay);
@@ -226,7 +226,7 @@ static int on_report(void *arg, const Report *report, Error *error) {
     if (check_totals(egress, error) < 0) {
         record_refusal(egress, &report->to, error);
         /* An allowed request can still be told why. Others were answered without asking. */
-        if (report->verdict != VERDICT_ALLOWED)
+        if (report->verdict != NET_ALLOWED)
             drop_relays(egress);
         return -EPERM;
     }
@@ -260,11 +260,11 @@ static void on_ca_late(evutil_socket_t fd, short what, void *arg) {
 }
 
 static void start_session(Egress *egress, const Network *network) {
-    static const ProxySessionHandler handler = {on_ca_made, on_report};
-    ProxySession *earlier = egress->session;
-    egress->session = proxy_session_new(egress->engine, sandbox_id(egress->sandbox), network,
-                                        &egress->ca, &handler, egress);
-    proxy_session_end(earlier);
+    static const EgressSessionHandler handler = {on_ca_made, on_report};
+    EgressSession *earlier = egress->session;
+    egress->session = egress_session_new(egress->engine, sandbox_id(egress->sandbox), network,
+                                         &egress->ca, &handler, egress);
+    egress_session_end(earlier);
     proxy_renew_vault_token(egress->engine, network);
 }
 
@@ -287,7 +287,7 @@ int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, 
         add_trust(egress);
         return 0;
     }
-    TRY(proxy_session_make_ca(egress->session, error));
+    TRY(egress_session_make_ca(egress->session, error));
     egress->ca_timer = timer_new(egress->engine->base, on_ca_late, egress);
     timer_set(egress->ca_timer, CA_WAIT_MS);
     sandbox_hold_start(sandbox);
@@ -332,7 +332,7 @@ void egress_free(Egress *egress) {
         audit_append(egress->engine->audit, "network_totals", sandbox_id(egress->sandbox), totals,
                      &ignored);
     }
-    proxy_session_end(egress->session);
+    egress_session_end(egress->session);
     event_drop(&egress->ca_timer);
     free(egress->ca.key);
     free(egress->ca.certificate);

@@ -31,26 +31,26 @@ struct ProxyProcess {
     pid_t pid;
     Link *link; /* NULL while there is no process */
     uint32_t last_session;
-    ProxySession *renewal; /* of Vault's token; or NULL */
-    LIST_HEAD(, ProxySession) sessions;
+    EgressSession *renewal; /* of Vault's token; or NULL */
+    LIST_HEAD(, EgressSession) sessions;
 };
 
 /* A request that is allowed, once its audit record has been written. */
 typedef struct Grant {
     LIST_ENTRY(Grant) link;
-    ProxySession *session;
+    EgressSession *session;
     uint32_t question;
     AuditWaiter record;
 } Grant;
 
-struct ProxySession {
-    LIST_ENTRY(ProxySession) link;
+struct EgressSession {
+    LIST_ENTRY(EgressSession) link;
     Engine *engine;
     char sandbox_id[ID_SIZE];
     uint32_t id; /* 0 until it is on the list */
     SessionConfig config;
     SandboxCa *ca; /* these two are NULL once it has ended */
-    const ProxySessionHandler *handler;
+    const EgressSessionHandler *handler;
     void *arg;
     bool begun; /* in the present process */
     unsigned restarts;
@@ -63,14 +63,14 @@ static void grant_free(Grant *grant) {
     free(grant);
 }
 
-static void drop_grants(ProxySession *session) {
+static void drop_grants(EgressSession *session) {
     for (Grant *grant = LIST_FIRST(&session->grants), *next; grant; grant = next) {
         next = LIST_NEXT(grant, link);
         grant_free(grant);
     }
 }
 
-static void session_free(ProxySession *session) {
+static void session_free(EgressSession *session) {
     drop_grants(session);
     if (session->id)
         LIST_REMOVE(session, link);
@@ -78,7 +78,7 @@ static void session_free(ProxySession *session) {
     free(session);
 }
 
-static void answer(ProxySession *session, uint32_t question, const Error *why, int fd) {
+static void answer(EgressSession *session, uint32_t question, const Error *why, int fd) {
     cleanup_buf Buf fields = {0};
     put_u32(&fields, question);
     put_u16(&fields, why ? why->code : 0);
@@ -86,7 +86,7 @@ static void answer(ProxySession *session, uint32_t question, const Error *why, i
     link_send(session->engine->proxy->link, LINK_ANSWER, session->id, &fields, fd);
 }
 
-static bool on_authority(ProxySession *session, Reader *fields) {
+static bool on_authority(EgressSession *session, Reader *fields) {
     bool asked = session->config.wants_authority;
     session->config.wants_authority = false;
     if (!asked || !session->handler)
@@ -106,7 +106,7 @@ static void on_recorded(void *arg, const Error *why) {
     grant_free(grant);
 }
 
-static void grant_when_recorded(ProxySession *session, uint32_t question) {
+static void grant_when_recorded(EgressSession *session, uint32_t question) {
     Grant *grant = NEW(Grant);
     *grant = (Grant){.session = session, .question = question, .record = {on_recorded, grant}};
     LIST_INSERT_HEAD(&session->grants, grant, link);
@@ -114,26 +114,26 @@ static void grant_when_recorded(ProxySession *session, uint32_t question) {
         on_recorded(grant, NULL);
 }
 
-static bool on_report(ProxySession *session, Reader *fields) {
+static bool on_report(EgressSession *session, Reader *fields) {
     const Network *network = &session->config.network;
     uint32_t question = get_u32(fields);
     cleanup(report_clear) Report report = {0};
     get_report(fields, &report);
     if (!reader_done(fields) ||
-        (report.verdict == VERDICT_ALLOWED && report.rule >= network->rule_count))
+        (report.verdict == NET_ALLOWED && report.rule >= network->rule_count))
         return false;
     Error why = ENDED;
     bool granted = session->handler && session->handler->report(session->arg, &report, &why) == 0;
-    if (!session->handler && report.verdict != VERDICT_ALLOWED)
+    if (!session->handler && report.verdict != NET_ALLOWED)
         audit_report(session->engine, session->sandbox_id, network, &report, &why);
-    if (granted && report.verdict == VERDICT_ALLOWED)
+    if (granted && report.verdict == NET_ALLOWED)
         grant_when_recorded(session, question);
     else
         answer(session, question, granted ? NULL : &why, -1);
     return true;
 }
 
-static bool on_secret(ProxySession *session, Reader *fields) {
+static bool on_secret(EgressSession *session, Reader *fields) {
     uint32_t question = get_u32(fields);
     size_t index = get_u16(fields);
     if (!reader_done(fields) || index >= session->config.network.credential_count)
@@ -144,7 +144,7 @@ static bool on_secret(ProxySession *session, Reader *fields) {
     return true;
 }
 
-static bool on_vault_socket(ProxySession *session, Reader *fields) {
+static bool on_vault_socket(EgressSession *session, Reader *fields) {
     uint32_t question = get_u32(fields);
     if (!reader_done(fields))
         return false;
@@ -154,8 +154,8 @@ static bool on_vault_socket(ProxySession *session, Reader *fields) {
     return true;
 }
 
-static void note_lease(ProxySession *session, LeaseEvent event, uint16_t credential, const char *id,
-                       const char *reason) {
+static void note_lease(EgressSession *session, LeaseEvent event, uint16_t credential,
+                       const char *id, const char *reason) {
     SessionConfig *config = &session->config;
     Error ignored;
     audit_lease(session->engine, session->sandbox_id, &config->network.credentials[credential],
@@ -170,7 +170,7 @@ static void note_lease(ProxySession *session, LeaseEvent event, uint16_t credent
         }
 }
 
-static bool on_lease(ProxySession *session, Reader *fields) {
+static bool on_lease(EgressSession *session, Reader *fields) {
     unsigned event = get_u8(fields);
     uint16_t credential = get_u16(fields);
     cleanup_free char *id = get_string(fields, LINK_TEXT_MAX);
@@ -182,7 +182,7 @@ static bool on_lease(ProxySession *session, Reader *fields) {
     return true;
 }
 
-static bool on_ended(ProxySession *session, Reader *fields) {
+static bool on_ended(EgressSession *session, Reader *fields) {
     if (session->handler)
         return false;
     session_free(session);
@@ -190,29 +190,29 @@ static bool on_ended(ProxySession *session, Reader *fields) {
 }
 
 static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, int *fd) {
-    static bool (*const handlers[])(ProxySession *, Reader *) = {
+    static bool (*const handlers[])(EgressSession *, Reader *) = {
         [LINK_AUTHORITY] = on_authority, [LINK_REPORT] = on_report,
         [LINK_SECRET] = on_secret,       [LINK_LEASE] = on_lease,
         [LINK_ENDED] = on_ended,         [LINK_VAULT_SOCKET] = on_vault_socket,
     };
     Engine *engine = arg;
-    ProxySession *session;
+    EgressSession *session;
     LIST_FOREACH (session, &engine->proxy->sessions, link)
         if (session->id == id && session->begun)
             return type < COUNT(handlers) && handlers[type] && handlers[type](session, fields);
     return false;
 }
 
-static int begin(ProxySession *session, Error *error);
+static int begin(EgressSession *session, Error *error);
 
-static void abandon_leases(ProxySession *session, const char *reason) {
+static void abandon_leases(EgressSession *session, const char *reason) {
     while (session->config.lease_count > 0) {
         const LeaseId *lease = &session->config.leases[0];
         note_lease(session, LEASE_NOT_REVOKED, lease->credential, lease->id, reason);
     }
 }
 
-static void recover(ProxySession *session, const Error *death) {
+static void recover(EgressSession *session, const Error *death) {
     Error error = *death;
     bool has_work = session->config.lease_count > 0 || session == session->engine->proxy->renewal;
     if (has_work && (session->restarts++ >= RESTARTS_MAX || begin(session, &error) < 0))
@@ -239,7 +239,7 @@ static void on_broken(void *arg) {
               WIFSIGNALED(status) ? "signal" : "status",
               WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
     cleanup_json json_t *record = json_pack("{ss}", "reason", death.message);
-    for (ProxySession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
+    for (EgressSession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
         if (!session->begun)
             continue;
@@ -271,7 +271,7 @@ static int start_process(Engine *engine, Error *error) {
     return 0;
 }
 
-static int begin(ProxySession *session, Error *error) {
+static int begin(EgressSession *session, Error *error) {
     Engine *engine = session->engine;
     if (session->begun)
         return 0;
@@ -297,25 +297,25 @@ static int begin(ProxySession *session, Error *error) {
     return 0;
 }
 
-ProxySession *proxy_session_new(Engine *engine, const char *sandbox_id, const Network *network,
-                                SandboxCa *ca, const ProxySessionHandler *handler, void *arg) {
-    ProxySession *session = NEW(ProxySession);
-    *session = (ProxySession){.engine = engine, .ca = ca, .handler = handler, .arg = arg};
+EgressSession *egress_session_new(Engine *engine, const char *sandbox_id, const Network *network,
+                                  SandboxCa *ca, const EgressSessionHandler *handler, void *arg) {
+    EgressSession *session = NEW(EgressSession);
+    *session = (EgressSession){.engine = engine, .ca = ca, .handler = handler, .arg = arg};
     snprintf(session->sandbox_id, ID_SIZE, "%s", sandbox_id);
     network_copy(&session->config.network, network);
     return session;
 }
 
-const Network *proxy_session_network(const ProxySession *session) {
+const Network *egress_session_network(const EgressSession *session) {
     return &session->config.network;
 }
 
-int proxy_session_make_ca(ProxySession *session, Error *error) {
+int egress_session_make_ca(EgressSession *session, Error *error) {
     session->config.wants_authority = true;
     return begin(session, error);
 }
 
-int proxy_session_connect(ProxySession *session, const Endpoint *to, Error *error) {
+int egress_session_connect(EgressSession *session, const Endpoint *to, Error *error) {
     TRY(begin(session, error));
     if (link_backlog(session->engine->proxy->link) > BACKLOG_MAX)
         return fail(error, EAGAIN, "hutch-proxy has too many connections waiting");
@@ -328,7 +328,7 @@ int proxy_session_connect(ProxySession *session, const Endpoint *to, Error *erro
     return pair[0];
 }
 
-void proxy_session_end(ProxySession *session) {
+void egress_session_end(EgressSession *session) {
     if (!session)
         return;
     session->handler = NULL;
@@ -344,14 +344,14 @@ static int refuse_report(void *arg, const Report *report, Error *error) {
 }
 
 void proxy_renew_vault_token(Engine *engine, const Network *network) {
-    static const ProxySessionHandler handler = {.report = refuse_report};
+    static const EgressSessionHandler handler = {.report = refuse_report};
     if (!network_vault_credential(network))
         return;
     if (!engine->proxy)
         engine->proxy = NEW(ProxyProcess);
     ProxyProcess *proxy = engine->proxy;
     if (!proxy->renewal)
-        proxy->renewal = proxy_session_new(engine, "", network, NULL, &handler, NULL);
+        proxy->renewal = egress_session_new(engine, "", network, NULL, &handler, NULL);
     proxy->renewal->config.renews_token = true;
     proxy->renewal->restarts = 0;
     Error ignored;
@@ -380,7 +380,7 @@ void proxy_process_stop(Engine *engine) {
     ProxyProcess *proxy = engine->proxy;
     if (!proxy)
         return;
-    proxy_session_end(TAKE(proxy->renewal));
+    egress_session_end(TAKE(proxy->renewal));
     /* A proxy that has been stopped still has leases to revoke. */
     if (proxy->link)
         kill(proxy->pid, SIGCONT);
@@ -389,7 +389,7 @@ void proxy_process_stop(Engine *engine) {
     timer_set(timer, STOP_PATIENCE_MS);
     while (!LIST_EMPTY(&proxy->sessions) && !late)
         late |= event_base_loop(engine->base, EVLOOP_ONCE) != 0;
-    for (ProxySession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
+    for (EgressSession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
         abandon_leases(session, "hutch ended before Vault had answered");
         session_free(session);

@@ -8,7 +8,7 @@
 #define NOT_AUDITED "nothing was sent, because the audit log cannot be written"
 
 typedef struct ProxyProcess ProxyProcess;
-typedef struct ProxySession ProxySession;
+typedef struct EgressSession EgressSession;
 
 /* A sandbox's CA, in PEM form. The key opens nothing but that sandbox's own connections, which pass
  * through the engine anyway, and keeping it here lets the trust outlive a proxy. */
@@ -16,23 +16,23 @@ typedef struct SandboxCa {
     char *key, *certificate;
 } SandboxCa;
 
-typedef struct ProxySessionHandler {
-    /* After proxy_session_make_ca(). `why` is NULL if the CA has been filled in. */
+typedef struct EgressSessionHandler {
+    /* After egress_session_make_ca(). `why` is NULL if the CA has been filled in. */
     void (*ca_made)(void *arg, const Error *why);
     /* A failure keeps what was allowed from going ahead. A success comes straight after the
      * report's audit_append(), and the proxy is answered when that record has been written. */
     int (*report)(void *arg, const Report *report, Error *error);
-} ProxySessionHandler;
+} EgressSessionHandler;
 
-/* Costs nothing until it is used. Copies `network`; `ca` must outlast proxy_session_end(). */
-ProxySession *proxy_session_new(Engine *engine, const char *sandbox_id, const Network *network,
-                                SandboxCa *ca, const ProxySessionHandler *handler, void *arg);
-const Network *proxy_session_network(const ProxySession *session);
-int proxy_session_make_ca(ProxySession *session, Error *error);
+/* Costs nothing until it is used. Copies `network`; `ca` must outlast egress_session_end(). */
+EgressSession *egress_session_new(Engine *engine, const char *sandbox_id, const Network *network,
+                                  SandboxCa *ca, const EgressSessionHandler *handler, void *arg);
+const Network *egress_session_network(const EgressSession *session);
+int egress_session_make_ca(EgressSession *session, Error *error);
 /* Returns a non-blocking socket whose other end the proxy takes for a connection to `to`. */
-int proxy_session_connect(ProxySession *session, const Endpoint *to, Error *error);
+int egress_session_connect(EgressSession *session, const Endpoint *to, Error *error);
 /* No callback follows. Its leases are revoked in the background. NULL is accepted. */
-void proxy_session_end(ProxySession *session);
+void egress_session_end(EgressSession *session);
 
 /* If `network` has a credential from Vault, has the proxy renew Vault's token until the engine
  * ends. A failure is left for the first sandbox that needs Vault to report. */

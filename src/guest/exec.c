@@ -50,7 +50,7 @@ static int prepare(const Child *child) {
             return -1;
     if ((child->command->flags & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0)
         return -1;
-    return restrain_open_files(setup_applied());
+    return restrict_open_files(setup_applied());
 }
 
 static int become_program(Child *child) {

@@ -50,7 +50,7 @@ static int confine(Confinement *out, Error *error) {
     TRY(dns_start(error));
     int refusals;
     syscall_filter_make_key();
-    TRY(restrain_self(&setup, adopt_expected(), out, &refusals, error));
+    TRY(restrict_self(&setup, adopt_expected(), out, &refusals, error));
     setup_listen(refusals);
     return 0;
 }

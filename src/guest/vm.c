@@ -29,7 +29,7 @@
 #define POLL_US 1000
 #define OPEN_FILES_MAX 1048576
 #define DISK "/dev/vda"
-#define CAGE "/cgroup/cage"
+#define GROUP "/cgroup/code"
 
 static int memory_events = -1, pids_events = -1;
 
@@ -123,14 +123,14 @@ static int enter_cage(const Boot *boot, Error *error) {
     /* For huge pages' sake the kernel would hold back 5%, which is part of the code's memory. */
     TRY(write_setting(AT_FDCWD, "/proc/sys/vm/min_free_kbytes", error, "4096"));
     TRY(write_setting(AT_FDCWD, "/cgroup/cgroup.subtree_control", error, "+memory +pids"));
-    TRY(make_dirs(CAGE, 0755, error));
-    TRY(write_setting(AT_FDCWD, CAGE "/memory.max", error, "%llu",
+    TRY(make_dirs(GROUP, 0755, error));
+    TRY(write_setting(AT_FDCWD, GROUP "/memory.max", error, "%llu",
                       (unsigned long long)boot->memory_bytes));
-    TRY(write_setting(AT_FDCWD, CAGE "/pids.max", error, "%llu",
+    TRY(write_setting(AT_FDCWD, GROUP "/pids.max", error, "%llu",
                       (unsigned long long)boot->processes));
-    TRY(write_setting(AT_FDCWD, CAGE "/cgroup.procs", error, "0"));
-    memory_events = open(CAGE "/memory.events", O_RDONLY | O_CLOEXEC);
-    pids_events = open(CAGE "/pids.events", O_RDONLY | O_CLOEXEC);
+    TRY(write_setting(AT_FDCWD, GROUP "/cgroup.procs", error, "0"));
+    memory_events = open(GROUP "/memory.events", O_RDONLY | O_CLOEXEC);
+    pids_events = open(GROUP "/pids.events", O_RDONLY | O_CLOEXEC);
     /* The kernel sized the second by the machine's memory. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX}) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
@@ -202,7 +202,7 @@ static int build_sandbox(int initrd, const Boot *boot, Error *error) {
         return fail_errno(error, "the guest cannot take up its channel");
     TRY(enter_cage(boot, error));
     exec_prepare();
-    TRY(namespaces_furnish_network(error));
+    TRY(namespaces_set_up_network(error));
     TRY(become_user(error));
     return rootfs_enter(layout, &trees, error);
 }

@@ -217,9 +217,9 @@ uint64_t cgroup_cpu_quota(double cpus) {
     return MAX((uint64_t)(cpus * CGROUP_PERIOD_US), QUOTA_MIN_US);
 }
 
-CgroupCage *cgroup_cage_new(Limiter *limiter, uint32_t owner, const char *id) {
-    CgroupCage *cage = NEW(CgroupCage);
-    cage->cage = (Cage){.limiter = limiter, .doors.dir = -1};
-    cage->name = cgroup_child_name(owner, id);
-    return cage;
+CgroupSet *cgroup_set_new(Limiter *limiter, uint32_t owner, const char *id) {
+    CgroupSet *limit_group = NEW(CgroupSet);
+    limit_group->limit_group = (LimitGroup){.limiter = limiter, .cgroup_fds.dir = -1};
+    limit_group->name = cgroup_child_name(owner, id);
+    return limit_group;
 }

@@ -47,9 +47,9 @@ bool cgroup_get(const CgroupHome *home, const char *child, const char *file, con
 /* Microseconds in each period. */
 uint64_t cgroup_cpu_quota(double cpus);
 
-typedef struct CgroupCage {
-    Cage cage;
+typedef struct CgroupSet {
+    LimitGroup limit_group;
     char *name;
-} CgroupCage;
+} CgroupSet;
 
-CgroupCage *cgroup_cage_new(Limiter *limiter, uint32_t owner, const char *id);
+CgroupSet *cgroup_set_new(Limiter *limiter, uint32_t owner, const char *id);

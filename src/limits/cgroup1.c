@@ -1,5 +1,5 @@
 /* Limits by cgroup v1. Each controller has a hierarchy of its own or shares one with others, and a
- * cage is a cgroup of the same name in each. An entered cage holds no descriptor. */
+ * limit group is a cgroup of the same name in each. An entered limit group holds no descriptor. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -10,7 +10,7 @@
 typedef enum Controller { MEMORY, PIDS, CPU, CPUACCT, CONTROLLER_COUNT } Controller;
 
 static const char *const CONTROLLER_NAMES[] = {"memory", "pids", "cpu", "cpuacct"};
-_Static_assert(CONTROLLER_COUNT <= CAGE_DOORS_MAX, "a door for each hierarchy");
+_Static_assert(CONTROLLER_COUNT <= CGROUP_FDS_MAX, "a descriptor for each hierarchy");
 
 typedef struct Cgroup1 {
     Limiter limiter;
@@ -43,45 +43,48 @@ static int limit_cpu(const CgroupHome *home, const char *name, double cpus, Erro
     return result == -EINVAL ? 0 : result;
 }
 
-static int build_cage(const Cgroup1 *self, CgroupCage *cage, const Limits *limits, Error *error) {
-    CageDoors *doors = &cage->cage.doors;
+static int build_group(const Cgroup1 *self, CgroupSet *limit_group, const Limits *limits,
+                       Error *error) {
+    CgroupFds *cgroup_fds = &limit_group->limit_group.cgroup_fds;
     for (size_t i = 0; i < self->home_count; i++) {
-        TRY(cgroup_make(&self->homes[i], cage->name, error));
-        int door = cgroup_open_file(&self->homes[i], cage->name, "tasks", O_WRONLY);
-        if (door < 0)
+        TRY(cgroup_make(&self->homes[i], limit_group->name, error));
+        int cgroup_fd = cgroup_open_file(&self->homes[i], limit_group->name, "tasks", O_WRONLY);
+        if (cgroup_fd < 0)
             return fail_errno(error, "cannot open a new cgroup in %s", self->homes[i].folder);
-        doors->tasks[doors->task_count++] = door;
+        cgroup_fds->tasks[cgroup_fds->task_count++] = cgroup_fd;
     }
-    TRY(limit_memory(self->of[MEMORY], cage->name, limits->memory_bytes, error));
-    TRY(cgroup_set(self->of[PIDS], cage->name, "pids.max", error, "%" PRIu64, limits->processes));
-    return self->limiter.info.limits_cpu ? limit_cpu(self->of[CPU], cage->name, limits->cpus, error)
-                                         : 0;
+    TRY(limit_memory(self->of[MEMORY], limit_group->name, limits->memory_bytes, error));
+    TRY(cgroup_set(self->of[PIDS], limit_group->name, "pids.max", error, "%" PRIu64,
+                   limits->processes));
+    return self->limiter.info.limits_cpu
+               ? limit_cpu(self->of[CPU], limit_group->name, limits->cpus, error)
+               : 0;
 }
 
-static int cgroup1_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
-                            Error *error) {
+static int cgroup1_cage_new(Limiter *limiter, const char *id, const Limits *limits,
+                            LimitGroup **out, Error *error) {
     const Cgroup1 *self = (Cgroup1 *)limiter;
-    CgroupCage *cage = cgroup_cage_new(limiter, self->homes[0].owner, id);
-    int result = build_cage(self, cage, limits, error);
+    CgroupSet *limit_group = cgroup_set_new(limiter, self->homes[0].owner, id);
+    int result = build_group(self, limit_group, limits, error);
     if (result < 0)
-        cage_free(&cage->cage);
+        limit_group_free(&limit_group->limit_group);
     else
-        *out = &cage->cage;
+        *out = &limit_group->limit_group;
     return result;
 }
 
-static void cgroup1_cage_free(Cage *cage) {
-    Cgroup1 *self = (Cgroup1 *)cage->limiter;
-    cleanup_free char *name = ((CgroupCage *)cage)->name;
+static void cgroup1_cage_free(LimitGroup *limit_group) {
+    Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
+    cleanup_free char *name = ((CgroupSet *)limit_group)->name;
     for (size_t i = 0; i < self->home_count; i++)
         cgroup_remove(&self->homes[i], name);
-    free(cage);
+    free(limit_group);
 }
 
-static void cgroup1_cage_measure(Cage *cage) {
-    const Cgroup1 *self = (Cgroup1 *)cage->limiter;
-    const char *name = ((CgroupCage *)cage)->name;
-    Usage *usage = &cage->usage;
+static void cgroup1_cage_measure(LimitGroup *limit_group) {
+    const Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
+    const char *name = ((CgroupSet *)limit_group)->name;
+    Usage *usage = &limit_group->usage;
     uint64_t ns;
     if (cgroup_get(self->of[CPUACCT], name, "cpuacct.usage", "", &ns))
         usage->cpu_ms = (double)ns / 1e6;
@@ -91,9 +94,9 @@ static void cgroup1_cage_measure(Cage *cage) {
 }
 
 /* v1 cannot kill a cgroup at one stroke. What forks meanwhile ends with its PID namespace. */
-static void cgroup1_cage_kill(Cage *cage) {
-    const Cgroup1 *self = (Cgroup1 *)cage->limiter;
-    const char *name = ((CgroupCage *)cage)->name;
+static void cgroup1_cage_kill(LimitGroup *limit_group) {
+    const Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
+    const char *name = ((CgroupSet *)limit_group)->name;
     cleanup_close int fd = cgroup_open_file(self->of[PIDS], name, "cgroup.procs", O_RDONLY);
     cleanup_buf Buf list = {0};
     if (fd >= 0 && read_all(fd, 64 * MIB, &list) == 0 && buf_size(&list) == 0)
@@ -106,10 +109,10 @@ static void cgroup1_cage_kill(Cage *cage) {
 
 static const LimiterMethod METHOD = {
     .free = cgroup1_free,
-    .cage_new = cgroup1_cage_new,
-    .cage_free = cgroup1_cage_free,
-    .cage_measure = cgroup1_cage_measure,
-    .cage_kill = cgroup1_cage_kill,
+    .limit_group_new = cgroup1_cage_new,
+    .limit_group_free = cgroup1_cage_free,
+    .limit_group_measure = cgroup1_cage_measure,
+    .limit_group_kill = cgroup1_cage_kill,
 };
 
 static int find_home(Cgroup1 *self, const CgroupView *view, Controller controller, uint32_t owner,

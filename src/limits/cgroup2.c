@@ -1,7 +1,7 @@
 /* Limits by cgroup v2. Apart from the root, a cgroup that holds processes cannot give controllers
  * to its children. So hutch steps down into a leaf if it is alone in a cgroup that it may write,
- * and otherwise has systemd move it to such a cgroup first. Cages are the leaf's siblings, and an
- * entered cage holds no descriptor. */
+ * and otherwise has systemd move it to such a cgroup first. Limit groups are the leaf's siblings,
+ * and an entered limit group holds no descriptor. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -41,45 +41,47 @@ static void cgroup2_free(Limiter *limiter) {
     free(limiter);
 }
 
-static int build_cage(const Cgroup2 *self, CgroupCage *cage, const Limits *limits, Error *error) {
+static int build_group(const Cgroup2 *self, CgroupSet *limit_group, const Limits *limits,
+                       Error *error) {
     const CgroupHome *home = &self->home;
-    TRY(cgroup_make(home, cage->name, error));
-    TRY(cgroup_set(home, cage->name, "memory.max", error, "%" PRIu64, limits->memory_bytes));
-    int result = cgroup_set(home, cage->name, "memory.swap.max", error, "0");
+    TRY(cgroup_make(home, limit_group->name, error));
+    TRY(cgroup_set(home, limit_group->name, "memory.max", error, "%" PRIu64, limits->memory_bytes));
+    int result = cgroup_set(home, limit_group->name, "memory.swap.max", error, "0");
     if (result != -ENOENT) /* a kernel without swap */
         TRY(result);
-    TRY(cgroup_set(home, cage->name, "pids.max", error, "%" PRIu64, limits->processes));
+    TRY(cgroup_set(home, limit_group->name, "pids.max", error, "%" PRIu64, limits->processes));
     if (self->limiter.info.limits_cpu)
-        TRY(cgroup_set(home, cage->name, "cpu.max", error, "%" PRIu64 " %d",
+        TRY(cgroup_set(home, limit_group->name, "cpu.max", error, "%" PRIu64 " %d",
                        cgroup_cpu_quota(limits->cpus), CGROUP_PERIOD_US));
-    cage->cage.doors.dir = cgroup_open_file(home, cage->name, ".", O_RDONLY | O_DIRECTORY);
-    if (cage->cage.doors.dir < 0)
+    limit_group->limit_group.cgroup_fds.dir =
+        cgroup_open_file(home, limit_group->name, ".", O_RDONLY | O_DIRECTORY);
+    if (limit_group->limit_group.cgroup_fds.dir < 0)
         return fail_errno(error, "cannot open a new cgroup in %s", home->folder);
     return 0;
 }
 
-static int cgroup2_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
-                            Error *error) {
+static int cgroup2_cage_new(Limiter *limiter, const char *id, const Limits *limits,
+                            LimitGroup **out, Error *error) {
     const Cgroup2 *self = (Cgroup2 *)limiter;
-    CgroupCage *cage = cgroup_cage_new(limiter, self->home.owner, id);
-    int result = build_cage(self, cage, limits, error);
+    CgroupSet *limit_group = cgroup_set_new(limiter, self->home.owner, id);
+    int result = build_group(self, limit_group, limits, error);
     if (result < 0)
-        cage_free(&cage->cage);
+        limit_group_free(&limit_group->limit_group);
     else
-        *out = &cage->cage;
+        *out = &limit_group->limit_group;
     return result;
 }
 
-static void cgroup2_cage_free(Cage *cage) {
-    cleanup_free char *name = ((CgroupCage *)cage)->name;
-    cgroup_remove(&((Cgroup2 *)cage->limiter)->home, name);
-    free(cage);
+static void cgroup2_cage_free(LimitGroup *limit_group) {
+    cleanup_free char *name = ((CgroupSet *)limit_group)->name;
+    cgroup_remove(&((Cgroup2 *)limit_group->limiter)->home, name);
+    free(limit_group);
 }
 
-static void cgroup2_cage_measure(Cage *cage) {
-    const CgroupHome *home = &((Cgroup2 *)cage->limiter)->home;
-    const char *name = ((CgroupCage *)cage)->name;
-    Usage *usage = &cage->usage;
+static void cgroup2_cage_measure(LimitGroup *limit_group) {
+    const CgroupHome *home = &((Cgroup2 *)limit_group->limiter)->home;
+    const char *name = ((CgroupSet *)limit_group)->name;
+    Usage *usage = &limit_group->usage;
     uint64_t us, bytes;
     if (cgroup_get(home, name, "cpu.stat", "usage_usec ", &us))
         usage->cpu_ms = (double)us / 1e3;
@@ -90,19 +92,19 @@ static void cgroup2_cage_measure(Cage *cage) {
     cgroup_get(home, name, "pids.events", "max ", &usage->refused_forks);
 }
 
-static void cgroup2_cage_kill(Cage *cage) {
-    const CgroupHome *home = &((Cgroup2 *)cage->limiter)->home;
-    const char *name = ((CgroupCage *)cage)->name;
+static void cgroup2_cage_kill(LimitGroup *limit_group) {
+    const CgroupHome *home = &((Cgroup2 *)limit_group->limiter)->home;
+    const char *name = ((CgroupSet *)limit_group)->name;
     cgroup_set(home, name, "cgroup.kill", NULL, "1");
     cgroup_set(home, name, "cpu.max", NULL, "max");
 }
 
 static const LimiterMethod METHOD = {
     .free = cgroup2_free,
-    .cage_new = cgroup2_cage_new,
-    .cage_free = cgroup2_cage_free,
-    .cage_measure = cgroup2_cage_measure,
-    .cage_kill = cgroup2_cage_kill,
+    .limit_group_new = cgroup2_cage_new,
+    .limit_group_free = cgroup2_cage_free,
+    .limit_group_measure = cgroup2_cage_measure,
+    .limit_group_kill = cgroup2_cage_kill,
 };
 
 static int step_into_leaf(Cgroup2 *self, Error *error) {

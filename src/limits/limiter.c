@@ -30,38 +30,39 @@ const LimiterInfo *limiter_info(const Limiter *limiter) {
     return &limiter->info;
 }
 
-int cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out, Error *error) {
-    return limiter->method->cage_new(limiter, id, limits, out, error);
+int limit_group_new(Limiter *limiter, const char *id, const Limits *limits, LimitGroup **out,
+                    Error *error) {
+    return limiter->method->limit_group_new(limiter, id, limits, out, error);
 }
 
-void cage_close_doors(Cage *cage) {
-    close_fd(&cage->doors.dir);
-    while (cage->doors.task_count > 0)
-        close_fd(&cage->doors.tasks[--cage->doors.task_count]);
+void limit_group_close_fds(LimitGroup *limit_group) {
+    close_fd(&limit_group->cgroup_fds.dir);
+    while (limit_group->cgroup_fds.task_count > 0)
+        close_fd(&limit_group->cgroup_fds.tasks[--limit_group->cgroup_fds.task_count]);
 }
 
-void cage_free(Cage *cage) {
-    if (!cage)
+void limit_group_free(LimitGroup *limit_group) {
+    if (!limit_group)
         return;
-    cage_close_doors(cage);
-    cage->limiter->method->cage_free(cage);
+    limit_group_close_fds(limit_group);
+    limit_group->limiter->method->limit_group_free(limit_group);
 }
 
-const CageDoors *cage_doors(const Cage *cage) {
-    return &cage->doors;
+const CgroupFds *limit_group_fds(const LimitGroup *limit_group) {
+    return &limit_group->cgroup_fds;
 }
 
-void cage_entered(Cage *cage, pid_t root) {
-    cage_close_doors(cage);
-    if (cage->limiter->method->cage_entered)
-        cage->limiter->method->cage_entered(cage, root);
+void limit_group_entered(LimitGroup *limit_group, pid_t root) {
+    limit_group_close_fds(limit_group);
+    if (limit_group->limiter->method->limit_group_entered)
+        limit_group->limiter->method->limit_group_entered(limit_group, root);
 }
 
-void cage_usage(Cage *cage, Usage *out) {
-    cage->limiter->method->cage_measure(cage);
-    *out = cage->usage;
+void limit_group_usage(LimitGroup *limit_group, Usage *out) {
+    limit_group->limiter->method->limit_group_measure(limit_group);
+    *out = limit_group->usage;
 }
 
-void cage_kill(Cage *cage) {
-    cage->limiter->method->cage_kill(cage);
+void limit_group_kill(LimitGroup *limit_group) {
+    limit_group->limiter->method->limit_group_kill(limit_group);
 }

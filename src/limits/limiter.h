@@ -1,5 +1,5 @@
 /* Memory, CPU and process limits, enforced from the host. A Limiter is the best means that this
- * host offers; a Cage is one sandbox's share of it. */
+ * host offers; a LimitGroup is one sandbox's share of it. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 typedef struct Limiter Limiter;
-typedef struct Cage Cage;
+typedef struct LimitGroup LimitGroup;
 
 typedef struct Limits {
     uint64_t memory_bytes;
@@ -19,7 +19,7 @@ typedef struct Limits {
     const char *memory_file;
 } Limits;
 
-/* Counted from the cage's creation. */
+/* Counted from the limit group's creation. */
 typedef struct Usage {
     double cpu_ms;
     uint64_t memory_peak_bytes;
@@ -41,23 +41,24 @@ int limiter_open(struct event_base *base, Limiter **out, Error *error);
 void limiter_free(Limiter *limiter);
 const LimiterInfo *limiter_info(const Limiter *limiter);
 
-int cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out, Error *error);
+int limit_group_new(Limiter *limiter, const char *id, const Limits *limits, LimitGroup **out,
+                    Error *error);
 /* Once its processes have gone. */
-void cage_free(Cage *cage);
+void limit_group_free(LimitGroup *limit_group);
 
-#define CAGE_DOORS_MAX 4
+#define CGROUP_FDS_MAX 4
 
 /* How a single-threaded process enters, without the global lock that writing an id would take. The
- * descriptors are the cage's until cage_entered(). */
-typedef struct CageDoors {
+ * descriptors are the limit group's until limit_group_entered(). */
+typedef struct CgroupFds {
     int dir;                   /* v2: for CLONE_INTO_CGROUP; else -1 */
-    int tasks[CAGE_DOORS_MAX]; /* v1: write "0" to each */
+    int tasks[CGROUP_FDS_MAX]; /* v1: write "0" to each */
     size_t task_count;
-} CageDoors;
+} CgroupFds;
 
-const CageDoors *cage_doors(const Cage *cage);
-/* `root` is inside, and all that the cage is to hold descends from it. */
-void cage_entered(Cage *cage, pid_t root);
-void cage_usage(Cage *cage, Usage *out);
+const CgroupFds *limit_group_fds(const LimitGroup *limit_group);
+/* `root` is inside, and all that the limit group is to hold descends from it. */
+void limit_group_entered(LimitGroup *limit_group, pid_t root);
+void limit_group_usage(LimitGroup *limit_group, Usage *out);
 /* Kills what it can and lifts the CPU limit, since a throttled process cannot even die. */
-void cage_kill(Cage *cage);
+void limit_group_kill(LimitGroup *limit_group);

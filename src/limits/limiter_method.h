@@ -1,18 +1,18 @@
 /* What limiter.c asks of each way to enforce limits. A method's own state begins with a Limiter or
- * a Cage. */
+ * a LimitGroup. */
 #pragma once
 
 #include "limits/limiter.h"
 
 typedef struct LimiterMethod {
     void (*free)(Limiter *limiter);
-    int (*cage_new)(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
-                    Error *error);
-    void (*cage_free)(Cage *cage);
-    void (*cage_entered)(Cage *cage, pid_t root); /* may be NULL */
-    /* Brings cage->usage up to date. What cannot be read keeps its last value. */
-    void (*cage_measure)(Cage *cage);
-    void (*cage_kill)(Cage *cage);
+    int (*limit_group_new)(Limiter *limiter, const char *id, const Limits *limits, LimitGroup **out,
+                           Error *error);
+    void (*limit_group_free)(LimitGroup *limit_group);
+    void (*limit_group_entered)(LimitGroup *limit_group, pid_t root); /* may be NULL */
+    /* Brings limit group->usage up to date. What cannot be read keeps its last value. */
+    void (*limit_group_measure)(LimitGroup *limit_group);
+    void (*limit_group_kill)(LimitGroup *limit_group);
 } LimiterMethod;
 
 struct Limiter {
@@ -20,13 +20,13 @@ struct Limiter {
     LimiterInfo info;
 };
 
-struct Cage {
+struct LimitGroup {
     Limiter *limiter;
-    CageDoors doors;
+    CgroupFds cgroup_fds;
     Usage usage;
 };
 
-void cage_close_doors(Cage *cage);
+void limit_group_close_fds(LimitGroup *limit_group);
 
 typedef struct CgroupView CgroupView;
 

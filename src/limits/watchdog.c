@@ -1,11 +1,11 @@
-/* Limits without cgroups. A timer measures each cage's processes through /proc, and kills the
- * biggest while they hold too much memory. The guest bounds the number of processes itself; the
+/* Limits without cgroups. A timer measures each limit group's processes through /proc, and kills
+ * the biggest while they hold too much memory. The guest bounds the number of processes itself; the
  * watchdog only notices that the bound was reached. CPU is not limited.
  *
  * A process that has used no CPU has neither grown nor forked, and asking costs one system call. So
- * an idle cage is never read from /proc, and after a while it is asked less often. When some cage
- * has run, one listing of /proc finds the new processes of all of them; `children` files would be
- * quicker, but not every kernel has them. */
+ * an idle limit group is never read from /proc, and after a while it is asked less often. When some
+ * limit group has run, one listing of /proc finds the new processes of all of them; `children`
+ * files would be quicker, but not every kernel has them. */
 #include <sys/queue.h>
 #include <sys/stat.h>
 
@@ -29,12 +29,12 @@ typedef struct Member {
 } Member;
 
 typedef struct Watched {
-    Cage cage;
+    LimitGroup limit_group;
     LIST_ENTRY(Watched) link;
     Limits limits;
     pid_t root;
     Member *members; /* the root too */
-    size_t member_count;
+    size_t json_field_count;
     double ran_at_ms, asked_at_ms;
     bool ran, full;
     int memory_file; /* once it has been found */
@@ -44,19 +44,19 @@ typedef struct Watched {
 typedef struct Listed {
     pid_t pid, parent;
     ino_t inode; /* changes when the id is used again */
-    Watched *cage;
+    Watched *limit_group;
 } Listed;
 
 typedef struct Watchdog {
     Limiter limiter;
     struct event *timer;
     double due_ms;
-    LIST_HEAD(, Watched) cages;
+    LIST_HEAD(, Watched) groups;
     Listed *listed; /* by id, the order in which /proc gives them */
     size_t listed_count;
 } Watchdog;
 
-/* Finding a cage's processes. */
+/* Finding a limit group's processes. */
 
 static int compare_listed(const void *pid, const void *listed) {
     return *(const pid_t *)pid - ((const Listed *)listed)->pid;
@@ -90,12 +90,13 @@ static void list_processes(Watchdog *self) {
     self->listed_count = count;
 }
 
-static void add_member(Watched *cage, pid_t pid, const ProcessStat *stat) {
-    for (size_t i = 0; i < cage->member_count; i++)
-        if (cage->members[i].pid == pid && cage->members[i].stat.born == stat->born)
+static void add_member(Watched *limit_group, pid_t pid, const ProcessStat *stat) {
+    for (size_t i = 0; i < limit_group->json_field_count; i++)
+        if (limit_group->members[i].pid == pid && limit_group->members[i].stat.born == stat->born)
             return;
-    *APPEND(cage->members, cage->member_count) = (Member){.pid = pid, .stat = *stat};
-    cage->ran = true;
+    *APPEND(limit_group->members, limit_group->json_field_count) =
+        (Member){.pid = pid, .stat = *stat};
+    limit_group->ran = true;
 }
 
 /* Returns whether anything was learnt. A remembered parent may have ended and its id passed on, so
@@ -103,7 +104,7 @@ static void add_member(Watched *cage, pid_t pid, const ProcessStat *stat) {
 static bool trace_descent(const Watchdog *self, Listed *process) {
     const Listed *parent = find_listed(self, process->parent);
     ProcessStat stat;
-    if (process->cage || process->parent == 0 || (parent && !parent->cage) ||
+    if (process->limit_group || process->parent == 0 || (parent && !parent->limit_group) ||
         !process_stat(process->pid, &stat))
         return false;
     if (stat.parent != process->parent) {
@@ -111,18 +112,19 @@ static bool trace_descent(const Watchdog *self, Listed *process) {
         return true;
     }
     if (parent)
-        add_member(process->cage = parent->cage, process->pid, &stat);
+        add_member(process->limit_group = parent->limit_group, process->pid, &stat);
     return parent != NULL;
 }
 
 static void find_members(Watchdog *self) {
     list_processes(self);
-    Watched *cage;
-    LIST_FOREACH (cage, &self->cages, link) {
-        bool root_lives = cage->member_count > 0 && cage->members[0].pid == cage->root;
-        Listed *root = cage->ran && root_lives ? find_listed(self, cage->root) : NULL;
+    Watched *limit_group;
+    LIST_FOREACH (limit_group, &self->groups, link) {
+        bool root_lives =
+            limit_group->json_field_count > 0 && limit_group->members[0].pid == limit_group->root;
+        Listed *root = limit_group->ran && root_lives ? find_listed(self, limit_group->root) : NULL;
         if (root)
-            root->cage = cage;
+            root->limit_group = limit_group;
     }
     for (bool learnt = true; learnt;) {
         learnt = false;
@@ -133,10 +135,11 @@ static void find_members(Watchdog *self) {
 
 /* Measuring and enforcing. */
 
-static bool has_run(const Watched *cage) {
-    for (size_t i = 0; i < cage->member_count; i++) {
+static bool has_run(const Watched *limit_group) {
+    for (size_t i = 0; i < limit_group->json_field_count; i++) {
         uint64_t ns;
-        if (!process_cpu_ns(cage->members[i].pid, &ns) || ns != cage->members[i].cpu_ns)
+        if (!process_cpu_ns(limit_group->members[i].pid, &ns) ||
+            ns != limit_group->members[i].cpu_ns)
             return true;
     }
     return false;
@@ -156,76 +159,81 @@ static bool refresh_member(Member *member) {
     return true;
 }
 
-static uint64_t total_memory(const Watched *cage) {
+static uint64_t total_memory(const Watched *limit_group) {
     uint64_t total = 0;
-    for (size_t i = 0; i < cage->member_count; i++)
-        total += cage->members[i].memory;
+    for (size_t i = 0; i < limit_group->json_field_count; i++)
+        total += limit_group->members[i].memory;
     return total;
 }
 
-static bool kill_biggest(Watched *cage) {
+static bool kill_biggest(Watched *limit_group) {
     Member *biggest = NULL;
-    for (Member *member = cage->members; member < cage->members + cage->member_count; member++)
-        if (member->pid != cage->root && member->memory > (biggest ? biggest->memory : 0))
+    for (Member *member = limit_group->members;
+         member < limit_group->members + limit_group->json_field_count; member++)
+        if (member->pid != limit_group->root && member->memory > (biggest ? biggest->memory : 0))
             biggest = member;
     if (!biggest)
         return false;
     biggest->killed = process_kill(biggest->pid, biggest->stat.born);
     biggest->memory = 0;
-    cage->cage.usage.memory_kills += biggest->killed;
+    limit_group->limit_group.usage.memory_kills += biggest->killed;
     return true;
 }
 
-static void enforce_memory(Watched *cage) {
-    uint64_t *peak = &cage->cage.usage.memory_peak_bytes, limit = cage->limits.memory_bytes;
+static void enforce_memory(Watched *limit_group) {
+    uint64_t *peak = &limit_group->limit_group.usage.memory_peak_bytes,
+             limit = limit_group->limits.memory_bytes;
     /* The quick figure counts a page once for each process that shares it. */
-    bool matters = total_memory(cage) > MIN(*peak, limit) && cage->member_count > 2;
-    for (size_t i = 0; matters && i < cage->member_count; i++)
-        if (cage->members[i].memory > 0)
-            cage->members[i].memory =
-                process_memory_share(cage->members[i].pid, &cage->members[i].stat);
-    *peak = MAX(*peak, total_memory(cage));
-    while (total_memory(cage) > limit && kill_biggest(cage))
+    bool matters =
+        total_memory(limit_group) > MIN(*peak, limit) && limit_group->json_field_count > 2;
+    for (size_t i = 0; matters && i < limit_group->json_field_count; i++)
+        if (limit_group->members[i].memory > 0)
+            limit_group->members[i].memory =
+                process_memory_share(limit_group->members[i].pid, &limit_group->members[i].stat);
+    *peak = MAX(*peak, total_memory(limit_group));
+    while (total_memory(limit_group) > limit && kill_biggest(limit_group))
         continue;
 }
 
 /* A child of the root has it. When it is too big there is nobody in particular to blame,
- * so all of the cage is killed. */
-static void enforce_memory_file(Watched *cage) {
-    for (size_t i = 0; cage->memory_file < 0 && i < cage->member_count; i++)
-        if (cage->members[i].stat.parent == cage->root)
-            cage->memory_file = process_open_memfd(cage->members[i].pid, cage->limits.memory_file);
+ * so all of the limit group is killed. */
+static void enforce_memory_file(Watched *limit_group) {
+    for (size_t i = 0; limit_group->memory_file < 0 && i < limit_group->json_field_count; i++)
+        if (limit_group->members[i].stat.parent == limit_group->root)
+            limit_group->memory_file =
+                process_open_memfd(limit_group->members[i].pid, limit_group->limits.memory_file);
     struct stat status;
-    if (cage->memory_file < 0 || fstat(cage->memory_file, &status) < 0)
+    if (limit_group->memory_file < 0 || fstat(limit_group->memory_file, &status) < 0)
         return;
-    Usage *usage = &cage->cage.usage;
+    Usage *usage = &limit_group->limit_group.usage;
     uint64_t size = (uint64_t)status.st_blocks * S_BLKSIZE;
     usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, size);
-    if (size > cage->limits.memory_bytes && cage->member_count > 0)
-        usage->memory_kills += process_kill(cage->members[0].pid, cage->members[0].stat.born);
+    if (size > limit_group->limits.memory_bytes && limit_group->json_field_count > 0)
+        usage->memory_kills +=
+            process_kill(limit_group->members[0].pid, limit_group->members[0].stat.born);
 }
 
-static void inspect(Watched *cage) {
+static void inspect(Watched *limit_group) {
     size_t kept = 0;
     uint64_t threads = 0;
     double cpu_ms = 0;
-    for (size_t i = 0; i < cage->member_count; i++) {
-        Member member = cage->members[i];
+    for (size_t i = 0; i < limit_group->json_field_count; i++) {
+        Member member = limit_group->members[i];
         if (!refresh_member(&member))
             continue;
-        cage->members[kept++] = member;
+        limit_group->members[kept++] = member;
         threads += member.stat.threads;
         cpu_ms += (double)member.cpu_ns / 1e6 + member.stat.reaped_cpu_ms;
     }
-    cage->member_count = kept;
-    Usage *usage = &cage->cage.usage;
+    limit_group->json_field_count = kept;
+    Usage *usage = &limit_group->limit_group.usage;
     usage->cpu_ms = MAX(usage->cpu_ms, cpu_ms);
-    bool full = threads >= cage->limits.processes;
-    usage->refused_forks += full && !cage->full;
-    cage->full = full;
-    enforce_memory(cage);
-    if (cage->limits.memory_file)
-        enforce_memory_file(cage);
+    bool full = threads >= limit_group->limits.processes;
+    usage->refused_forks += full && !limit_group->full;
+    limit_group->full = full;
+    enforce_memory(limit_group);
+    if (limit_group->limits.memory_file)
+        enforce_memory_file(limit_group);
 }
 
 static void wake_within(Watchdog *self, double ms) {
@@ -247,29 +255,29 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Watchdog *self = arg;
     double now = clock_ms(), cpu_before = own_cpu_ms();
     bool any_ran = false, any_busy = false;
-    Watched *cage;
-    LIST_FOREACH (cage, &self->cages, link) {
-        bool busy = now - cage->ran_at_ms < IDLE_AFTER_MS;
-        if (busy || now - cage->asked_at_ms >= IDLE_INTERVAL_MS - BUSY_INTERVAL_MS) {
-            cage->asked_at_ms = now;
-            cage->ran |= has_run(cage);
+    Watched *limit_group;
+    LIST_FOREACH (limit_group, &self->groups, link) {
+        bool busy = now - limit_group->ran_at_ms < IDLE_AFTER_MS;
+        if (busy || now - limit_group->asked_at_ms >= IDLE_INTERVAL_MS - BUSY_INTERVAL_MS) {
+            limit_group->asked_at_ms = now;
+            limit_group->ran |= has_run(limit_group);
         }
-        any_ran |= cage->ran;
-        any_busy |= busy || cage->ran;
+        any_ran |= limit_group->ran;
+        any_busy |= busy || limit_group->ran;
     }
     if (any_ran)
         find_members(self);
-    LIST_FOREACH (cage, &self->cages, link) {
+    LIST_FOREACH (limit_group, &self->groups, link) {
         /* Once more after it stops, for a child born between the listing and the inspection. */
-        bool again = cage->ran && has_run(cage);
+        bool again = limit_group->ran && has_run(limit_group);
         if (again) {
-            cage->ran_at_ms = now;
-            inspect(cage);
+            limit_group->ran_at_ms = now;
+            inspect(limit_group);
         }
-        cage->ran = again;
+        limit_group->ran = again;
     }
     double pause = MAX(BUSY_INTERVAL_MS, PAUSE_FACTOR * (own_cpu_ms() - cpu_before));
-    if (!LIST_EMPTY(&self->cages))
+    if (!LIST_EMPTY(&self->groups))
         wake_within(self, any_busy ? MIN(pause, IDLE_INTERVAL_MS) : IDLE_INTERVAL_MS);
 }
 
@@ -283,64 +291,65 @@ static void watchdog_free(Limiter *limiter) {
     free(self);
 }
 
-static int watchdog_cage_new(Limiter *limiter, const char *id, const Limits *limits, Cage **out,
-                             Error *error) {
-    Watched *cage = NEW(Watched);
-    *cage = (Watched){
-        .cage = {.limiter = limiter, .doors.dir = -1}, .limits = *limits, .memory_file = -1};
-    LIST_INSERT_HEAD(&((Watchdog *)limiter)->cages, cage, link);
-    *out = &cage->cage;
+static int watchdog_group_new(Limiter *limiter, const char *id, const Limits *limits,
+                              LimitGroup **out, Error *error) {
+    Watched *limit_group = NEW(Watched);
+    *limit_group = (Watched){.limit_group = {.limiter = limiter, .cgroup_fds.dir = -1},
+                             .limits = *limits,
+                             .memory_file = -1};
+    LIST_INSERT_HEAD(&((Watchdog *)limiter)->groups, limit_group, link);
+    *out = &limit_group->limit_group;
     return 0;
 }
 
-static void watchdog_cage_free(Cage *base) {
-    Watched *cage = (Watched *)base;
+static void watchdog_group_free(LimitGroup *base) {
+    Watched *limit_group = (Watched *)base;
     Watchdog *self = (Watchdog *)base->limiter;
     for (size_t i = 0; i < self->listed_count; i++)
-        if (self->listed[i].cage == cage)
-            self->listed[i].cage = NULL;
-    LIST_REMOVE(cage, link);
-    if (LIST_EMPTY(&self->cages))
+        if (self->listed[i].limit_group == limit_group)
+            self->listed[i].limit_group = NULL;
+    LIST_REMOVE(limit_group, link);
+    if (LIST_EMPTY(&self->groups))
         evtimer_del(self->timer);
-    close_fd(&cage->memory_file);
-    free(cage->members);
-    free(cage);
+    close_fd(&limit_group->memory_file);
+    free(limit_group->members);
+    free(limit_group);
 }
 
-static void expect_work(Watched *cage) {
-    cage->ran = true;
-    cage->ran_at_ms = clock_ms();
-    wake_within((Watchdog *)cage->cage.limiter, BUSY_INTERVAL_MS);
+static void expect_work(Watched *limit_group) {
+    limit_group->ran = true;
+    limit_group->ran_at_ms = clock_ms();
+    wake_within((Watchdog *)limit_group->limit_group.limiter, BUSY_INTERVAL_MS);
 }
 
-static void watchdog_cage_entered(Cage *base, pid_t root) {
-    Watched *cage = (Watched *)base;
+static void watchdog_group_entered(LimitGroup *base, pid_t root) {
+    Watched *limit_group = (Watched *)base;
     ProcessStat stat;
-    cage->root = root;
+    limit_group->root = root;
     if (process_stat(root, &stat))
-        add_member(cage, root, &stat);
-    expect_work(cage);
+        add_member(limit_group, root, &stat);
+    expect_work(limit_group);
 }
 
 /* Usage is asked for as a run starts and ends. Listing /proc here would slow every short one. */
-static void watchdog_cage_measure(Cage *base) {
+static void watchdog_group_measure(LimitGroup *base) {
     inspect((Watched *)base);
     expect_work((Watched *)base);
 }
 
-static void watchdog_cage_kill(Cage *base) {
-    Watched *cage = (Watched *)base;
-    for (size_t i = 0; i < cage->member_count; i++)
-        process_kill(cage->members[i].pid, cage->members[i].stat.born);
+static void watchdog_group_kill(LimitGroup *base) {
+    Watched *limit_group = (Watched *)base;
+    for (size_t i = 0; i < limit_group->json_field_count; i++)
+        process_kill(limit_group->members[i].pid, limit_group->members[i].stat.born);
 }
 
 static const LimiterMethod METHOD = {
     .free = watchdog_free,
-    .cage_new = watchdog_cage_new,
-    .cage_free = watchdog_cage_free,
-    .cage_entered = watchdog_cage_entered,
-    .cage_measure = watchdog_cage_measure,
-    .cage_kill = watchdog_cage_kill,
+    .limit_group_new = watchdog_group_new,
+    .limit_group_free = watchdog_group_free,
+    .limit_group_entered = watchdog_group_entered,
+    .limit_group_measure = watchdog_group_measure,
+    .limit_group_kill = watchdog_group_kill,
 };
 
 Limiter *watchdog_open(struct event_base *base, const char *advice) {

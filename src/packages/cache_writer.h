@@ -9,15 +9,16 @@
 
 #include "base/error.h"
 
-#define PARCEL_FILES_MAX 200000
+#define CACHE_ENTRY_FILES_MAX 200000
 
-typedef struct Parcel Parcel;
+typedef struct CacheWriter CacheWriter;
 
 /* Makes the folder `cache` if need be. */
-int parcel_new(const char *cache, Parcel **out, Error *error);
-/* After a failure the Parcel can only be freed. */
-int parcel_feed(Parcel *parcel, const void *data, size_t size, Error *error);
+int cache_writer_new(const char *cache, CacheWriter **out, Error *error);
+/* After a failure the CacheWriter can only be freed. */
+int cache_writer_feed(CacheWriter *writer, const void *data, size_t size, Error *error);
 /* Makes it the entry `key`, whole or not at all, as package_cache_add() does. */
-int parcel_commit(Parcel *parcel, const char *key, uint64_t cache_bytes_max, Error *error);
+int cache_writer_commit(CacheWriter *writer, const char *key, uint64_t cache_bytes_max,
+                        Error *error);
 /* Removes it unless it was committed. NULL is accepted. */
-void parcel_free(Parcel *parcel);
+void cache_writer_free(CacheWriter *writer);

@@ -29,8 +29,8 @@ typedef enum Stage { LOOKING, QUEUED, RUNNING, INSTALLED, KEEPING_OLD } Stage;
 /* While a task runs, the loop leaves all of this alone. */
 typedef struct Work {
     char *cache;
-    const Order *order;
-    Parcel *parcel;
+    const Requirements *wanted;
+    CacheWriter *writer;
     Buf output;
     int entry, old_entry; /* held, or negative */
     Error failure;
@@ -40,7 +40,7 @@ typedef struct Install {
     struct Install *next; /* in the engine's list, oldest first */
     Engine *engine;
     Stage stage;
-    Order order;
+    Requirements wanted;
     RunRequest request;
     Run *run;
     bool working, old_entry_offered;
@@ -53,7 +53,7 @@ typedef struct Install {
 } Install;
 
 static void install_free(Install *install) {
-    order_clear(&install->order);
+    requirements_clear(&install->wanted);
     run_request_clear(&install->request);
     free(install->work.cache);
     buf_clear(&install->work.output);
@@ -72,8 +72,8 @@ static Work *work_of(void *arg) {
 /* It is in the cache already, so it needs no room. */
 static void keep_old_entry(void *arg) {
     Work *work = work_of(arg);
-    work->entry = package_cache_add(work->cache, work->order->old_key, work->order->key, UINT64_MAX,
-                                    &work->failure);
+    work->entry = package_cache_add(work->cache, work->wanted->old_key, work->wanted->key,
+                                    UINT64_MAX, &work->failure);
 }
 
 /* By npm's own record of what it installed. In doubt, it has. */
@@ -87,33 +87,34 @@ static bool has_install_scripts(int entry) {
 
 static void look(void *arg) {
     Work *work = work_of(arg);
-    if (work->order->old_key[0])
-        work->old_entry = package_entry_hold(work->cache, work->order->old_key, true);
-    work->entry = package_entry_hold(work->cache, work->order->key, true);
+    if (work->wanted->old_key[0])
+        work->old_entry = package_entry_hold(work->cache, work->wanted->old_key, true);
+    work->entry = package_entry_hold(work->cache, work->wanted->key, true);
     if (work->entry >= 0)
         return;
     if (work->old_entry >= 0 && !has_install_scripts(work->old_entry))
         keep_old_entry(arg);
     else
-        parcel_new(work->cache, &work->parcel, &work->failure);
+        cache_writer_new(work->cache, &work->writer, &work->failure);
 }
 
 static void write_output(void *arg) {
     Work *work = work_of(arg);
-    parcel_feed(work->parcel, buf_data(&work->output), buf_size(&work->output), &work->failure);
+    cache_writer_feed(work->writer, buf_data(&work->output), buf_size(&work->output),
+                      &work->failure);
     buf_clear(&work->output);
 }
 
 static void commit(void *arg) {
     Work *work = work_of(arg);
     close_fd(&work->old_entry);
-    work->entry = parcel_commit(work->parcel, work->order->key,
-                                work->order->policy->package_cache_mb * MIB, &work->failure);
+    work->entry = cache_writer_commit(work->writer, work->wanted->key,
+                                      work->wanted->policy->package_cache_mb * MIB, &work->failure);
 }
 
 static void clean_up(void *arg) {
     Work *work = work_of(arg);
-    parcel_free(work->parcel);
+    cache_writer_free(work->writer);
     package_cache_sweep(work->cache);
 }
 
@@ -229,7 +230,7 @@ static void finish(Install *install) {
     while (*at != install)
         at = &(*at)->next;
     *at = install->next;
-    cleanup_free char *names = strv_join(&install->order.names, ", ");
+    cleanup_free char *names = strv_join(&install->wanted.names, ", ");
     Error *failure = install->failure.code ? &install->failure : NULL;
     if (failure)
         error_prefix(failure, "cannot install %.100s", names);
@@ -263,20 +264,20 @@ static void advance(Install *install) {
         run_pause_output(install->run, buf_size(&install->unwritten) >= UNWRITTEN_MAX);
 }
 
-int install_join(Engine *engine, const char *cache, Order *order, InstallWaiter *waiter,
+int install_join(Engine *engine, const char *cache, Requirements *wanted, InstallWaiter *waiter,
                  Error *error) {
     Install **at = &engine->installs;
-    while (*at && (LIST_EMPTY(&(*at)->waiters) || !streq((*at)->order.key, order->key)))
+    while (*at && (LIST_EMPTY(&(*at)->waiters) || !streq((*at)->wanted.key, wanted->key)))
         at = &(*at)->next;
     if (!*at) {
         Install *install = NEW(Install);
         *install = (Install){
             .engine = engine,
-            .order = *order,
-            .work = {xstrdup(cache), &install->order, .entry = -1, .old_entry = -1},
+            .wanted = *wanted,
+            .work = {xstrdup(cache), &install->wanted, .entry = -1, .old_entry = -1},
         };
-        *order = (Order){0};
-        if (order_request(&install->order, &install->request, error) < 0) {
+        *wanted = (Requirements){0};
+        if (requirements_request(&install->wanted, &install->request, error) < 0) {
             install_free(install);
             return fail_prefix(error, "cannot install packages");
         }

@@ -15,7 +15,7 @@ typedef struct InstallWaiter {
 } InstallWaiter;
 
 /* Takes the contents of `order` if nobody waits for the same yet. */
-int install_join(Engine *engine, const char *cache, Order *order, InstallWaiter *waiter,
+int install_join(Engine *engine, const char *cache, Requirements *wanted, InstallWaiter *waiter,
                  Error *error);
 /* An install that nobody else waits for is cancelled. Accepts a waiter that is not waiting. */
 void install_leave(InstallWaiter *waiter);

@@ -92,18 +92,18 @@ static void on_installed(void *arg, int entry, const Error *why) {
 
 static int order_share(Share *share, const SandboxSpec *spec, const Strv *held, Error *error) {
     Packages *packages = share->packages;
-    cleanup(order_clear) Order order = {0};
+    cleanup(requirements_clear) Requirements wanted = {0};
     cleanup_free char *cache = NULL;
-    TRY(order_make(packages->engine, spec, share->manager, &order, error));
-    if (order.names.count == 0)
+    TRY(requirements_make(packages->engine, spec, share->manager, &wanted, error));
+    if (wanted.names.count == 0)
         return 0;
     TRY(package_cache_path(&cache, error));
-    share->files = xasprintf("%s/%s/" PACKAGE_ENTRY_FILES, cache, order.key);
+    share->files = xasprintf("%s/%s/" PACKAGE_ENTRY_FILES, cache, wanted.key);
     if (held && strv_contains(held, share->files))
         return 0;
-    share->entry = package_entry_hold(cache, order.key, false);
+    share->entry = package_entry_hold(cache, wanted.key, false);
     if (share->entry < 0)
-        TRY(install_join(packages->engine, cache, &order, &share->waiter, error));
+        TRY(install_join(packages->engine, cache, &wanted, &share->waiter, error));
     else if (packages->copies_for)
         start_listing(share);
     else

@@ -102,10 +102,10 @@ static ManagerKind usual_manager(const Runtime *runtime) {
                                                                                 : MANAGER_PIP;
 }
 
-static const char *index_of(const Order *order) {
+static const char *index_of(const Requirements *wanted) {
     const char *chosen =
-        order->manager == MANAGER_PIP ? order->policy->pypi_index : order->policy->npm_index;
-    return chosen ?: MANAGER_TABLE[order->manager].public_index;
+        wanted->manager == MANAGER_PIP ? wanted->policy->pypi_index : wanted->policy->npm_index;
+    return chosen ?: MANAGER_TABLE[wanted->manager].public_index;
 }
 
 /* The policy's keys that say what a sandbox is made of, as against what one run may do in it. */
@@ -122,33 +122,33 @@ static json_t *walls_of(const Policy *policy) {
 /* Native modules fit one build of a runtime, and an upgrade may keep the path. A venv leads to the
  * system's interpreter yet runs code of its own in the installer, so it shares nothing. Nor do
  * installs that reach an index by another address or under another name. */
-static void make_key(Order *order, const char *program) {
+static void make_key(Requirements *wanted, const char *program) {
     cleanup_free char *resolved = realpath(program, NULL);
     cleanup(image_close_p) Image *image = NULL;
-    if (order->policy->image)
-        image_open(order->policy->image, &image, &(Error){0});
+    if (wanted->policy->image)
+        image_open(wanted->policy->image, &image, &(Error){0});
     struct stat status = {0};
     stat(program, &status);
-    const Network *network = &order->network;
+    const Network *network = &wanted->network;
     cleanup_json json_t *facts = json_pack(
-        "[s o s o o I O? o o o]", MANAGER_TABLE[order->manager].prefix,
-        json_from_strv(&order->names), index_of(order), json_from_text(program),
+        "[s o s o o I O? o o o]", MANAGER_TABLE[wanted->manager].prefix,
+        json_from_strv(&wanted->names), index_of(wanted), json_from_text(program),
         json_from_text(resolved), (json_int_t)status.st_size,
         image ? json_object_get(image->record, "digest") : NULL, network_rules_json(network),
         network_pins_json(network), network_credentials_json(network));
     cleanup_buf Buf text = {0};
     json_append(&text, facts, 0);
-    sha256_hex(buf_data(&text), buf_size(&text), order->key);
-    if (order->manager != MANAGER_NPM)
+    sha256_hex(buf_data(&text), buf_size(&text), wanted->key);
+    if (wanted->manager != MANAGER_NPM)
         return;
-    memcpy(order->old_key, order->key, sizeof order->key);
+    memcpy(wanted->old_key, wanted->key, sizeof wanted->key);
     buf_add_text(&text, "with install scripts");
-    sha256_hex(buf_data(&text), buf_size(&text), order->key);
+    sha256_hex(buf_data(&text), buf_size(&text), wanted->key);
 }
 
-int order_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager, Order *out,
-               Error *error) {
-    *out = (Order){.manager = manager, .policy = policy_ref(spec->policy)};
+int requirements_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager,
+                      Requirements *out, Error *error) {
+    *out = (Requirements){.manager = manager, .policy = policy_ref(spec->policy)};
     STRV_FOREACH (item, spec->packages) {
         const char *name = item;
         if (manager_of(&name, usual_manager(spec->runtime)) != manager)
@@ -178,12 +178,12 @@ int order_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manage
     return 0;
 }
 
-void order_clear(Order *order) {
-    strv_clear(&order->names);
-    free(order->interpreter);
-    network_clear(&order->network);
-    policy_unref(order->policy);
-    *order = (Order){0};
+void requirements_clear(Requirements *wanted) {
+    strv_clear(&wanted->names);
+    free(wanted->interpreter);
+    network_clear(&wanted->network);
+    policy_unref(wanted->policy);
+    *wanted = (Requirements){0};
 }
 
 /* An index given by its address is as deliberate as a pin. A sandbox reaches addresses only through
@@ -202,43 +202,43 @@ static int reach_by_address(const Endpoint *index, Policy *policy, Error *error)
     return network_add_pin(&policy->network, pin, error);
 }
 
-static int open_index(const Order *order, Policy *policy, Error *error) {
+static int open_index(const Requirements *wanted, Policy *policy, Error *error) {
     Network *network = &policy->network, limits = *network;
     network_clear(network);
-    network_copy(network, &order->network);
+    network_copy(network, &wanted->network);
     network->connections = limits.connections;
     network->requests = limits.requests;
     network->transfer_mb = limits.transfer_mb;
     Url url;
-    TRY(url_parse(index_of(order), &url, error));
+    TRY(url_parse(index_of(wanted), &url, error));
     return reach_by_address(&url.endpoint, policy, error);
 }
 
-int order_request(const Order *order, RunRequest *request, Error *error) {
-    const struct Manager *manager = &MANAGER_TABLE[order->manager];
+int requirements_request(const Requirements *wanted, RunRequest *request, Error *error) {
+    const struct Manager *manager = &MANAGER_TABLE[wanted->manager];
     Policy *policy = policy_new();
     *request = (RunRequest){
         .policy = policy,
         .who = xstrdup("packages"),
-        .language = order->language,
-        .code_name = xstrdup(order->manager == MANAGER_PIP ? "install.py" : "install.cjs"),
-        .interpreter = xstrdup(order->interpreter),
+        .language = wanted->language,
+        .code_name = xstrdup(wanted->manager == MANAGER_PIP ? "install.py" : "install.cjs"),
+        .interpreter = xstrdup(wanted->interpreter),
         .discard_output = true,
         .uncapped = true,
     };
     buf_add(&request->code, manager->installer, manager->installer_size);
-    strv_add(&request->args, index_of(order));
-    strv_add(&request->args, place_of(order->manager));
-    strv_extend(&request->args, &order->names);
+    strv_add(&request->args, index_of(wanted));
+    strv_add(&request->args, place_of(wanted->manager));
+    strv_extend(&request->args, &wanted->names);
 
     policy->timeout_s = INSTALL_TIMEOUT_S;
-    policy->memory_mb = MAX(order->policy->memory_mb, INSTALL_MEMORY_MB);
-    policy->disk_mb = MAX(order->policy->disk_mb, INSTALL_DISK_MB);
-    policy->cpus = MAX(order->policy->cpus, 1);
+    policy->memory_mb = MAX(wanted->policy->memory_mb, INSTALL_MEMORY_MB);
+    policy->disk_mb = MAX(wanted->policy->disk_mb, INSTALL_DISK_MB);
+    policy->cpus = MAX(wanted->policy->cpus, 1);
     policy->processes = INSTALL_PROCESSES;
     policy->workspace_exec = CHOICE_ON;
-    cleanup_json json_t *walls = walls_of(order->policy);
+    cleanup_json json_t *walls = walls_of(wanted->policy);
     TRY(policy_apply_json(policy, walls, "/", error));
-    TRY(open_index(order, policy, error));
+    TRY(open_index(wanted, policy, error));
     return policy_finish(policy, error);
 }

@@ -6,7 +6,7 @@
 
 typedef enum ManagerKind { MANAGER_PIP, MANAGER_NPM, MANAGERS } ManagerKind;
 
-typedef struct Order {
+typedef struct Requirements {
     ManagerKind manager;
     Strv names; /* sorted; none if this installer has nothing to do */
     const Language *language;
@@ -18,13 +18,14 @@ typedef struct Order {
     /* For npm, where the same would be if its installer left install scripts to npm's default,
      * which from npm 12 on is to skip them. Empty for pip. */
     char old_key[SHA256_HEX_SIZE];
-} Order;
+} Requirements;
 
 /* Picks `manager`'s share of spec->packages. */
-int order_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager, Order *out,
-               Error *error);
-void order_clear(Order *order);
+int requirements_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager,
+                      Requirements *out, Error *error);
+void requirements_clear(Requirements *wanted);
 
-/* The installer's run. It writes the outcome to stdout, for a Parcel, and its progress to stderr.
+/* The installer's run. It writes the outcome to stdout, for a CacheWriter, and its progress to
+ * stderr.
  */
-int order_request(const Order *order, RunRequest *request, Error *error);
+int requirements_request(const Requirements *wanted, RunRequest *request, Error *error);

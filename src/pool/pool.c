@@ -20,7 +20,7 @@ typedef struct Pool {
     PoolSettings settings;
     Runtime runtime;
     WarmSpec spec;
-    Lineage *lineage; /* NULL unless it forks */
+    Rotation *rotation; /* NULL unless it forks */
     bool has_forked;
     Warm **waiting; /* oldest first */
     size_t count;
@@ -61,9 +61,9 @@ static Warm *remove_at(Pool *pool, size_t index) {
 static void on_failure(void *arg, const Error *why) {
     Pool *pool = arg;
     pool->stats.failures++;
-    if (++pool->failures_in_a_row == FAILURES_TO_ACT && pool->lineage && !pool->has_forked) {
+    if (++pool->failures_in_a_row == FAILURES_TO_ACT && pool->rotation && !pool->has_forked) {
         tell(pool, "cannot fork here, so it starts interpreters ahead instead: %s", why->message);
-        lineage_free(TAKE(pool->lineage));
+        rotation_free(TAKE(pool->rotation));
         pool->failures_in_a_row = 0;
     } else if (pool->failures_in_a_row == FAILURES_TO_ACT) {
         tell(pool, "cannot fill, so runs start cold while it keeps trying: %s", why->message);
@@ -74,7 +74,7 @@ static void on_failure(void *arg, const Error *why) {
 
 static void on_warm_ready(void *arg, Warm *warm) {
     Pool *pool = arg;
-    pool->has_forked |= pool->lineage != NULL;
+    pool->has_forked |= pool->rotation != NULL;
     pool->failures_in_a_row = 0;
     refill_in(pool, 0);
 }
@@ -100,7 +100,7 @@ static bool add_one(Pool *pool) {
     WarmSpec spec = pool->spec;
     Warm *warm;
     Error error;
-    if (pool->lineage && !(spec.template = lineage_use(pool->lineage)))
+    if (pool->rotation && !(spec.template = rotation_use(pool->rotation)))
         return false;
     if (warm_new(&spec, &handler, pool, &warm, &error) < 0) {
         on_failure(pool, &error);
@@ -121,11 +121,11 @@ static unsigned count_ready(const Pool *pool) {
 static void on_refill(evutil_socket_t fd, short what, void *arg) {
     Pool *pool = arg;
     Error error;
-    if (pool->lineage && lineage_tend(pool->lineage, &error) < 0) {
+    if (pool->rotation && rotation_tend(pool->rotation, &error) < 0) {
         on_failure(pool, &error);
         return;
     }
-    bool untried = pool->lineage && !pool->has_forked;
+    bool untried = pool->rotation && !pool->has_forked;
     if ((untried || pool->failures_in_a_row > 0) && pool->count > count_ready(pool))
         return;
     if (pool->count < MAX(pool->stats.target, untried) && add_one(pool))
@@ -147,12 +147,12 @@ static const Executor *take_from(Pool *pool, Job *job) {
     }
     pool->stats.misses++;
     pool->stats.target += pool->stats.target < pool->settings.max;
-    if (pool->failures_in_a_row > 0 || (pool->lineage && !pool->has_forked))
+    if (pool->failures_in_a_row > 0 || (pool->rotation && !pool->has_forked))
         return NULL;
-    if (pool->lineage && lineage_kill_if_stopped(pool->lineage))
+    if (pool->rotation && rotation_kill_if_stopped(pool->rotation))
         return NULL;
     /* Even made to order, a fork is far quicker than a cold start. */
-    if (pool->count == 0 && !(pool->lineage && add_one(pool)))
+    if (pool->count == 0 && !(pool->rotation && add_one(pool)))
         return NULL;
     return warm_hand_over(remove_at(pool, 0), job);
 }
@@ -184,7 +184,7 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
 
 /* A pool that nobody asked for is no reason to refuse to start. */
 static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) {
-    static const LineageHandler handler = {on_template_ready, on_failure};
+    static const RotationHandler handler = {on_template_ready, on_failure};
     const PoolSettings *settings = &pool->settings;
     const char *obstacle = pool_obstacle(settings);
     int found =
@@ -202,7 +202,7 @@ static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) 
                             &settings->preload,
                             pool_starts_interpreter(settings),
                             .idle_ms = settings->idle_ttl_s * 1000};
-    pool->lineage = may_fork(pool, engine) ? lineage_new(&pool->spec, &handler, pool) : NULL;
+    pool->rotation = may_fork(pool, engine) ? rotation_new(&pool->spec, &handler, pool) : NULL;
     pool->stats.target = settings->min;
     pool->timer = timer_new(engine->base, on_refill, pool);
     refill_in(pool, 0);
@@ -235,7 +235,7 @@ void pools_stop(Engine *engine) {
         while (pool->count > 0)
             warm_free(pool->waiting[--pool->count]);
         free(pool->waiting);
-        lineage_free(pool->lineage);
+        rotation_free(pool->rotation);
         event_drop(&pool->timer);
         runtime_clear(&pool->runtime);
         pool_settings_clear(&pool->settings);
@@ -249,7 +249,7 @@ bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {
     *out = pool->stats;
     out->language = pool->settings.language->name;
     out->mode = pool->off                ? "off"
-                : pool->lineage          ? "fork"
+                : pool->rotation         ? "fork"
                 : pool->spec.interpreter ? "interpreter"
                                          : "sandbox";
     out->ready = count_ready(pool);

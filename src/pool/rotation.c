@@ -16,50 +16,50 @@ static const unsigned char FORK_LIBRARY[] = {
 #include "fork_library.inc"
 };
 
-/* Outlives its Lineage if the process does. */
+/* Outlives its Rotation if the process does. */
 typedef struct Generation {
     Engine *engine;
-    Lineage *lineage; /* NULL once retired */
+    Rotation *rotation; /* NULL once retired */
     Template *template;
     double born_ms;
     unsigned forks;
 } Generation;
 
-struct Lineage {
+struct Rotation {
     WarmSpec spec;
     Generation *current, *next; /* the one that is ready, and the one that is starting */
-    const LineageHandler *handler;
+    const RotationHandler *handler;
     void *arg;
 };
 
 static void retire(Generation *generation) {
     if (!generation)
         return;
-    generation->lineage = NULL;
+    generation->rotation = NULL;
     template_retire(generation->template);
 }
 
 static void on_ready(void *arg) {
     Generation *generation = arg;
-    Lineage *lineage = generation->lineage;
-    retire(lineage->current);
-    lineage->current = TAKE(lineage->next);
+    Rotation *rotation = generation->rotation;
+    retire(rotation->current);
+    rotation->current = TAKE(rotation->next);
     generation->born_ms = clock_ms();
-    lineage->handler->ready(lineage->arg);
+    rotation->handler->ready(rotation->arg);
 }
 
 static void on_gone(void *arg, const Error *why) {
     cleanup_free Generation *generation = arg;
-    Lineage *lineage = generation->lineage;
+    Rotation *rotation = generation->rotation;
     generation->engine->sandbox_count--;
-    if (!lineage)
+    if (!rotation)
         return;
-    *(lineage->current == generation ? &lineage->current : &lineage->next) = NULL;
-    lineage->handler->failed(lineage->arg, why);
+    *(rotation->current == generation ? &rotation->current : &rotation->next) = NULL;
+    rotation->handler->failed(rotation->arg, why);
 }
 
-static int start_generation(Lineage *lineage, Error *error) {
-    const WarmSpec *warm = &lineage->spec;
+static int start_generation(Rotation *rotation, Error *error) {
+    const WarmSpec *warm = &rotation->spec;
     Engine *engine = warm->engine;
     char id[ID_SIZE];
     engine_new_id(engine, id);
@@ -77,7 +77,7 @@ static int start_generation(Lineage *lineage, Error *error) {
     put_u8(&request, 0);
 
     cleanup_free Generation *generation = NEW(Generation);
-    *generation = (Generation){.engine = engine, .lineage = lineage};
+    *generation = (Generation){.engine = engine, .rotation = rotation};
     TemplateSpec spec = {
         .base = engine->base,
         .limiter = engine->limiter,
@@ -92,41 +92,41 @@ static int start_generation(Lineage *lineage, Error *error) {
     };
     TRY(template_start(&spec, &generation->template, error));
     engine->sandbox_count++;
-    lineage->next = TAKE(generation);
+    rotation->next = TAKE(generation);
     return 0;
 }
 
-int lineage_tend(Lineage *lineage, Error *error) {
-    const Generation *current = lineage->current;
+int rotation_tend(Rotation *rotation, Error *error) {
+    const Generation *current = rotation->current;
     bool due =
         !current || current->forks >= FORKS_MAX || clock_ms() - current->born_ms > AGE_MAX_MS;
-    return due && !lineage->next ? start_generation(lineage, error) : 0;
+    return due && !rotation->next ? start_generation(rotation, error) : 0;
 }
 
-bool lineage_kill_if_stopped(Lineage *lineage) {
-    if (!lineage->current || !template_is_stopped(lineage->current->template))
+bool rotation_kill_if_stopped(Rotation *rotation) {
+    if (!rotation->current || !template_is_stopped(rotation->current->template))
         return false;
-    template_kill(lineage->current->template);
+    template_kill(rotation->current->template);
     return true;
 }
 
-Template *lineage_use(Lineage *lineage) {
-    if (!lineage->current || lineage_kill_if_stopped(lineage))
+Template *rotation_use(Rotation *rotation) {
+    if (!rotation->current || rotation_kill_if_stopped(rotation))
         return NULL;
-    lineage->current->forks++;
-    return lineage->current->template;
+    rotation->current->forks++;
+    return rotation->current->template;
 }
 
-Lineage *lineage_new(const WarmSpec *spec, const LineageHandler *handler, void *arg) {
-    Lineage *lineage = NEW(Lineage);
-    *lineage = (Lineage){.spec = *spec, .handler = handler, .arg = arg};
-    return lineage;
+Rotation *rotation_new(const WarmSpec *spec, const RotationHandler *handler, void *arg) {
+    Rotation *rotation = NEW(Rotation);
+    *rotation = (Rotation){.spec = *spec, .handler = handler, .arg = arg};
+    return rotation;
 }
 
-void lineage_free(Lineage *lineage) {
-    if (!lineage)
+void rotation_free(Rotation *rotation) {
+    if (!rotation)
         return;
-    retire(lineage->current);
-    retire(lineage->next);
-    free(lineage);
+    retire(rotation->current);
+    retire(rotation->next);
+    free(rotation);
 }

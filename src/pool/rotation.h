@@ -3,22 +3,22 @@
 
 #include "pool/warm.h"
 
-typedef struct Lineage Lineage;
+typedef struct Rotation Rotation;
 
-typedef struct LineageHandler {
+typedef struct RotationHandler {
     void (*ready)(void *arg);
     /* A template ended that had not been retired. */
     void (*failed)(void *arg, const Error *why);
-} LineageHandler;
+} RotationHandler;
 
-/* `spec` is copied; what it points to must outlive the Lineage. */
-Lineage *lineage_new(const WarmSpec *spec, const LineageHandler *handler, void *arg);
+/* `spec` is copied; what it points to must outlive the Rotation. */
+Rotation *rotation_new(const WarmSpec *spec, const RotationHandler *handler, void *arg);
 /* No callback follows. NULL is accepted. */
-void lineage_free(Lineage *lineage);
+void rotation_free(Rotation *rotation);
 
 /* Starts a template if there is none, or if it is time for the next. */
-int lineage_tend(Lineage *lineage, Error *error);
+int rotation_tend(Rotation *rotation, Error *error);
 /* Kills the template if it has been stopped, and says so. `failed` follows. */
-bool lineage_kill_if_stopped(Lineage *lineage);
+bool rotation_kill_if_stopped(Rotation *rotation);
 /* The template to fork now, or NULL. Each call is counted as a fork. */
-Template *lineage_use(Lineage *lineage);
+Template *rotation_use(Rotation *rotation);

@@ -25,7 +25,7 @@
 
 typedef struct Connection {
     LIST_ENTRY(Connection) link;
-    Session *session;
+    ProxySession *session;
     int fd; /* of the client's socket, whoever holds that now */
     Endpoint to;
     bool inspected, web_only;
@@ -35,14 +35,14 @@ typedef struct Connection {
     struct bufferevent *client;
     Dialled server;
     struct event *timer;
-    Errand *errand;
+    ProxyRequest *pending;
     Forward *forward;
     Splice *splice;
 } Connection;
 
 static void connection_free(void *arg) {
     Connection *connection = arg;
-    errand_cancel(connection->errand);
+    proxy_request_cancel(connection->pending);
     forward_free(connection->forward);
     splice_free(connection->splice);
     socket_free(connection->client);
@@ -53,14 +53,14 @@ static void connection_free(void *arg) {
     free(connection);
 }
 
-void connections_close_all(Session *session) {
+void connections_close_all(ProxySession *session) {
     for (Connection *at = LIST_FIRST(&session->connections), *next; at; at = next) {
         next = LIST_NEXT(at, link);
         connection_free(at);
     }
 }
 
-static void give_up(Connection *connection, Verdict verdict, const char *reason) {
+static void give_up(Connection *connection, NetOutcome verdict, const char *reason) {
     report_attempt(connection->session, &(Attempt){.to = connection->to}, verdict, reason);
     connection_free(connection);
 }
@@ -108,7 +108,7 @@ static void watch_server(Connection *connection) {
 
 static void on_cleared(void *arg, Clearance *clearance, const Error *why) {
     Connection *connection = arg;
-    connection->errand = NULL;
+    connection->pending = NULL;
     if (why) {
         connection_free(connection);
         return;
@@ -120,8 +120,8 @@ static void on_cleared(void *arg, Clearance *clearance, const Error *why) {
 }
 
 static void dial(Connection *connection) {
-    connection->errand = errand_start(connection->session, &(Attempt){.to = connection->to}, NULL,
-                                      on_cleared, connection);
+    connection->pending = proxy_request_start(connection->session, &(Attempt){.to = connection->to},
+                                              NULL, on_cleared, connection);
 }
 
 static void become_tunnel(Connection *connection) {
@@ -140,7 +140,7 @@ static void terminate_tls(Connection *connection) {
     SSL *ssl;
     if (!authority || authority_serve(authority, connection->to.host, &ssl, &error) < 0 ||
         tls_accept(&connection->client, ssl, &error) < 0)
-        give_up(connection, VERDICT_FAILED, error.message);
+        give_up(connection, NET_FAILED, error.message);
     else
         become_forward(connection, &(Origin){.to = connection->to, .tls = true});
 }
@@ -152,7 +152,7 @@ static void on_hello(Connection *connection, const char *server_name) {
         cleanup_free char *reason =
             xasprintf("A TLS connection to %s named %s as its server (SNI). The two must match.",
                       host, server_name[0] ? server_name : "nothing");
-        give_up(connection, VERDICT_DENIED, reason);
+        give_up(connection, NET_DENIED, reason);
     } else if (connection->inspected) {
         terminate_tls(connection);
     } else {
@@ -168,34 +168,34 @@ static void wait_ms(Connection *connection, double ms) {
 static void examine(Connection *connection) {
     struct evbuffer *input = bufferevent_get_input(connection->client);
     size_t size = evbuffer_get_length(input);
-    if (size >= OPENING_MAX)
+    if (size >= SNIFF_MAX)
         bufferevent_disable(connection->client, EV_READ);
     struct bufferevent *server = connection->server.socket;
     bool server_spoke = server && evbuffer_get_length(bufferevent_get_input(server)) > 0;
     if (server_spoke)
         bufferevent_disable(server, EV_READ);
     /* The answer to CONNECT must have left before anything else is written. */
-    if (connection->errand || evbuffer_get_length(bufferevent_get_output(connection->client)) > 0)
+    if (connection->pending || evbuffer_get_length(bufferevent_get_output(connection->client)) > 0)
         return;
 
     char server_name[HOST_SIZE];
     const uint8_t *bytes = evbuffer_pullup(input, -1);
-    Opening opening = opening_classify(bytes, size, server_name);
-    if (opening == OPENING_INCOMPLETE && !connection->web_only &&
-        (server_spoke || (connection->waited && !opening_may_be_tls(bytes, size))))
-        opening = OPENING_OTHER;
+    Sniffed sniffed = sniff_protocol(bytes, size, server_name);
+    if (sniffed == SNIFF_INCOMPLETE && !connection->web_only &&
+        (server_spoke || (connection->waited && !sniff_may_be_tls(bytes, size))))
+        sniffed = SNIFF_OTHER;
 
-    if (opening == OPENING_TLS)
+    if (sniffed == SNIFF_TLS)
         on_hello(connection, server_name);
-    else if (opening == OPENING_BAD_TLS)
-        give_up(connection, VERDICT_DENIED, "A malformed TLS hello was refused.");
-    else if (opening == OPENING_HTTP || (opening == OPENING_OTHER && connection->web_only))
+    else if (sniffed == SNIFF_BAD_TLS)
+        give_up(connection, NET_DENIED, "A malformed TLS hello was refused.");
+    else if (sniffed == SNIFF_HTTP || (sniffed == SNIFF_OTHER && connection->web_only))
         become_forward(connection, &(Origin){.to = connection->to});
-    else if (opening == OPENING_OTHER)
+    else if (sniffed == SNIFF_OTHER)
         become_tunnel(connection);
     else if (server_spoke || connection->waited)
         connection_free(connection);
-    else if (size > 0 && !connection->web_only && !opening_may_be_tls(bytes, size))
+    else if (size > 0 && !connection->web_only && !sniff_may_be_tls(bytes, size))
         wait_ms(connection, UNFINISHED_LINE_MS);
 }
 
@@ -203,10 +203,10 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Connection *connection = arg;
     struct evbuffer *input = bufferevent_get_input(connection->client);
     size_t size = evbuffer_get_length(input);
-    if (size > 0 && !opening_may_be_tls(evbuffer_pullup(input, -1), size)) {
+    if (size > 0 && !sniff_may_be_tls(evbuffer_pullup(input, -1), size)) {
         connection->waited = true;
         examine(connection);
-    } else if (!connection->errand && !connection->server.socket) {
+    } else if (!connection->pending && !connection->server.socket) {
         dial(connection);
     }
 }
@@ -237,7 +237,7 @@ static void watch(Connection *connection, struct bufferevent *client, const Endp
 
 /* The engine bounds the connections that it relays. One that it has dropped may linger here,
  * waiting for its server, and those must not add up. */
-static bool make_room(Session *session) {
+static bool make_room(ProxySession *session) {
     size_t most = 2 * session->config.network.connections;
     for (Connection *at = LIST_FIRST(&session->connections), *next;
          at && session->connection_count >= most; at = next) {
@@ -249,7 +249,7 @@ static bool make_room(Session *session) {
     return session->connection_count < most;
 }
 
-void connection_start(Session *session, int fd, const Endpoint *to) {
+void connection_start(ProxySession *session, int fd, const Endpoint *to) {
     if (!make_room(session)) {
         close(fd);
         return;

@@ -4,5 +4,5 @@
 #include "proxy/session.h"
 
 /* Takes `fd`, which the sandbox opened to `to`. */
-void connection_start(Session *session, int fd, const Endpoint *to);
-void connections_close_all(Session *session);
+void connection_start(ProxySession *session, int fd, const Endpoint *to);
+void connections_close_all(ProxySession *session);

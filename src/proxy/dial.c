@@ -277,7 +277,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg) {
     give_up(arg, ETIMEDOUT, "cannot connect to", "timed out");
 }
 
-Dial *dial_start(Session *session, const DialSpec *spec, DialDone *done, void *arg) {
+Dial *dial_start(ProxySession *session, const DialSpec *spec, DialDone *done, void *arg) {
     Proxy *proxy = session->proxy;
     Dial *dial = NEW(Dial);
     *dial = (Dial){

@@ -26,7 +26,7 @@ typedef struct Dialled {
 typedef void DialDone(void *arg, const Dialled *dialled, const Error *why);
 
 /* What `spec` points to must outlast the Dial. */
-Dial *dial_start(Session *session, const DialSpec *spec, DialDone *done, void *arg);
+Dial *dial_start(ProxySession *session, const DialSpec *spec, DialDone *done, void *arg);
 /* NULL is accepted. */
 void dial_cancel(Dial *dial);
 

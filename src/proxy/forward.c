@@ -12,7 +12,7 @@
 #define SERVER_SILENCE_MS (60 * 60000)
 
 struct Forward {
-    Session *session;
+    ProxySession *session;
     Origin origin;
     const ForwardHandler *handler;
     void *arg;
@@ -25,7 +25,7 @@ struct Forward {
 
     HttpHead request;
     Attempt attempt; /* points into `request` */
-    Errand *errand;
+    ProxyRequest *pending;
     Mask mask;
     bool sent, responding;
 };
@@ -38,7 +38,7 @@ static void drop_server(Forward *forward) {
 void forward_free(Forward *forward) {
     if (!forward)
         return;
-    errand_cancel(forward->errand);
+    proxy_request_cancel(forward->pending);
     drop_server(forward);
     http_conn_free(forward->client);
     http_head_clear(&forward->request);
@@ -53,7 +53,7 @@ static void answer(Forward *forward, int status, const char *reason) {
 }
 
 static void fail_exchange(Forward *forward, const char *reason) {
-    report_attempt(forward->session, &forward->attempt, VERDICT_FAILED, reason);
+    report_attempt(forward->session, &forward->attempt, NET_FAILED, reason);
     answer(forward, 502, reason);
     drop_server(forward);
 }
@@ -146,7 +146,7 @@ static void on_server_closed(void *arg, const Error *why) {
     }
     if (forward->responding && malformed) {
         cleanup_free char *reason = xasprintf("the reply was cut short: %s", why->message);
-        report_attempt(forward->session, &forward->attempt, VERDICT_FAILED, reason);
+        report_attempt(forward->session, &forward->attempt, NET_FAILED, reason);
     }
     /* The client then sees what it would have seen of the server: a body cut short, or a kept
      * connection that had gone stale, which it knows whether to try again. */
@@ -227,11 +227,11 @@ static void accept_connect(Forward *forward, Clearance *clearance) {
                                 &server);
 }
 
-static void start_errand(Forward *forward);
+static void start_request(Forward *forward);
 
 static void on_cleared(void *arg, Clearance *clearance, const Error *why) {
     Forward *forward = arg;
-    forward->errand = NULL;
+    forward->pending = NULL;
     if (why) {
         answer(forward, why->code == EPERM ? 403 : 502, why->message);
         return;
@@ -246,18 +246,18 @@ static void on_cleared(void *arg, Clearance *clearance, const Error *why) {
     if (forward->server && http_conn_is_idle(forward->server))
         send_request(forward, clearance);
     else
-        start_errand(forward); /* the kept connection closed meanwhile */
+        start_request(forward); /* the kept connection closed meanwhile */
 }
 
-static void start_errand(Forward *forward) {
+static void start_request(Forward *forward) {
     const Attempt *attempt = &forward->attempt;
     if (forward->server && !(attempt->method && http_conn_is_idle(forward->server) &&
                              endpoint_equal(&forward->server_for.to, &attempt->to) &&
                              forward->server_for.tls == attempt->tls))
         drop_server(forward);
-    forward->errand =
-        errand_start(forward->session, attempt, forward->server ? forward->dialled.address : NULL,
-                     on_cleared, forward);
+    forward->pending =
+        proxy_request_start(forward->session, attempt,
+                            forward->server ? forward->dialled.address : NULL, on_cleared, forward);
 }
 
 static void on_request_head(void *arg, HttpHead *received) {
@@ -273,12 +273,12 @@ static void on_request_head(void *arg, HttpHead *received) {
     if (route_request(&forward->origin, &forward->request, &forward->attempt, &error) < 0) {
         bool denied = error.code == EPERM;
         report_attempt(forward->session, &(Attempt){.to = forward->origin.to},
-                       denied ? VERDICT_DENIED : VERDICT_FAILED, error.message);
+                       denied ? NET_DENIED : NET_FAILED, error.message);
         answer(forward, denied ? 403 : 400, error.message);
         return;
     }
     http_pause(forward->client, true);
-    start_errand(forward);
+    start_request(forward);
 }
 
 static void on_request_body(void *arg, const void *data, size_t size) {
@@ -311,7 +311,7 @@ static void on_malformed(void *arg, int status, const Error *why) {
     cleanup_free char *reason =
         xasprintf("%s takes only HTTP/1.1 or TLS from the sandbox (%s).",
                   endpoint_format(&forward->origin.to, 0, name), why->message);
-    report_attempt(forward->session, &(Attempt){.to = forward->origin.to}, VERDICT_DENIED, reason);
+    report_attempt(forward->session, &(Attempt){.to = forward->origin.to}, NET_DENIED, reason);
     answer(forward, status, reason);
     drop_server(forward);
 }
@@ -325,7 +325,7 @@ static void on_client_closed(void *arg, const Error *why) {
     forward->handler->ended(forward->arg);
 }
 
-Forward *forward_new(Session *session, struct bufferevent *client, const Origin *origin,
+Forward *forward_new(ProxySession *session, struct bufferevent *client, const Origin *origin,
                      const Dialled *server, const ForwardHandler *handler, void *arg) {
     static const HttpHandler client_handler = {
         .head = on_request_head,

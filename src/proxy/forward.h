@@ -17,6 +17,6 @@ typedef struct ForwardHandler {
 } ForwardHandler;
 
 /* Takes `client`, and the socket of `server` if it has one: a plain connection to the origin. */
-Forward *forward_new(Session *session, struct bufferevent *client, const Origin *origin,
+Forward *forward_new(ProxySession *session, struct bufferevent *client, const Origin *origin,
                      const Dialled *server, const ForwardHandler *handler, void *arg);
 void forward_free(Forward *forward);

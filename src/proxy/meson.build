@@ -40,4 +40,4 @@ proxy = declare_dependency(
 )
 
 programs += {'hutch-proxy': {'sources': files('main.c'), 'dependencies': proxy}}
-units += {'network': [policy], 'parcel': [engine], 'proxy': [proxy]}
+units += {'network': [policy], 'cache_entry': [engine], 'proxy': [proxy]}

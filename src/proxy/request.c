@@ -1,5 +1,5 @@
-/* An Errand goes through decide(), fetch_secrets(), dial() and ask_leave(), and waits for one thing
- * at a time. Secrets are fetched for each request, so a rotated one takes effect at once. */
+/* A ProxyRequest goes through decide(), fetch_secrets(), dial() and ask_leave(), and waits for one
+ * thing at a time. Secrets are fetched for each request, so a rotated one takes effect at once. */
 #include "proxy/request.h"
 
 #include <stdio.h>
@@ -11,12 +11,12 @@
 #define REPORTED_PATH_MAX 1024
 #define BASIC "Basic "
 
-struct Errand {
-    Session *session;
+struct ProxyRequest {
+    ProxySession *session;
     Attempt attempt;
     char *method, *target;
     bool dials;
-    ErrandDone *done;
+    ProxyRequestDone *done;
     void *arg;
     Clearance clearance;
     size_t credential;    /* the next to consider */
@@ -32,97 +32,99 @@ static char *reported_path(const char *target) {
     return target ? xmemdup(target, MIN(strcspn(target, "?"), REPORTED_PATH_MAX)) : NULL;
 }
 
-void report_attempt(Session *session, const Attempt *attempt, Verdict verdict, const char *reason) {
+void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome verdict,
+                    const char *reason) {
     cleanup_free char *path = reported_path(attempt->target);
     session_report(session,
                    &(Report){verdict, attempt->to, attempt->method, path, .reason = reason});
 }
 
-static void errand_free(Errand *errand) {
-    event_free(errand->start);
-    question_cancel(errand->question);
-    vault_read_cancel(errand->read);
-    dial_cancel(errand->dial);
-    socket_free(errand->clearance.dialled.socket);
-    http_head_clear(&errand->clearance.fields);
-    mask_clear(&errand->clearance.mask);
-    free(errand->method);
-    free(errand->target);
-    free(errand);
+static void proxy_request_free(ProxyRequest *pending) {
+    event_free(pending->start);
+    question_cancel(pending->question);
+    vault_read_cancel(pending->read);
+    dial_cancel(pending->dial);
+    socket_free(pending->clearance.dialled.socket);
+    http_head_clear(&pending->clearance.fields);
+    mask_clear(&pending->clearance.mask);
+    free(pending->method);
+    free(pending->target);
+    free(pending);
 }
 
-void errand_cancel(Errand *errand) {
-    if (!errand)
+void proxy_request_cancel(ProxyRequest *pending) {
+    if (!pending)
         return;
     /* A lookup may have gone out already, and even that tells the name's owner something. */
     Decision decision;
-    network_decide(&errand->session->config.network, &errand->attempt, &decision);
-    if (!errand->reported)
-        report_attempt(errand->session, &errand->attempt,
-                       decision.allowed ? VERDICT_FAILED : VERDICT_DENIED,
+    network_decide(&pending->session->config.network, &pending->attempt, &decision);
+    if (!pending->reported)
+        report_attempt(pending->session, &pending->attempt,
+                       decision.allowed ? NET_FAILED : NET_DENIED,
                        decision.allowed ? "the client went away first" : decision.reason);
-    errand_free(errand);
+    proxy_request_free(pending);
 }
 
-static void finish(Errand *errand, const Error *why) {
-    if (why && !errand->reported)
-        report_attempt(errand->session, &errand->attempt,
-                       why->code == EPERM ? VERDICT_DENIED : VERDICT_FAILED, why->message);
-    errand->done(errand->arg, &errand->clearance, why);
-    errand_free(errand);
+static void finish(ProxyRequest *pending, const Error *why) {
+    if (why && !pending->reported)
+        report_attempt(pending->session, &pending->attempt,
+                       why->code == EPERM ? NET_DENIED : NET_FAILED, why->message);
+    pending->done(pending->arg, &pending->clearance, why);
+    proxy_request_free(pending);
 }
 
 static void on_leave(void *arg, const Error *why, const char *secret) {
-    Errand *errand = arg;
-    errand->question = NULL;
-    finish(errand, why);
+    ProxyRequest *pending = arg;
+    pending->question = NULL;
+    finish(pending, why);
 }
 
-static void ask_leave(Errand *errand) {
-    cleanup_free char *path = reported_path(errand->target);
+static void ask_leave(ProxyRequest *pending) {
+    cleanup_free char *path = reported_path(pending->target);
     Report report = {
-        .verdict = VERDICT_ALLOWED,
-        .to = errand->attempt.to,
-        .method = errand->method,
+        .verdict = NET_ALLOWED,
+        .to = pending->attempt.to,
+        .method = pending->method,
         .path = path,
-        .address = errand->clearance.dialled.address,
-        .rule = (uint16_t)(errand->clearance.decision.rule - errand->session->config.network.rules),
-        .credentials = errand->credentials,
+        .address = pending->clearance.dialled.address,
+        .rule =
+            (uint16_t)(pending->clearance.decision.rule - pending->session->config.network.rules),
+        .credentials = pending->credentials,
     };
-    errand->reported = true;
-    errand->question = session_ask_leave(errand->session, &report, on_leave, errand);
+    pending->reported = true;
+    pending->question = session_ask_leave(pending->session, &report, on_leave, pending);
 }
 
 static void on_dialled(void *arg, const Dialled *dialled, const Error *why) {
-    Errand *errand = arg;
-    errand->dial = NULL;
-    errand->clearance.dialled = *dialled;
+    ProxyRequest *pending = arg;
+    pending->dial = NULL;
+    pending->clearance.dialled = *dialled;
     if (why)
-        finish(errand, why);
+        finish(pending, why);
     else
-        ask_leave(errand);
+        ask_leave(pending);
 }
 
-static void dial(Errand *errand) {
-    Session *session = errand->session;
+static void dial(ProxyRequest *pending) {
+    ProxySession *session = pending->session;
     const Network *network = &session->config.network;
-    const Decision *decision = &errand->clearance.decision;
-    bool tls = errand->method && errand->attempt.tls;
+    const Decision *decision = &pending->clearance.decision;
+    bool tls = pending->method && pending->attempt.tls;
     Error error;
     if (tls && !session->trust &&
         tls_client_context(network->ca_pem, &session->trust, &error) < 0) {
-        finish(errand, &error);
+        finish(pending, &error);
         return;
     }
     DialSpec spec = {
-        .to = errand->attempt.to,
+        .to = pending->attempt.to,
         .pinned = decision->pin ? &decision->pin->address : NULL,
         .upstream = network->proxy,
         .named = !streq(decision->rule->where.host, "*") && !decision->rule->unlisted,
-        .plain_http = errand->method && !tls,
+        .plain_http = pending->method && !tls,
         .tls = tls ? session->trust : NULL,
     };
-    errand->dial = dial_start(session, &spec, on_dialled, errand);
+    pending->dial = dial_start(session, &spec, on_dialled, pending);
 }
 
 /* Some services take the key as the user, with a token password or none. */
@@ -155,78 +157,81 @@ char *credential_value(const Credential *credential, const char *secret, Mask *m
     return xasprintf(BASIC "%s", buf_data(&encoded));
 }
 
-static void fetch_secrets(Errand *errand);
+static void fetch_secrets(ProxyRequest *pending);
 
 static void on_secret(void *arg, const Error *why, const char *secret) {
-    Errand *errand = arg;
-    const Credential *credential = &errand->session->config.network.credentials[errand->credential];
-    errand->question = NULL;
-    errand->read = NULL;
+    ProxyRequest *pending = arg;
+    const Credential *credential =
+        &pending->session->config.network.credentials[pending->credential];
+    pending->question = NULL;
+    pending->read = NULL;
     if (why) {
         Error error;
         cleanup_free char *source = credential_source_name(credential);
         error_set(&error, EIO, "cannot get the credential from %s: %s", source, why->message);
-        finish(errand, &error);
+        finish(pending, &error);
         return;
     }
-    cleanup_free char *value = credential_value(credential, secret, &errand->clearance.mask);
-    http_set(&errand->clearance.fields, credential->header, value);
-    errand->credentials |= (uint64_t)1 << errand->credential++;
-    fetch_secrets(errand);
+    cleanup_free char *value = credential_value(credential, secret, &pending->clearance.mask);
+    http_set(&pending->clearance.fields, credential->header, value);
+    pending->credentials |= (uint64_t)1 << pending->credential++;
+    fetch_secrets(pending);
 }
 
-static void fetch_secrets(Errand *errand) {
-    Session *session = errand->session;
+static void fetch_secrets(ProxyRequest *pending) {
+    ProxySession *session = pending->session;
     const Network *network = &session->config.network;
-    for (; errand->method && errand->credential < network->credential_count; errand->credential++) {
-        const Credential *credential = &network->credentials[errand->credential];
-        if (!credential_applies(credential, &errand->attempt.to))
+    for (; pending->method && pending->credential < network->credential_count;
+         pending->credential++) {
+        const Credential *credential = &network->credentials[pending->credential];
+        if (!credential_applies(credential, &pending->attempt.to))
             continue;
         if (credential->source == SOURCE_VAULT)
-            errand->read = vault_read(session, errand->credential, on_secret, errand);
+            pending->read = vault_read(session, pending->credential, on_secret, pending);
         else
-            errand->question = session_ask_secret(session, errand->credential, on_secret, errand);
+            pending->question =
+                session_ask_secret(session, pending->credential, on_secret, pending);
         return;
     }
-    if (errand->dials)
-        dial(errand);
+    if (pending->dials)
+        dial(pending);
     else
-        ask_leave(errand);
+        ask_leave(pending);
 }
 
 static void decide(evutil_socket_t fd, short what, void *arg) {
-    Errand *errand = arg;
-    Decision *decision = &errand->clearance.decision;
-    network_decide(&errand->session->config.network, &errand->attempt, decision);
+    ProxyRequest *pending = arg;
+    Decision *decision = &pending->clearance.decision;
+    network_decide(&pending->session->config.network, &pending->attempt, decision);
     if (!decision->allowed) {
         Error denial;
         error_set(&denial, EPERM, "%s", decision->reason);
-        finish(errand, &denial);
-    } else if (decision->inspect && !errand->method) {
-        /* Nothing leaves until a request has had an Errand of its own. */
-        finish(errand, NULL);
+        finish(pending, &denial);
+    } else if (decision->inspect && !pending->method) {
+        /* Nothing leaves until a request has had a ProxyRequest of its own. */
+        finish(pending, NULL);
     } else {
-        fetch_secrets(errand);
+        fetch_secrets(pending);
     }
 }
 
-Errand *errand_start(Session *session, const Attempt *attempt, const char *open_to,
-                     ErrandDone *done, void *arg) {
-    Errand *errand = NEW(Errand);
-    *errand = (Errand){
+ProxyRequest *proxy_request_start(ProxySession *session, const Attempt *attempt,
+                                  const char *open_to, ProxyRequestDone *done, void *arg) {
+    ProxyRequest *pending = NEW(ProxyRequest);
+    *pending = (ProxyRequest){
         .session = session,
         .method = xstrdup(attempt->method),
         .target = xstrdup(attempt->target),
         .dials = !open_to,
         .done = done,
         .arg = arg,
-        .start = event_new(session->proxy->base, -1, 0, decide, errand),
+        .start = event_new(session->proxy->base, -1, 0, decide, pending),
     };
-    if (!errand->start)
+    if (!pending->start)
         abort();
-    errand->attempt = (Attempt){attempt->to, attempt->tls, errand->method, errand->target};
+    pending->attempt = (Attempt){attempt->to, attempt->tls, pending->method, pending->target};
     if (open_to)
-        snprintf(errand->clearance.dialled.address, ENDPOINT_TEXT_SIZE, "%s", open_to);
-    event_active(errand->start, 0, 0);
-    return errand;
+        snprintf(pending->clearance.dialled.address, ENDPOINT_TEXT_SIZE, "%s", open_to);
+    event_active(pending->start, 0, 0);
+    return pending;
 }

@@ -7,7 +7,7 @@
 #include "proxy/dial.h"
 #include "proxy/mask.h"
 
-typedef struct Errand Errand;
+typedef struct ProxyRequest ProxyRequest;
 
 /* The callee may take the socket and the mask, by emptying them. */
 typedef struct Clearance {
@@ -17,17 +17,18 @@ typedef struct Clearance {
     Mask mask;
 } Clearance;
 
-/* `why` is NULL if the attempt may go ahead; EPERM for a denial. The Errand is gone. */
-typedef void ErrandDone(void *arg, Clearance *clearance, const Error *why);
+/* `why` is NULL if the attempt may go ahead; EPERM for a denial. The ProxyRequest is gone. */
+typedef void ProxyRequestDone(void *arg, Clearance *clearance, const Error *why);
 
 /* `open_to` is the address of a connection that will be used again, or NULL to dial. */
-Errand *errand_start(Session *session, const Attempt *attempt, const char *open_to,
-                     ErrandDone *done, void *arg);
+ProxyRequest *proxy_request_start(ProxySession *session, const Attempt *attempt,
+                                  const char *open_to, ProxyRequestDone *done, void *arg);
 /* NULL is accepted. */
-void errand_cancel(Errand *errand);
+void proxy_request_cancel(ProxyRequest *pending);
 
-/* Reports an attempt that never became an Errand, or that failed after one. */
-void report_attempt(Session *session, const Attempt *attempt, Verdict verdict, const char *reason);
+/* Reports an attempt that never became a ProxyRequest, or that failed after one. */
+void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome verdict,
+                    const char *reason);
 
 /* A header's value: `secret` in the credential's format. What must not come back goes in `mask`. */
 char *credential_value(const Credential *credential, const char *secret, Mask *mask);

@@ -23,11 +23,11 @@ struct Question {
 
 static const Error ENGINE_GONE = {ESHUTDOWN, "hutch has ended"};
 
-void session_hold(Session *session) {
+void session_hold(ProxySession *session) {
     session->holds++;
 }
 
-void session_release(Session *session) {
+void session_release(ProxySession *session) {
     if (--session->holds > 0)
         return;
     Proxy *proxy = session->proxy;
@@ -42,7 +42,7 @@ void session_release(Session *session) {
         event_base_loopexit(proxy->base, NULL);
 }
 
-void session_tell(Session *session, LinkType type, const Buf *fields) {
+void session_tell(ProxySession *session, LinkType type, const Buf *fields) {
     if (session->proxy->link)
         link_send(session->proxy->link, type, session->id, fields, -1);
 }
@@ -55,7 +55,8 @@ static Question *new_question(Proxy *proxy, Buf *fields, Answered *answered, voi
     return question;
 }
 
-Question *session_ask_leave(Session *session, const Report *report, Answered *answered, void *arg) {
+Question *session_ask_leave(ProxySession *session, const Report *report, Answered *answered,
+                            void *arg) {
     cleanup_buf Buf fields = {0};
     Question *question = new_question(session->proxy, &fields, answered, arg);
     put_report(&fields, report);
@@ -64,22 +65,23 @@ Question *session_ask_leave(Session *session, const Report *report, Answered *an
 }
 
 static void on_report_taken(void *arg, const Error *why, const char *secret) {
-    Session *session = arg;
+    ProxySession *session = arg;
     session->untaken_reports--;
     session_release(session);
 }
 
-void session_report(Session *session, const Report *report) {
+void session_report(ProxySession *session, const Report *report) {
     session->untaken_reports++;
     session_hold(session);
     session_ask_leave(session, report, on_report_taken, session);
 }
 
-bool session_is_backlogged(const Session *session) {
+bool session_is_backlogged(const ProxySession *session) {
     return session->untaken_reports >= UNTAKEN_REPORTS_MAX;
 }
 
-Question *session_ask_secret(Session *session, size_t credential, Answered *answered, void *arg) {
+Question *session_ask_secret(ProxySession *session, size_t credential, Answered *answered,
+                             void *arg) {
     cleanup_buf Buf fields = {0};
     Question *question = new_question(session->proxy, &fields, answered, arg);
     bool is_vault = session->config.network.credentials[credential].source == SOURCE_VAULT;
@@ -89,7 +91,7 @@ Question *session_ask_secret(Session *session, size_t credential, Answered *answ
     return question;
 }
 
-Question *session_ask_vault_socket(Session *session, Connected *connected, void *arg) {
+Question *session_ask_vault_socket(ProxySession *session, Connected *connected, void *arg) {
     cleanup_buf Buf fields = {0};
     Question *question = new_question(session->proxy, &fields, NULL, arg);
     question->wants = WANTS_SOCKET;
@@ -153,7 +155,7 @@ static bool on_answer(Proxy *proxy, Reader *fields, int *fd) {
     return reader_done(fields);
 }
 
-static void set_up_authority(Session *session) {
+static void set_up_authority(ProxySession *session) {
     const SessionConfig *config = &session->config;
     if (config->authority_key[0]) {
         authority_load(config->authority_key, config->authority_certificate, &session->authority,
@@ -170,8 +172,8 @@ static bool on_begin(Proxy *proxy, uint32_t id, int fd) {
     cleanup_buf Buf bytes = {0};
     if (read_all(fd, LINK_CONFIG_MAX, &bytes) < 0)
         return false;
-    Session *session = NEW(Session);
-    *session = (Session){.proxy = proxy, .id = id, .holds = 1};
+    ProxySession *session = NEW(ProxySession);
+    *session = (ProxySession){.proxy = proxy, .id = id, .holds = 1};
     LIST_INSERT_HEAD(&proxy->sessions, session, link);
     Reader reader = reader_of(buf_data(&bytes), buf_size(&bytes));
     get_session_config(&reader, &session->config);
@@ -187,7 +189,7 @@ static bool on_begin(Proxy *proxy, uint32_t id, int fd) {
     return true;
 }
 
-static void end_session(Session *session) {
+static void end_session(ProxySession *session) {
     if (session->ended)
         return;
     session->ended = true;
@@ -203,7 +205,7 @@ static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, in
         return on_begin(proxy, id, *fd);
     if (type == LINK_ANSWER)
         return on_answer(proxy, fields, fd);
-    Session *session;
+    ProxySession *session;
     LIST_FOREACH (session, &proxy->sessions, link)
         if (session->id == id && !session->ended)
             break;
@@ -222,7 +224,7 @@ static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, in
 static void on_broken(void *arg) {
     Proxy *proxy = arg;
     link_free(TAKE(proxy->link));
-    for (Session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
+    for (ProxySession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
         end_session(session);
     }

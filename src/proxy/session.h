@@ -6,20 +6,20 @@
 #include "proxy/tls.h"
 #include "wire/proxy_link.h"
 
-typedef struct Session Session;
+typedef struct ProxySession ProxySession;
 typedef struct Question Question;
 
 typedef struct Proxy {
     struct event_base *base;
     Link *link; /* NULL once the engine has gone */
     struct Resolver *resolver;
-    LIST_HEAD(, Session) sessions;
+    LIST_HEAD(, ProxySession) sessions;
     LIST_HEAD(, Question) questions;
     uint32_t last_question;
 } Proxy;
 
-struct Session {
-    LIST_ENTRY(Session) link;
+struct ProxySession {
+    LIST_ENTRY(ProxySession) link;
     Proxy *proxy;
     uint32_t id;
     SessionConfig config;
@@ -37,29 +37,31 @@ struct Session {
  */
 int proxy_serve(int socket, Error *error);
 
-void session_hold(Session *session);
+void session_hold(ProxySession *session);
 /* The session may be gone when this returns. */
-void session_release(Session *session);
+void session_release(ProxySession *session);
 
-void session_tell(Session *session, LinkType type, const Buf *fields);
+void session_tell(ProxySession *session, LinkType type, const Buf *fields);
 /* For what was denied or failed. */
-void session_report(Session *session, const Report *report);
+void session_report(ProxySession *session, const Report *report);
 /* Whether it is being refused faster than the engine can take the reports. It must then be given no
  * more requests, or it could fill the link that all sessions share. */
-bool session_is_backlogged(const Session *session);
+bool session_is_backlogged(const ProxySession *session);
 
 /* `why` is NULL for yes. The Question is gone. `secret` comes only for a question about one. */
 typedef void Answered(void *arg, const Error *why, const char *secret);
 
 /* Asks whether what `report` allows has been audited, and is within the sandbox's limits. */
-Question *session_ask_leave(Session *session, const Report *report, Answered *answered, void *arg);
+Question *session_ask_leave(ProxySession *session, const Report *report, Answered *answered,
+                            void *arg);
 /* The secret is one line, without the space around it, and not empty. For Vault it is the token,
  * and NULL if there is none. */
-Question *session_ask_secret(Session *session, size_t credential, Answered *answered, void *arg);
+Question *session_ask_secret(ProxySession *session, size_t credential, Answered *answered,
+                             void *arg);
 /* Unless there is a `why`, `fd` is the callee's. The Question is gone. */
 typedef void Connected(void *arg, const Error *why, int fd);
 
 /* Asks for a connection to the Unix socket of VAULT_ADDR. */
-Question *session_ask_vault_socket(Session *session, Connected *connected, void *arg);
+Question *session_ask_vault_socket(ProxySession *session, Connected *connected, void *arg);
 /* NULL is accepted. */
 void question_cancel(Question *question);

@@ -44,31 +44,31 @@ static bool parse_hello(Reader *hello, char *name) {
     return reader_done(&extensions) && reader_done(hello);
 }
 
-static Opening classify_tls(Reader records, char *name) {
+static Sniffed classify_tls(Reader records, char *name) {
     cleanup_buf Buf handshake = {0};
     for (;;) {
         uint8_t type = get_u8(&records);
         get_u16(&records); /* version */
         size_t size = get_u16(&records);
         if (!records.bad && (type != RECORD_HANDSHAKE || size == 0 || size > RECORD_MAX))
-            return OPENING_BAD_TLS;
+            return SNIFF_BAD_TLS;
         const void *fragment = get_raw(&records, size);
         if (records.bad)
-            return OPENING_INCOMPLETE;
+            return SNIFF_INCOMPLETE;
         buf_add(&handshake, fragment, size);
         if (buf_size(&handshake) < HANDSHAKE_HEADER_SIZE)
             continue;
         Reader message = reader_of(buf_data(&handshake), buf_size(&handshake));
         uint32_t header = get_u32(&message), length = header & 0xffffff;
         if (header >> 24 != HANDSHAKE_CLIENT_HELLO || length > HELLO_MAX || message.left > length)
-            return OPENING_BAD_TLS;
+            return SNIFF_BAD_TLS;
         if (message.left == length)
-            return parse_hello(&message, name) ? OPENING_TLS : OPENING_BAD_TLS;
+            return parse_hello(&message, name) ? SNIFF_TLS : SNIFF_BAD_TLS;
     }
 }
 
 /* A line of the shape "WORD TARGET HTTP/", read as loosely as a lenient server would. */
-static Opening classify_text(const char *text, size_t size) {
+static Sniffed classify_text(const char *text, size_t size) {
     size_t at = 0;
     while (at < size && isspace((unsigned char)text[at]))
         at++;
@@ -76,27 +76,27 @@ static Opening classify_text(const char *text, size_t size) {
     while (at < size && (isalpha((unsigned char)text[at]) || text[at] == '-'))
         at++;
     if (at == size)
-        return OPENING_INCOMPLETE;
+        return SNIFF_INCOMPLETE;
     if (at == start || !isblank((unsigned char)text[at]))
-        return OPENING_OTHER;
+        return SNIFF_OTHER;
     for (; at < size && text[at] != '\n' && text[at] != '\0'; at++)
         if (size - at >= 5 && strncasecmp(text + at, "HTTP/", 5) == 0)
-            return OPENING_HTTP;
-    return at == size ? OPENING_INCOMPLETE : OPENING_OTHER;
+            return SNIFF_HTTP;
+    return at == size ? SNIFF_INCOMPLETE : SNIFF_OTHER;
 }
 
-bool opening_may_be_tls(const uint8_t *bytes, size_t size) {
+bool sniff_may_be_tls(const uint8_t *bytes, size_t size) {
     return size > 0 && bytes[0] == RECORD_HANDSHAKE && (size == 1 || bytes[1] == 3);
 }
 
-Opening opening_classify(const void *data, size_t size, char server_name[static HOST_SIZE]) {
+Sniffed sniff_protocol(const void *data, size_t size, char server_name[static HOST_SIZE]) {
     server_name[0] = '\0';
     if (size == 0)
-        return OPENING_INCOMPLETE;
-    bool is_tls = opening_may_be_tls(data, size);
-    Opening opening =
+        return SNIFF_INCOMPLETE;
+    bool is_tls = sniff_may_be_tls(data, size);
+    Sniffed sniffed =
         is_tls ? classify_tls(reader_of(data, size), server_name) : classify_text(data, size);
-    if (opening == OPENING_INCOMPLETE && size >= OPENING_MAX)
-        return is_tls ? OPENING_BAD_TLS : OPENING_HTTP;
-    return opening;
+    if (sniffed == SNIFF_INCOMPLETE && size >= SNIFF_MAX)
+        return is_tls ? SNIFF_BAD_TLS : SNIFF_HTTP;
+    return sniffed;
 }

@@ -4,16 +4,16 @@
 #include "policy/net/host.h"
 
 /* No more than this is needed to tell. */
-#define OPENING_MAX (64 * KIB)
+#define SNIFF_MAX (64 * KIB)
 
-typedef enum Opening {
-    OPENING_INCOMPLETE,
-    OPENING_TLS,     /* a whole, well-formed ClientHello */
-    OPENING_BAD_TLS, /* starts as TLS, and is not that */
-    OPENING_HTTP,
-    OPENING_OTHER,
-} Opening;
+typedef enum Sniffed {
+    SNIFF_INCOMPLETE,
+    SNIFF_TLS,     /* a whole, well-formed ClientHello */
+    SNIFF_BAD_TLS, /* starts as TLS, and is not that */
+    SNIFF_HTTP,
+    SNIFF_OTHER,
+} Sniffed;
 
-/* For OPENING_TLS, `server_name` is the canonical SNI, or empty if there is none. */
-Opening opening_classify(const void *data, size_t size, char server_name[static HOST_SIZE]);
-bool opening_may_be_tls(const uint8_t *bytes, size_t size);
+/* For SNIFF_TLS, `server_name` is the canonical SNI, or empty if there is none. */
+Sniffed sniff_protocol(const void *data, size_t size, char server_name[static HOST_SIZE]);
+bool sniff_may_be_tls(const uint8_t *bytes, size_t size);

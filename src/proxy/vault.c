@@ -17,7 +17,7 @@
 
 typedef struct Lease {
     LIST_ENTRY(Lease) link;
-    Session *session;
+    ProxySession *session;
     uint16_t credential;
     char *id;
     char *token; /* kept, since the engine may be gone when it is needed */
@@ -26,7 +26,7 @@ typedef struct Lease {
 } Lease;
 
 typedef struct Secret {
-    Session *session;
+    ProxySession *session;
     size_t credential; /* the first with this path */
     json_t *data;      /* or NULL */
     char *lease_id;    /* of `data`, or NULL */
@@ -62,7 +62,7 @@ static void tell(const Lease *lease, LeaseEvent event, const Error *why) {
 }
 
 static void end_lease(Lease *lease, const Error *why) {
-    Session *session = lease->session;
+    ProxySession *session = lease->session;
     tell(lease, why ? LEASE_NOT_REVOKED : LEASE_REVOKED, why);
     free(lease->id);
     free(lease->token);
@@ -89,7 +89,7 @@ static void send_revocation(evutil_socket_t fd, short what, void *arg) {
 }
 
 /* Revokes the leases that end before `time_ms`. */
-static void revoke_until(Session *session, double time_ms) {
+static void revoke_until(ProxySession *session, double time_ms) {
     for (Lease *lease = LIST_FIRST(&session->vault->leases), *next; lease; lease = next) {
         next = LIST_NEXT(lease, link);
         if (lease->ends_ms > time_ms)
@@ -100,7 +100,7 @@ static void revoke_until(Session *session, double time_ms) {
     }
 }
 
-void vault_revoke_all(Session *session) {
+void vault_revoke_all(ProxySession *session) {
     if (session->vault)
         revoke_until(session, INFINITY);
 }
@@ -114,7 +114,7 @@ static void on_orphan_token(void *arg, const Error *why, const char *token) {
         send_revocation(-1, 0, lease);
 }
 
-void vault_revoke_orphan(Session *session, const LeaseId *id) {
+void vault_revoke_orphan(ProxySession *session, const LeaseId *id) {
     Lease *lease = NEW(Lease);
     *lease = (Lease){.session = session, .credential = id->credential, .id = xstrdup(id->id)};
     session_hold(session);
@@ -122,7 +122,7 @@ void vault_revoke_orphan(Session *session, const LeaseId *id) {
 }
 
 static void keep_lease(Secret *secret, const char *id, double duration_ms) {
-    Session *session = secret->session;
+    ProxySession *session = secret->session;
     Lease *lease = NEW(Lease);
     *lease = (Lease){
         .session = session,
@@ -179,7 +179,7 @@ static void on_fetched(void *arg, json_t *reply, const Error *why) {
 
 static void on_token(void *arg, const Error *why, const char *token) {
     Secret *secret = arg;
-    Session *session = secret->session;
+    ProxySession *session = secret->session;
     if (why || session->ended) {
         Error cause = why ? *why : (Error){ESHUTDOWN, "the sandbox has ended"};
         error_prefix(&cause, "Vault's token");
@@ -214,7 +214,7 @@ static void on_lease_looked_up(void *arg, json_t *reply, const Error *why) {
 }
 
 static void refresh(Secret *secret) {
-    Session *session = secret->session;
+    ProxySession *session = secret->session;
     secret->fetching = true;
     session_hold(session);
     if (!secret->lease_id || clock_ms() >= secret->stale_ms) {
@@ -238,7 +238,7 @@ static void on_ready(evutil_socket_t fd, short what, void *arg) {
     read.answered(read.arg, read.why.code ? &read.why : NULL, read.why.code ? NULL : value);
 }
 
-static Secret *secret_for(Session *session, size_t credential) {
+static Secret *secret_for(ProxySession *session, size_t credential) {
     const Credential *credentials = session->config.network.credentials;
     size_t first = 0;
     while (credentials[first].source != SOURCE_VAULT ||
@@ -252,7 +252,7 @@ static Secret *secret_for(Session *session, size_t credential) {
     return secret;
 }
 
-VaultRead *vault_read(Session *session, size_t credential, Answered *answered, void *arg) {
+VaultRead *vault_read(ProxySession *session, size_t credential, Answered *answered, void *arg) {
     Secret *secret = secret_for(session, credential);
     VaultRead *read = NEW(VaultRead);
     *read = (VaultRead){

@@ -15,7 +15,7 @@
 #define ALL_PAUSES_MS 5000
 
 struct VaultCall {
-    Session *session;
+    ProxySession *session;
     VaultReplied *replied;
     void *arg;
     HttpHead request;
@@ -208,8 +208,8 @@ static int prepare(VaultCall *call, const char *token, const char *path, Error *
     return 0;
 }
 
-VaultCall *vault_call(Session *session, const char *token, const char *path, const json_t *body,
-                      VaultReplied *replied, void *arg) {
+VaultCall *vault_call(ProxySession *session, const char *token, const char *path,
+                      const json_t *body, VaultReplied *replied, void *arg) {
     VaultCall *call = NEW(VaultCall);
     *call = (VaultCall){
         .session = session,

@@ -11,7 +11,7 @@
 #define ROUNDS_PER_LIFE 3
 
 struct VaultRenewal {
-    Session *session;
+    ProxySession *session;
     size_t credential;
     char *token;
     double pause_ms;
@@ -87,7 +87,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
         session_ask_secret(renewal->session, renewal->credential, on_token, renewal);
 }
 
-VaultRenewal *vault_renewal_start(Session *session, size_t credential) {
+VaultRenewal *vault_renewal_start(ProxySession *session, size_t credential) {
     VaultRenewal *renewal = NEW(VaultRenewal);
     *renewal = (VaultRenewal){
         .session = session,

@@ -11,7 +11,7 @@ struct Contexts {
 
 static void context_free(Context *context) {
     context_stop_interpreter(context);
-    context_disown_calls(context);
+    context_disown_cells(context);
     free(context->info.cwd);
     free(context);
 }
@@ -42,7 +42,7 @@ int context_create(Sandbox *sandbox, const Language *language, const char *cwd, 
     context->info.language = language;
     context->info.cwd = path_join(sandbox_policy(sandbox)->cwd, cwd ?: "");
     engine_new_id(sandbox_engine(sandbox), context->info.id);
-    TAILQ_INIT(&context->calls);
+    TAILQ_INIT(&context->cells);
     *out = (*slot)->items[(*slot)->count++] = context;
     return 0;
 }

@@ -5,12 +5,12 @@
 #include "run/context.h"
 #include "run/executor.h"
 
-typedef struct Call Call;
+typedef struct Cell Cell;
 
 struct Context {
     ContextInfo info;
     Sandbox *sandbox;
-    TAILQ_HEAD(, Call) calls; /* it is the first one's turn */
+    TAILQ_HEAD(, Cell) cells; /* it is the first one's turn */
 
     Stream *stream; /* the interpreter, or NULL */
     char *own_dir;  /* its driver's, inside */
@@ -27,4 +27,4 @@ int context_for_request(Sandbox *sandbox, const RunRequest *request, Context **o
 /* Kills the interpreter, and with it any call in progress. */
 void context_stop_interpreter(Context *context);
 /* Lets the calls that are left know that the context is gone. */
-void context_disown_calls(Context *context);
+void context_disown_cells(Context *context);

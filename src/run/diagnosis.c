@@ -149,7 +149,7 @@ static void judge(const Job *job, const Case *at) {
     }
 }
 
-void verdict_give(const Job *job, const Evidence *evidence) {
+void diagnose(const Job *job, const Evidence *evidence) {
     Result *result = job->result;
     Case at = {evidence, job->sandbox ? sandbox_policy(job->sandbox) : job->request->policy,
                result};

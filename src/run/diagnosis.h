@@ -20,4 +20,4 @@ typedef struct Evidence {
 #define STDERR_TAIL_MAX 4096
 
 /* Sets the result's status, limit, exit code, signal and usage, and puts its hint first. */
-void verdict_give(const Job *job, const Evidence *evidence);
+void diagnose(const Job *job, const Evidence *evidence);

@@ -99,7 +99,7 @@ static void deliver(Run *run) {
         measure(run);
     if (!job->fresh && sandbox_state(job->sandbox) >= SANDBOX_TEARDOWN)
         run->result.state_lost = true;
-    verdict_give(job, &run->evidence);
+    diagnose(job, &run->evidence);
     record_end(run);
 }
 

@@ -38,7 +38,7 @@ typedef struct Layout {
     size_t mount_count;
     uint64_t scratch_bytes;
     bool scratch_exec;
-    bool rationed; /* not sent: set by a guest that has a user namespace of its own */
+    bool sets_quotas; /* not sent: set by a guest that has a user namespace of its own */
 } Layout;
 
 /* Replaces an earlier file of the same path. */

@@ -182,7 +182,7 @@ void put_report(Buf *buf, const Report *report) {
 
 void get_report(Reader *reader, Report *report) {
     report->verdict = get_u8(reader);
-    reader->bad |= report->verdict >= VERDICTS;
+    reader->bad |= report->verdict >= NET_OUTCOMES;
     get_endpoint(reader, &report->to);
     report->method = get_string(reader, LINK_TEXT_MAX);
     report->path = get_string(reader, LINK_TEXT_MAX);

@@ -55,11 +55,11 @@ void put_session_config(Buf *buf, const SessionConfig *config);
 void get_session_config(Reader *reader, SessionConfig *config);
 void session_config_clear(SessionConfig *config);
 
-typedef enum Verdict { VERDICT_ALLOWED, VERDICT_DENIED, VERDICT_FAILED, VERDICTS } Verdict;
+typedef enum NetOutcome { NET_ALLOWED, NET_DENIED, NET_FAILED, NET_OUTCOMES } NetOutcome;
 
 /* What became of a connection or request. Strings that do not apply are NULL or empty. */
 typedef struct Report {
-    Verdict verdict;
+    NetOutcome verdict;
     Endpoint to;
     const char *method, *path; /* the path has no query, which may hold the code's own secrets */
     const char *address;       /* that was dialled */

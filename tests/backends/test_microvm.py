@@ -132,10 +132,14 @@ def test_the_monitor_is_confined_and_limited(equip, any_hutch):
             (limit,) = (
                 path
                 for name in ("memory.max", "memory.limit_in_bytes")
-                for path in cgroups.cage_of(monitor)["memory"].glob(name)
+                for path in cgroups.limit_group_of(monitor)["memory"].glob(name)
             )
             assert int(limit.read_text()) == (64 + 2 + 96 + 192) << 20
-            assert cgroups.cage_of(share) == cgroups.cage_of(disk) == cgroups.cage_of(monitor)
+            assert (
+                cgroups.limit_group_of(share)
+                == cgroups.limit_group_of(disk)
+                == cgroups.limit_group_of(monitor)
+            )
         assert process.communicate(b"\n")[0] == b""  # no other network interface
     assert process.returncode == 0
     assert (project / "file").read_text() == "made\n"

@@ -40,11 +40,11 @@ def stop(process, how=signal.SIGTERM):
     return json.loads(process.communicate()[0])
 
 
-def cage_of(hutch, nap):
+def limit_group_of(hutch, nap):
     """Empty where there is only the watchdog."""
-    cage = cgroups.cage_of(sleepers(nap)[0])
-    assert bool(cage) == (hutch.result("exec", "--", "true")["isolation"]["limits"] != "watchdog")
-    return cage
+    group = cgroups.limit_group_of(sleepers(nap)[0])
+    assert bool(group) == (hutch.result("exec", "--", "true")["isolation"]["limits"] != "watchdog")
+    return group
 
 
 def test_a_run_ends_with_its_main_process(any_hutch, nap):
@@ -56,11 +56,11 @@ def test_a_run_ends_with_its_main_process(any_hutch, nap):
 def test_cancelling_ends_every_descendant(any_hutch, nap, how):
     code = "trap '' INT TERM HUP; (setsid sleep $NAP &); sleep $NAP & sleep $NAP"
     with running(any_hutch, code, nap, 3) as process:
-        cage = cage_of(any_hutch, nap)
+        group = limit_group_of(any_hutch, nap)
         assert stop(process, how)["status"] == "cancelled"
     assert not sleepers(nap)
     # A scope is systemd's to remove, in its own time.
-    host.wait_until(lambda: not any(path.exists() for path in cage.values()))
+    host.wait_until(lambda: not any(path.exists() for path in group.values()))
 
 
 def test_busy_loops_at_a_small_share_can_be_cancelled(any_hutch, nap):
@@ -72,7 +72,7 @@ def test_busy_loops_at_a_small_share_can_be_cancelled(any_hutch, nap):
 
 def test_sigkill_of_hutch_leaves_nothing_and_the_next_start_sweeps(any_hutch, nap):
     with running(any_hutch, "(setsid sleep $NAP &); sleep $NAP", nap, 2) as process:
-        cage = cage_of(any_hutch, nap)
+        group = limit_group_of(any_hutch, nap)
         sandbox_root = os.stat(f"/proc/{sleepers(nap)[0]}/root").st_dev
         process.kill()
     host.wait_until(lambda: not sleepers(nap))
@@ -81,17 +81,17 @@ def test_sigkill_of_hutch_leaves_nothing_and_the_next_start_sweeps(any_hutch, na
 
     def swept():
         any_hutch("exec", "--", "true")
-        return not any(path.exists() for path in cage.values())
+        return not any(path.exists() for path in group.values())
 
     host.wait_until(swept)
 
 
 def test_the_sweep_spares_what_is_not_abandoned(root_hutch, nap):
     with running(root_hutch, "sleep $NAP", nap, 1) as process:
-        cage = cage_of(root_hutch, nap)["pids"]
-        owner = cage.name.split("-")[1]
-        # As a cage is between its making and its first process; and somebody else's.
-        empty = [cage.with_name(f"hutch-{owner}-empty"), cage.with_name(f"hutch-tests-{nap}")]
+        group = limit_group_of(root_hutch, nap)["pids"]
+        owner = group.name.split("-")[1]
+        # As a group is between its making and its first process; and somebody else's.
+        empty = [group.with_name(f"hutch-{owner}-empty"), group.with_name(f"hutch-tests-{nap}")]
         try:
             for path in empty:
                 path.mkdir()
@@ -106,27 +106,27 @@ def test_the_sweep_spares_what_is_not_abandoned(root_hutch, nap):
 def test_a_cage_has_the_policys_limits_and_no_swap(root_hutch, nap):
     flags = ("--memory", 64, "--processes", 9, "--cpus", 0.5)
     with running(root_hutch, "sleep $NAP", nap, 1, *flags) as process:
-        cage = cage_of(root_hutch, nap)
+        group = limit_group_of(root_hutch, nap)
 
         def read(file):
-            return (cage[file.split(".")[0]] / file).read_text().strip()
+            return (group[file.split(".")[0]] / file).read_text().strip()
 
         assert read("pids.max") == "10"  # with hutch-init
-        if (cage["memory"] / "memory.max").exists():
+        if (group["memory"] / "memory.max").exists():
             assert (read("memory.max"), read("memory.swap.max")) == (str(64 << 20), "0")
             assert read("cpu.max") == "50000 100000"
-            assert cage["memory"].parent in (
+            assert group["memory"].parent in (
                 cgroups.folders_of(process.pid)["memory"],
                 cgroups.folders_of(process.pid)["memory"].parent,
             )
         else:
             assert read("memory.limit_in_bytes") == str(64 << 20)
-            if (cage["memory"] / "memory.memsw.limit_in_bytes").exists():
+            if (group["memory"] / "memory.memsw.limit_in_bytes").exists():
                 assert read("memory.memsw.limit_in_bytes") == str(64 << 20)
             else:
                 assert read("memory.swappiness") == "0"
             assert read("cpu.cfs_quota_us") == "50000"
-            parents = {name: path.parent for name, path in cage.items()}
+            parents = {name: path.parent for name, path in group.items()}
             assert parents == cgroups.folders_of(process.pid)
         stop(process)
 

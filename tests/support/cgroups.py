@@ -16,6 +16,6 @@ def folders_of(pid):
     return v1 or dict.fromkeys(CONTROLLERS, Path("/sys/fs/cgroup", lines[-1][2].lstrip("/")))
 
 
-def cage_of(pid):
+def limit_group_of(pid):
     """The same, of those that hutch made."""
     return {name: path for name, path in folders_of(pid).items() if path.name.startswith("hutch-")}

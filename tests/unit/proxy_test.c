@@ -38,42 +38,42 @@ static void make_hello(Buf *out, const char *names, size_t piece) {
     }
 }
 
-static Opening classify_hello(const char *names, size_t piece, char *name) {
+static Sniffed classify_hello(const char *names, size_t piece, char *name) {
     cleanup_buf Buf hello = {0};
     make_hello(&hello, names, piece);
     for (size_t size = 0; size < buf_size(&hello); size++)
-        assert_int_equal(opening_classify(buf_data(&hello), size, name), OPENING_INCOMPLETE);
-    return opening_classify(buf_data(&hello), buf_size(&hello), name);
+        assert_int_equal(sniff_protocol(buf_data(&hello), size, name), SNIFF_INCOMPLETE);
+    return sniff_protocol(buf_data(&hello), buf_size(&hello), name);
 }
 
 static void test_the_name_is_found_however_the_hello_is_split(void **state) {
     char name[HOST_SIZE];
     for (size_t piece = 1; piece < 80; piece++) {
-        assert_int_equal(classify_hello("API.test", piece, name), OPENING_TLS);
+        assert_int_equal(classify_hello("API.test", piece, name), SNIFF_TLS);
         assert_string_equal(name, "api.test");
     }
-    assert_int_equal(classify_hello("", 999, name), OPENING_TLS);
+    assert_int_equal(classify_hello("", 999, name), SNIFF_TLS);
     assert_string_equal(name, "");
-    assert_int_equal(classify_hello("api.test other.test", 999, name), OPENING_BAD_TLS);
-    assert_int_equal(classify_hello("api.test/", 999, name), OPENING_BAD_TLS);
+    assert_int_equal(classify_hello("api.test other.test", 999, name), SNIFF_BAD_TLS);
+    assert_int_equal(classify_hello("api.test/", 999, name), SNIFF_BAD_TLS);
 }
 
 static void test_other_openings(void **state) {
     static const struct {
         const char *text;
-        Opening opening;
+        Sniffed sniffed;
     } cases[] = {
-        {"GET / HTTP/1.1\r\n", OPENING_HTTP},
-        {"\r\nget\t/ http/1.0", OPENING_HTTP},
-        {"GET /a", OPENING_INCOMPLETE},
-        {"SET a b\r\n", OPENING_OTHER},
-        {"*1\r\n", OPENING_OTHER},
-        {"SSH-2.0-x", OPENING_OTHER},
+        {"GET / HTTP/1.1\r\n", SNIFF_HTTP},
+        {"\r\nget\t/ http/1.0", SNIFF_HTTP},
+        {"GET /a", SNIFF_INCOMPLETE},
+        {"SET a b\r\n", SNIFF_OTHER},
+        {"*1\r\n", SNIFF_OTHER},
+        {"SSH-2.0-x", SNIFF_OTHER},
     };
     char name[HOST_SIZE];
     for (size_t i = 0; i < COUNT(cases); i++)
-        assert_int_equal(opening_classify(cases[i].text, strlen(cases[i].text), name),
-                         cases[i].opening);
+        assert_int_equal(sniff_protocol(cases[i].text, strlen(cases[i].text), name),
+                         cases[i].sniffed);
 }
 
 static void expect_masked(void (*feed)(Mask *, const void *, size_t, Buf *), const char *given,

@@ -25,7 +25,7 @@ WRAP(landlock_apply);
 WRAP(identity_drop_privileges);
 WRAP(rootfs_enter);
 WRAP(namespaces_fork);
-WRAP(namespaces_furnish);
+WRAP(namespaces_set_up);
 WRAP(dns_start);
 WRAP(receive_with_fds);
 
@@ -78,8 +78,8 @@ pid_t __wrap_namespaces_fork(int cgroup, Error *error) {
     return pid < 0 ? fail_errno(error, "cannot clone") : (pid_t)pid;
 }
 
-int __wrap_namespaces_furnish(Error *error) {
-    return dropped("network") ? 0 : __real_namespaces_furnish(error);
+int __wrap_namespaces_set_up(Error *error) {
+    return dropped("network") ? 0 : __real_namespaces_set_up(error);
 }
 
 int __wrap_dns_start(Error *error) {

@@ -4,7 +4,7 @@ foreach name : [
   'identity_drop_privileges',
   'landlock_apply',
   'namespaces_fork',
-  'namespaces_furnish',
+  'namespaces_set_up',
   'receive_with_fds',
   'rootfs_enter',
   'syscall_filter_apply',

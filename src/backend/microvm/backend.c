@@ -1,5 +1,5 @@
 /* The microvm backend: a kernel of its own for each sandbox. All the work is hutch-vm's; this is
- * the engine's side of it, which sizes the machine and its cage and never waits. */
+ * the engine's side of it, which sizes the machine and its limit group and never waits. */
 #include "backend/backend.h"
 
 #include <math.h>
@@ -25,7 +25,7 @@
 
 typedef struct Microvm {
     Guest guest;
-    Cage *cage;
+    LimitGroup *limit_group;
     Reaper helper;
     struct event *reports;
     Error failure;
@@ -64,7 +64,7 @@ static void read_reports(Microvm *vm) {
             host_explain(&vm->failure);
             continue;
         }
-        cage_entered(vm->cage, report.root);
+        limit_group_entered(vm->limit_group, report.root);
         vm->guest.isolation = json_pack("{ss sb}", "accelerator", report.kvm ? "kvm" : "emulation",
                                         "snapshot", report.restored);
     }
@@ -97,10 +97,10 @@ static int write_plan(const GuestSpec *spec, Microvm *vm, Error *error) {
     };
     TRY(find_parts(&plan, error));
     Limits limits = {plan.ram_bytes + MONITOR_BYTES, policy->cpus, plan.cpus + MONITOR_THREADS};
-    TRY(cage_new(spec->limiter, spec->id, &limits, &vm->cage, error));
-    const CageDoors *doors = cage_doors(vm->cage);
-    plan.cgroup2 = doors->dir >= 0;
-    plan.door_count = (unsigned)doors->task_count;
+    TRY(limit_group_new(spec->limiter, spec->id, &limits, &vm->limit_group, error));
+    const CgroupFds *cgroup_fds = limit_group_fds(vm->limit_group);
+    plan.cgroup2 = cgroup_fds->dir >= 0;
+    plan.cgroup_fd_count = (unsigned)cgroup_fds->task_count;
 
     VmPlan whole = plan;
     whole.layout = *spec->layout;
@@ -136,14 +136,14 @@ static int spawn_helper(const GuestSpec *spec, Microvm *vm, Error *error) {
         return fail_errno(error, "cannot make a pipe");
     cleanup_close int our_reports = reports[0], their_reports = reports[1];
 
-    const CageDoors *doors = cage_doors(vm->cage);
+    const CgroupFds *cgroup_fds = limit_group_fds(vm->limit_group);
     /* Anywhere but on a terminal, it would be taken for the code's output or break a log. */
     int progress = isatty(STDERR_FILENO) ? STDERR_FILENO : -1;
-    int fds[VM_DOORS_FD + CAGE_DOORS_MAX] = {
-        their_channel, -1, progress, [VM_PLAN_FD] = plan, their_reports, doors->dir};
-    memcpy(fds + VM_DOORS_FD, doors->tasks, doors->task_count * sizeof *fds);
+    int fds[VM_CGROUPS_FD + CGROUP_FDS_MAX] = {
+        their_channel, -1, progress, [VM_PLAN_FD] = plan, their_reports, cgroup_fds->dir};
+    memcpy(fds + VM_CGROUPS_FD, cgroup_fds->tasks, cgroup_fds->task_count * sizeof *fds);
     pid_t pid = spawn(&(Spawn){(const char *[]){program, NULL}, (const char **)env.items, fds,
-                               VM_DOORS_FD + MAX(doors->task_count, 1), .new_session = true},
+                               VM_CGROUPS_FD + MAX(cgroup_fds->task_count, 1), .new_session = true},
                       error);
     TRY(pid);
     reaper_start(&vm->helper, spec->base, pid, on_helper_ended, vm);
@@ -161,7 +161,7 @@ static void microvm_free(Guest *guest) {
         event_free(vm->reports);
         close(fd);
     }
-    cage_free(vm->cage);
+    limit_group_free(vm->limit_group);
     json_decref(guest->isolation);
     free(vm);
 }
@@ -180,11 +180,11 @@ static int microvm_start(const GuestSpec *spec, Guest **out, Error *error) {
 static void microvm_kill(Guest *guest) {
     Microvm *vm = (Microvm *)guest;
     reaper_signal(&vm->helper, SIGTERM);
-    cage_kill(vm->cage);
+    limit_group_kill(vm->limit_group);
 }
 
 static void microvm_usage(Guest *guest, Usage *out) {
-    cage_usage(((Microvm *)guest)->cage, out);
+    limit_group_usage(((Microvm *)guest)->limit_group, out);
 }
 
 const Backend MICROVM_BACKEND = {

@@ -196,7 +196,7 @@ static void close_all_but(int first, int second) {
 static int enter_jail(Jail *jail, int mapped, Error *error) {
     if (!jail->identity.by_root)
         TRY(open_trees(jail, error));
-    TRY(namespaces_furnish(error));
+    TRY(namespaces_set_up(error));
     /* If the byte does not come, the launcher has said why. */
     if (read(mapped, &(char){0}, 1) != 1)
         _exit(1);
@@ -236,18 +236,18 @@ static int run_init(Jail *jail, int mapped, Error *error) {
 
 /* Returns the id of the jail's PID 1, and may still have set `error`. */
 static pid_t launch(Jail *jail, Error *error) {
-    const CageDoors *doors = jail->spec.doors ?: &(const CageDoors){.dir = -1};
+    const CgroupFds *cgroup_fds = jail->spec.cgroup_fds ?: &(const CgroupFds){.dir = -1};
     TRY(plan_layout(jail, error));
     TRY(identity_choose(&jail->identity, error));
     if (jail->identity.by_root)
         TRY(open_trees(jail, error));
-    for (size_t i = 0; i < doors->task_count; i++)
-        if (write(doors->tasks[i], "0", 1) != 1)
+    for (size_t i = 0; i < cgroup_fds->task_count; i++)
+        if (write(cgroup_fds->tasks[i], "0", 1) != 1)
             return fail_errno(error, "cannot enter the sandbox's cgroup");
     int mapped[2];
     if (pipe2(mapped, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot make a pipe");
-    pid_t pid = namespaces_fork(doors->dir, error);
+    pid_t pid = namespaces_fork(cgroup_fds->dir, error);
     TRY(pid);
     if (pid == 0) {
         close(mapped[1]);

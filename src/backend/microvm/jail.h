@@ -8,11 +8,11 @@
 #include "limits/limiter.h"
 
 typedef struct JailSpec {
-    MonitorSetup monitor;   /* with the host's paths; the jail provides `disk` and `share` */
-    const Layout *layout;   /* the guest's, or NULL for a guest that will be given none */
-    Disk disk;              /* with VOLUME_USR and `stale`; the jail fills in the rest */
-    const CageDoors *doors; /* or NULL */
-    int log;                /* for what the programs in it have to say */
+    MonitorSetup monitor;        /* with the host's paths; the jail provides `disk` and `share` */
+    const Layout *layout;        /* the guest's, or NULL for a guest that will be given none */
+    Disk disk;                   /* with VOLUME_USR and `stale`; the jail fills in the rest */
+    const CgroupFds *cgroup_fds; /* or NULL */
+    int log;                     /* for what the programs in it have to say */
 } JailSpec;
 
 /* Sets `*pid`, even when it fails later, to the child whose end is the end of all in the jail. */

@@ -145,14 +145,14 @@ static int open_usr_volume(const LayoutMount *mount, Volume *out, Error *error) 
     return volume_open(fd, out, error);
 }
 
-static CageDoors doors_of(const VmPlan *plan) {
-    CageDoors doors = {.dir = plan->cgroup2 ? VM_DOORS_FD : -1};
-    for (unsigned i = 0; i < MIN(plan->door_count, CAGE_DOORS_MAX) && !plan->cgroup2; i++)
-        doors.tasks[doors.task_count++] = VM_DOORS_FD + (int)i;
-    return doors;
+static CgroupFds cgroup_fds_of(const VmPlan *plan) {
+    CgroupFds cgroup_fds = {.dir = plan->cgroup2 ? VM_CGROUPS_FD : -1};
+    for (unsigned i = 0; i < MIN(plan->cgroup_fd_count, CGROUP_FDS_MAX) && !plan->cgroup2; i++)
+        cgroup_fds.tasks[cgroup_fds.task_count++] = VM_CGROUPS_FD + (int)i;
+    return cgroup_fds;
 }
 
-/* `spec` comes as that of a blank machine, which runs no code and so needs no cage. */
+/* `spec` comes as that of a blank machine, which runs no code and so needs no limit group. */
 static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *error) {
     const Layout *layout = &plan->layout;
     bool restore = plan->pooled;
@@ -168,15 +168,15 @@ static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *er
         TRY(snapshot);
 
     /* Our copy stays open, so that the engine sees the channel end only after our last report. */
-    cleanup_close int channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, VM_DOORS_FD);
+    cleanup_close int channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, VM_CGROUPS_FD);
     if (channel < 0)
         return fail_errno(error, "there is no channel");
-    CageDoors doors = doors_of(plan);
+    CgroupFds cgroup_fds = cgroup_fds_of(plan);
     JailSpec real = *spec;
     real.monitor.channel = channel;
     real.monitor.snapshot = snapshot;
     real.layout = layout;
-    real.doors = &doors;
+    real.cgroup_fds = &cgroup_fds;
     int result = machine_start(machine, real, PATIENCE_S, error);
     if (result == -EIO && restore) { /* perhaps it is damaged, so the next try makes another */
         unlink(snapshot_path);

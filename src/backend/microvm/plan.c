@@ -12,7 +12,7 @@ void put_vm_plan(Buf *buf, const VmPlan *plan) {
     put_u8(buf, plan->may_emulate);
     put_u8(buf, plan->pooled);
     put_u8(buf, plan->cgroup2);
-    put_u8(buf, (uint8_t)plan->door_count);
+    put_u8(buf, (uint8_t)plan->cgroup_fd_count);
     put_layout(buf, &plan->layout);
 }
 
@@ -26,7 +26,7 @@ void get_vm_plan(Reader *reader, VmPlan *plan) {
     plan->may_emulate = get_u8(reader);
     plan->pooled = get_u8(reader);
     plan->cgroup2 = get_u8(reader);
-    plan->door_count = get_u8(reader);
+    plan->cgroup_fd_count = get_u8(reader);
     get_layout(reader, &plan->layout);
 }
 

@@ -8,7 +8,7 @@
 enum {
     VM_PLAN_FD = 3, /* a file holding the VmPlan */
     VM_REPORT_FD,   /* a pipe for VmReports, which ends when nothing of the machine is left */
-    VM_DOORS_FD,    /* the first of the cage's doors */
+    VM_CGROUPS_FD,  /* the first of the limit group's cgroup descriptors */
 };
 
 typedef struct VmPlan {
@@ -18,8 +18,8 @@ typedef struct VmPlan {
     unsigned cpus;
     bool may_emulate;
     bool pooled;
-    bool cgroup2; /* the one door is a v2 folder */
-    unsigned door_count;
+    bool cgroup2; /* the one cgroup descriptor is a v2 folder, not a v1 `tasks` file */
+    unsigned cgroup_fd_count;
     Layout layout;
 } VmPlan;
 
@@ -29,7 +29,7 @@ void vm_plan_clear(VmPlan *plan);
 
 /* One comes when the machine is up, before it has its Boot, and one with an error if it fails. */
 typedef struct VmReport {
-    pid_t root; /* all that is in the cage descends from it */
+    pid_t root; /* all that is in the limit group descends from it */
     bool kvm, restored;
     Error error;
 } VmReport;

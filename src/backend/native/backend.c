@@ -19,7 +19,7 @@
 typedef struct Native {
     Guest guest;
     struct event_base *base;
-    Cage *cage;
+    LimitGroup *limit_group;
     Reaper launcher, init;
     struct event *reports; /* NULL once the launch socket has closed */
     int explanation;       /* a pipe from its standard error, or -1 */
@@ -37,8 +37,8 @@ static void check_gone(Native *native) {
 
 void native_usage(Guest *guest, Usage *out) {
     Native *native = (Native *)guest;
-    if (native->cage && !native->measured)
-        cage_usage(native->cage, &native->usage);
+    if (native->limit_group && !native->measured)
+        limit_group_usage(native->limit_group, &native->usage);
     *out = native->usage;
 }
 
@@ -49,7 +49,7 @@ void native_kill(Guest *guest) {
     /* When PID 1 dies, the kernel kills all else in its namespace before it tells us. */
     reaper_signal(&native->init, SIGKILL);
     if (native->init.pid)
-        cage_kill(native->cage);
+        limit_group_kill(native->limit_group);
 }
 
 static void on_launcher_ended(void *arg) {
@@ -72,7 +72,7 @@ static void on_init_ended(void *arg) {
     Native *native = arg;
     /* The watchdog can read a zombie's figures, and after that there is nothing to read. */
     if (!native->killed)
-        cage_usage(native->cage, &native->usage);
+        limit_group_usage(native->limit_group, &native->usage);
     native->measured = true;
     reaper_collect(&native->init);
     read_explanation(native);
@@ -97,7 +97,7 @@ static void on_report(evutil_socket_t fd, short what, void *arg) {
         check_gone(native);
     } else if (report.pid > 0) {
         reaper_start(&native->init, native->base, report.pid, on_init_ended, native);
-        cage_entered(native->cage, report.pid);
+        limit_group_entered(native->limit_group, report.pid);
         if (native->killed)
             native_kill(&native->guest);
     } else if (!native->failure.code) {
@@ -153,7 +153,7 @@ static int send_request(Native *native, const GuestSpec *spec, const Limits *all
     limits.memory_bytes += allowance->memory_bytes;
     limits.processes += allowance->processes;
     limits.memory_file = allowance->memory_file;
-    TRY(cage_new(spec->limiter, spec->id, &limits, &native->cage, error));
+    TRY(limit_group_new(spec->limiter, spec->id, &limits, &native->limit_group, error));
 
     cleanup_buf Buf layout = {0};
     put_layout(&layout, spec->layout);
@@ -161,17 +161,19 @@ static int send_request(Native *native, const GuestSpec *spec, const Limits *all
         memory_file("layout", buf_data(&layout), buf_size(&layout), error);
     TRY(layout_file);
 
-    const CageDoors *doors = cage_doors(native->cage);
-    LaunchRequest request = {
-        .cgroup2 = doors->dir >= 0, .forked = spec->template != NULL, .pipes = spec->pipes != NULL};
-    int fds[1 + CAGE_DOORS_MAX] = {layout_file, doors->dir};
-    memcpy(fds + 1, doors->tasks, doors->task_count * sizeof *fds);
+    const CgroupFds *cgroup_fds = limit_group_fds(native->limit_group);
+    LaunchRequest request = {.cgroup2 = cgroup_fds->dir >= 0,
+                             .forked = spec->template != NULL,
+                             .pipes = spec->pipes != NULL};
+    int fds[1 + CGROUP_FDS_MAX] = {layout_file, cgroup_fds->dir};
+    memcpy(fds + 1, cgroup_fds->tasks, cgroup_fds->task_count * sizeof *fds);
     ssize_t sent = send_with_fds(event_get_fd(native->reports), &request, sizeof request, fds,
-                                 1 + (request.cgroup2 ? 1 : doors->task_count));
+                                 1 + (request.cgroup2 ? 1 : cgroup_fds->task_count));
     if (sent < 0)
         return fail(error, EAGAIN, "cannot reach hutch-init: %s", strerror((int)-sent));
     if (spec->template)
-        TRY(template_invite(spec->template, native->cage, event_get_fd(native->reports), error));
+        TRY(template_invite(spec->template, native->limit_group, event_get_fd(native->reports),
+                            error));
     return 0;
 }
 
@@ -196,7 +198,7 @@ static int native_start(const GuestSpec *spec, Guest **out, Error *error) {
 
 void native_free(Guest *guest) {
     Native *native = (Native *)guest;
-    cage_free(native->cage);
+    limit_group_free(native->limit_group);
     close_fd(&native->explanation);
     free(native);
 }

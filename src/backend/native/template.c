@@ -22,7 +22,7 @@ static const struct timeval RETIRE_TIMEOUT = {.tv_sec = 10};
 
 struct Template {
     Reaper reaper;
-    Cage *cage;
+    LimitGroup *limit_group;
     int socket, output, user_namespace;
     struct event *on_socket, *on_output, *deadline;
     Buf last_words;
@@ -33,45 +33,47 @@ struct Template {
     void *arg;
 };
 
-/* Files that move a process into the cage when it writes "0" to them. */
-typedef struct Doors {
-    int fds[CAGE_DOORS_MAX];
+/* Files that move a process into the limit group when it writes "0" to them. */
+typedef struct OpenCgroups {
+    int fds[CGROUP_FDS_MAX];
     size_t count;
     int opened;
-} Doors;
+} OpenCgroups;
 
-static void doors_close(Doors *doors) {
-    close_fd(&doors->opened);
+static void cgroups_close(OpenCgroups *cgroup_fds) {
+    close_fd(&cgroup_fds->opened);
 }
 
 /* On v2 the kernel judges a move by who opened the file, so this works for any uid that holds it.
  */
-static int doors_open(const Cage *cage, Doors *out, Error *error) {
-    const CageDoors *doors = cage_doors(cage);
-    memcpy(out->fds, doors->tasks, sizeof out->fds);
-    out->count = doors->task_count;
-    if (doors->dir < 0)
+static int cgroups_open(const LimitGroup *limit_group, OpenCgroups *out, Error *error) {
+    const CgroupFds *cgroup_fds = limit_group_fds(limit_group);
+    memcpy(out->fds, cgroup_fds->tasks, sizeof out->fds);
+    out->count = cgroup_fds->task_count;
+    if (cgroup_fds->dir < 0)
         return 0;
-    out->fds[out->count++] = out->opened = openat(doors->dir, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+    out->fds[out->count++] = out->opened =
+        openat(cgroup_fds->dir, "cgroup.procs", O_WRONLY | O_CLOEXEC);
     return out->opened < 0 ? fail_errno(error, "cannot open the cgroup") : 0;
 }
 
-static int send_with_doors(int socket, const int *first, size_t count, const Cage *cage,
-                           Error *error) {
-    cleanup(doors_close) Doors doors = {.opened = -1};
-    TRY(doors_open(cage, &doors, error));
+static int send_with_cgroups(int socket, const int *first, size_t count,
+                             const LimitGroup *limit_group, Error *error) {
+    cleanup(cgroups_close) OpenCgroups cgroup_fds = {.opened = -1};
+    TRY(cgroups_open(limit_group, &cgroup_fds, error));
     int fds[PASSED_FDS_MAX];
     memcpy(fds, first, count * sizeof *fds);
-    memcpy(fds + count, doors.fds, doors.count * sizeof *fds);
-    ssize_t sent = send_with_fds(socket, "", 1, fds, count + doors.count);
+    memcpy(fds + count, cgroup_fds.fds, cgroup_fds.count * sizeof *fds);
+    ssize_t sent = send_with_fds(socket, "", 1, fds, count + cgroup_fds.count);
     return sent < 0 ? fail(error, EPIPE, "cannot reach hutch-init: %s", strerror((int)-sent)) : 0;
 }
 
-int template_invite(const Template *template, const Cage *cage, int launcher, Error *error) {
+int template_invite(const Template *template, const LimitGroup *limit_group, int launcher,
+                    Error *error) {
     if (template->ended)
         return fail(error, EPIPE, "the template has gone");
-    return send_with_doors(launcher, (int[]){template->user_namespace, template->socket}, 2, cage,
-                           error);
+    return send_with_cgroups(launcher, (int[]){template->user_namespace, template->socket}, 2,
+                             limit_group, error);
 }
 
 static void dismantle(Template *template) {
@@ -82,7 +84,7 @@ static void dismantle(Template *template) {
     close_fd(&template->socket);
     close_fd(&template->output);
     close_fd(&template->user_namespace);
-    cage_free(template->cage);
+    limit_group_free(template->limit_group);
     buf_clear(&template->last_words);
 }
 
@@ -139,9 +141,9 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg) {
 
 static void on_ended(void *arg) {
     Template *template = template_hold(arg);
-    /* After a clean exit its last fork may still be on the way out of the cage. */
+    /* After a clean exit its last fork may still be on the way out of the limit group. */
     if (reaper_collect(&template->reaper) != 0)
-        cage_kill(template->cage);
+        limit_group_kill(template->limit_group);
     read_output(template);
     cleanup_strv Strv lines = {0};
     strv_split(&lines, buf_data(&template->last_words), "\n");
@@ -166,13 +168,13 @@ static int send_orders(Template *template, const TemplateSpec *spec, Error *erro
     const Policy *policy = spec->policy;
     Limits limits = {policy->memory_mb * MIB + EXTRA_MEMORY, MAX(policy->cpus, 1),
                      policy->processes + EXTRA_PROCESSES};
-    TRY(cage_new(spec->limiter, spec->id, &limits, &template->cage, error));
+    TRY(limit_group_new(spec->limiter, spec->id, &limits, &template->limit_group, error));
     cleanup_buf Buf orders = {0};
     put_layout(&orders, spec->layout);
     put_command(&orders, spec->command);
     cleanup_close int file = memory_file("orders", buf_data(&orders), buf_size(&orders), error);
     TRY(file);
-    TRY(send_with_doors(template->socket, &file, 1, template->cage, error));
+    TRY(send_with_cgroups(template->socket, &file, 1, template->limit_group, error));
     if (send(template->socket, buf_data(spec->request), buf_size(spec->request), MSG_DONTWAIT) < 0)
         return fail_errno(error, "cannot send the template its request");
     return 0;
@@ -203,10 +205,10 @@ int template_start(const TemplateSpec *spec, Template **out, Error *error) {
                                .new_session = true},
                       error);
     TRY(pid);
-    /* The watchdog knows a cage's processes by their descent, and would take forks for the
+    /* The watchdog knows a limit group's processes by their descent, and would take forks for the
      * template's instead of their sandboxes'. */
     if (!limiter_info(spec->limiter)->needs_rlimits)
-        cage_entered(template->cage, pid);
+        limit_group_entered(template->limit_group, pid);
     reaper_start(&template->reaper, spec->base, pid, on_ended, template);
     template->on_socket = watch(template, spec->base, template->socket, EV_READ, on_socket, NULL);
     template->on_output =

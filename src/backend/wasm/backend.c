@@ -74,9 +74,9 @@ static int wasm_start(const GuestSpec *spec, Guest **out, Error *error) {
     layout_copy(&layout, spec->layout, "");
     layout_add_mount(&layout, runner, SANDBOX_WASM_RUNNER, MOUNT_SYSTEM);
     layout_add_mount(&layout, library, SANDBOX_WASM_LIBRARY, MOUNT_SYSTEM);
-    GuestSpec furnished = *spec;
-    furnished.layout = &layout;
-    return native_start_variant(&furnished, &variant, out, error);
+    GuestSpec with_runner = *spec;
+    with_runner.layout = &layout;
+    return native_start_variant(&with_runner, &variant, out, error);
 }
 
 /* The caller's variables must not steer native programs, as LD_PRELOAD or GOFLAGS would. So a

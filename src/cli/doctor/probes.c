@@ -44,7 +44,7 @@ static int enter_namespaces(Error *error) {
     /* Root's uid can only be mapped from outside, and nothing below needs it. */
     if (self.host_uid != 0)
         TRY(identity_map(&self, getpid(), self.host_uid, self.host_gid, error));
-    TRY(namespaces_furnish(error));
+    TRY(namespaces_set_up(error));
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(error, "cannot mount in them");
     pid_t pid = fork();

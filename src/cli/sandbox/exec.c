@@ -40,9 +40,9 @@ static int take_line(Events *events, const char *line, Error *error) {
     if (fd < 0)
         return 0;
     cleanup_buf Buf bytes = {0};
-    if (member_get(data, "base64"))
+    if (json_field_get(data, "base64"))
         json_object_del(data, "text");
-    TRY(member_bytes(data, "text", "base64", &bytes, error));
+    TRY(json_field_bytes(data, "text", "base64", &bytes, error));
     int result = write_all(fd, buf_data(&bytes), buf_size(&bytes));
     return result < 0 ? fail(error, -result, "cannot write the output: %s", strerror(-result)) : 0;
 }
@@ -100,7 +100,7 @@ static int call_sandbox(const char *id, const json_t *body, bool as_json, Error 
     uint64_t status = EXIT_HUTCH;
     if (!events.result)
         return fail(error, EPROTO, "the server sent no result");
-    TRY(member_count(events.result, "exit_code", 0, 255, &status, error));
+    TRY(json_field_count(events.result, "exit_code", 0, 255, &status, error));
     if (as_json)
         remote_print(events.result);
     else

@@ -13,11 +13,11 @@
 #define PAST_GUARD UINT8_MAX
 
 /* In the order of the instructions that follow the search. */
-typedef enum Verdict { TO_MISSING, TO_OTHERWISE, TO_ALLOW, TO_GUARDS } Verdict;
+typedef enum FilterAction { TO_MISSING, TO_OTHERWISE, TO_ALLOW, TO_GUARDS } FilterAction;
 
 typedef struct Range {
     uint32_t first;
-    Verdict verdict;
+    FilterAction verdict;
 } Range;
 
 typedef struct Program {
@@ -43,7 +43,7 @@ static void check_names(const char *list) {
     check(!strstr(list, "  ") && list[0] != ' ', "read a list with a stray space");
 }
 
-static Verdict verdict_of(const FilterRules *rules, unsigned number) {
+static FilterAction verdict_of(const FilterRules *rules, unsigned number) {
     const char *name = syscall_name(number);
     if (!name || syscall_listed(rules->absent, name))
         return TO_MISSING;
@@ -59,7 +59,7 @@ static Verdict verdict_of(const FilterRules *rules, unsigned number) {
 static size_t find_ranges(const FilterRules *rules, Range *ranges) {
     size_t count = 0;
     for (unsigned number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
-        Verdict verdict = verdict_of(rules, number);
+        FilterAction verdict = verdict_of(rules, number);
         if (count == 0 || ranges[count - 1].verdict != verdict)
             ranges[count++] = (Range){number, verdict};
     }

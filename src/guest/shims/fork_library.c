@@ -120,7 +120,7 @@ static int become_code(const Request *request, Error *error) {
 
     cleanup_close int listener = -1;
     TRY(identity_assume(SANDBOX_UID, error));
-    TRY(restrain_self(&setup, false, &(Confinement){0}, &listener, error));
+    TRY(restrict_self(&setup, false, &(Confinement){0}, &listener, error));
     if (chdir(cwd) < 0)
         return fail_errno(error, "cannot enter %s", cwd);
     /* As after an exec: without it, a process's own files in /proc belong to root. */
@@ -130,7 +130,7 @@ static int become_code(const Request *request, Error *error) {
     close_fd(&listener);
     close(REPLY_FD);
     /* These two may forbid the report, so they follow it. The fork's failure is its exit. */
-    if (restrain_open_files(&setup) < 0 ||
+    if (restrict_open_files(&setup) < 0 ||
         (buf_size(&setup.filter) &&
          syscall_filter_add(buf_data(&setup.filter), buf_size(&setup.filter)) < 0))
         _exit(1);

@@ -50,7 +50,7 @@ int box_start_failure(const Error *why, Error *error);
  * end is fixed. box_release() accepts NULL. */
 Box *box_hold(Box *box);
 void box_release(Box *box);
-/* Must succeed before anything is put or started in the box, other than by work_start(). */
+/* Must succeed before anything is put or started in the box, other than by tenant_run_start(). */
 int box_promise_memory(Box *box, Error *error);
 /* Counts from now. */
 void box_set_ttl(Box *box, double ttl_s);

@@ -56,35 +56,36 @@ static const char *find_config_flag(int argc, char **argv) {
 
 static int read_bounds(Config *config, const json_t *file, Error *error) {
     TRY(share_read(file, &config->limits, error));
-    TRY(member_count(file, "connections", 1, 1000000, &config->connections, error));
-    TRY(member_count(file, "body_mb", 1, 256, &config->body_mb, error));
-    TRY(member_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
-    TRY(member_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
-    TRY(member_number(file, "max_ttl_s", 1, YEAR_S, &config->max_ttl_s, error));
-    TRY(member_number(file, "ttl_s", 0.001, config->max_ttl_s, &config->ttl_s, error));
-    TRY(member_number(file, "drain_s", 0, YEAR_S, &config->drain_s, error));
-    return member_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
+    TRY(json_field_count(file, "connections", 1, 1000000, &config->connections, error));
+    TRY(json_field_count(file, "body_mb", 1, 256, &config->body_mb, error));
+    TRY(json_field_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
+    TRY(json_field_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
+    TRY(json_field_number(file, "max_ttl_s", 1, YEAR_S, &config->max_ttl_s, error));
+    TRY(json_field_number(file, "ttl_s", 0.001, config->max_ttl_s, &config->ttl_s, error));
+    TRY(json_field_number(file, "drain_s", 0, YEAR_S, &config->drain_s, error));
+    return json_field_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
 }
 
 static int read_settings(Config *config, Policy *policy, Error *error) {
     const json_t *file = config->file;
     json_t *tokens = NULL, *given_policy = NULL;
-    TRY(members_check(file, "the config",
-                      KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node", "hosts",
-                           "origins", SHARE_KEYS, "connections", "body_mb", "queue_timeout_s",
-                           "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s", "drain_sandboxes"),
-                      error));
+    TRY(json_fields_check(file, "the config",
+                          KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
+                               "hosts", "origins", SHARE_KEYS, "connections", "body_mb",
+                               "queue_timeout_s", "client_timeout_s", "ttl_s", "max_ttl_s",
+                               "drain_s", "drain_sandboxes"),
+                          error));
     TRY(read_bounds(config, file, error));
-    TRY(member_string(file, "listen", &config->listen, error));
-    TRY(member_string(file, "node", &config->node, error));
-    TRY(member_strings(file, "hosts", &config->hosts, error));
-    TRY(member_strings(file, "origins", &config->origins, error));
-    TRY(member_object(file, "audit", &config->audit, error));
-    TRY(member_list(file, "pools", SIZE_MAX, &config->pools, error));
-    TRY(member_list(file, "tokens", 1000, &tokens, error));
+    TRY(json_field_string(file, "listen", &config->listen, error));
+    TRY(json_field_string(file, "node", &config->node, error));
+    TRY(json_field_strings(file, "hosts", &config->hosts, error));
+    TRY(json_field_strings(file, "origins", &config->origins, error));
+    TRY(json_field_object(file, "audit", &config->audit, error));
+    TRY(json_field_list(file, "pools", SIZE_MAX, &config->pools, error));
+    TRY(json_field_list(file, "tokens", 1000, &tokens, error));
     if (tokens)
         TRY(tenants_read(&config->tenants, tokens, config->dir, error));
-    TRY(member_object(file, "policy", &given_policy, error));
+    TRY(json_field_object(file, "policy", &given_policy, error));
     if (given_policy && policy_apply_json(policy, given_policy, config->dir, error) < 0)
         return fail_prefix(error, "policy");
     return 0;
@@ -112,7 +113,8 @@ int config_load(Config *config, CommandLine *line, int argc, char **argv, Error 
     if (line->words.count + line->rest.count > 0)
         return fail(error, EINVAL, "unexpected argument \"%s\"; usage: %s",
                     (line->words.count ? line->words : line->rest).items[0], line->usage);
-    TRY(ceiling_new(policy, member_get(config->file, "max"), config->dir, &config->ceiling, error));
+    TRY(ceiling_new(policy, json_field_get(config->file, "max"), config->dir, &config->ceiling,
+                    error));
     if (config->ttl_s == 0)
         config->ttl_s = MIN(300, config->max_ttl_s);
     if (config->limits.memory_mb == 0)

@@ -10,24 +10,25 @@ static int wrong_type(const char *key, const char *wanted, const json_t *value, 
     return fail(error, EINVAL, "\"%s\" must be %s, not %s", key, wanted, json_type_name(value));
 }
 
-json_t *member_get(const json_t *object, const char *key) {
+json_t *json_field_get(const json_t *object, const char *key) {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;
 }
 
-int member_require(const json_t *object, const char *key, Error *error) {
-    return member_get(object, key) ? 0 : fail(error, EINVAL, "\"%s\" is missing", key);
+int json_field_require(const json_t *object, const char *key, Error *error) {
+    return json_field_get(object, key) ? 0 : fail(error, EINVAL, "\"%s\" is missing", key);
 }
 
-int members_check(const json_t *object, const char *what, const char *const *known, Error *error) {
+int json_fields_check(const json_t *object, const char *what, const char *const *known,
+                      Error *error) {
     if (!json_is_object(object))
         return fail(error, EINVAL, "%s must be a JSON object, not %s", what,
                     json_type_name(object));
     return json_check_keys(object, known, error);
 }
 
-int member_bool(const json_t *object, const char *key, bool *out, Error *error) {
-    const json_t *value = member_get(object, key);
+int json_field_bool(const json_t *object, const char *key, bool *out, Error *error) {
+    const json_t *value = json_field_get(object, key);
     if (value && !json_is_boolean(value))
         return wrong_type(key, "true or false", value, error);
     if (value)
@@ -35,9 +36,9 @@ int member_bool(const json_t *object, const char *key, bool *out, Error *error) 
     return 0;
 }
 
-int member_number(const json_t *object, const char *key, double min, double max, double *out,
-                  Error *error) {
-    const json_t *value = member_get(object, key);
+int json_field_number(const json_t *object, const char *key, double min, double max, double *out,
+                      Error *error) {
+    const json_t *value = json_field_get(object, key);
     if (!value)
         return 0;
     if (!json_is_number(value))
@@ -48,10 +49,10 @@ int member_number(const json_t *object, const char *key, double min, double max,
     return 0;
 }
 
-int member_count(const json_t *object, const char *key, uint64_t min, uint64_t max, uint64_t *out,
-                 Error *error) {
+int json_field_count(const json_t *object, const char *key, uint64_t min, uint64_t max,
+                     uint64_t *out, Error *error) {
     double number = -1;
-    TRY(member_number(object, key, min, max, &number, error));
+    TRY(json_field_number(object, key, min, max, &number, error));
     if (number >= 0 && number != (double)(uint64_t)number)
         return fail(error, EINVAL, "\"%s\" must be a whole number", key);
     if (number >= 0)
@@ -59,8 +60,8 @@ int member_count(const json_t *object, const char *key, uint64_t min, uint64_t m
     return 0;
 }
 
-int member_string(const json_t *object, const char *key, const char **out, Error *error) {
-    const json_t *value = member_get(object, key);
+int json_field_string(const json_t *object, const char *key, const char **out, Error *error) {
+    const json_t *value = json_field_get(object, key);
     if (!value)
         return 0;
     if (!json_is_string(value))
@@ -71,16 +72,16 @@ int member_string(const json_t *object, const char *key, const char **out, Error
     return 0;
 }
 
-int member_object(const json_t *object, const char *key, json_t **out, Error *error) {
-    json_t *value = member_get(object, key);
+int json_field_object(const json_t *object, const char *key, json_t **out, Error *error) {
+    json_t *value = json_field_get(object, key);
     if (value && !json_is_object(value))
         return wrong_type(key, "an object", value, error);
     *out = value ?: *out;
     return 0;
 }
 
-int member_list(const json_t *object, const char *key, size_t max, json_t **out, Error *error) {
-    json_t *value = member_get(object, key);
+int json_field_list(const json_t *object, const char *key, size_t max, json_t **out, Error *error) {
+    json_t *value = json_field_get(object, key);
     if (value && !json_is_array(value))
         return wrong_type(key, "a list", value, error);
     if (json_array_size(value) > max)
@@ -89,10 +90,10 @@ int member_list(const json_t *object, const char *key, size_t max, json_t **out,
     return 0;
 }
 
-int member_strings(const json_t *object, const char *key, Strv *out, Error *error) {
+int json_field_strings(const json_t *object, const char *key, Strv *out, Error *error) {
     json_t *list = NULL, *item;
     size_t i;
-    TRY(member_list(object, key, 10000, &list, error));
+    TRY(json_field_list(object, key, 10000, &list, error));
     json_array_foreach (list, i, item) {
         if (!json_c_string(item))
             return fail(error, EINVAL, "\"%s\" must be a list of strings without NUL", key);
@@ -101,12 +102,12 @@ int member_strings(const json_t *object, const char *key, Strv *out, Error *erro
     return 0;
 }
 
-int member_bytes(const json_t *object, const char *text_key, const char *base64_key, Buf *out,
-                 Error *error) {
-    const json_t *text = member_get(object, text_key);
+int json_field_bytes(const json_t *object, const char *text_key, const char *base64_key, Buf *out,
+                     Error *error) {
+    const json_t *text = json_field_get(object, text_key);
     const char *encoded = NULL;
     if (base64_key)
-        TRY(member_string(object, base64_key, &encoded, error));
+        TRY(json_field_string(object, base64_key, &encoded, error));
     if (text && encoded)
         return fail(error, EINVAL, "give \"%s\" or \"%s\", not both", text_key, base64_key);
     if (text && !json_is_string(text))

@@ -45,7 +45,7 @@ int request_language(const Service *service, const char *name, const Language **
 }
 
 int request_packages(const Service *service, const json_t *body, Strv *out, Error *error) {
-    TRY(member_strings(body, "packages", out, error));
+    TRY(json_field_strings(body, "packages", out, error));
     if (packages_check_names(out, error) < 0)
         return refuse(error);
     return ceiling_check_packages(service->config->ceiling, out, error) < 0 ? refuse(error) : 0;
@@ -54,7 +54,7 @@ int request_packages(const Service *service, const json_t *body, Strv *out, Erro
 int request_metadata(const json_t *body, json_t **metadata, Error *error) {
     const char *key;
     json_t *value;
-    TRY(member_object(body, "metadata", metadata, error));
+    TRY(json_field_object(body, "metadata", metadata, error));
     json_object_foreach (*metadata, key, value) {
         if (json_object_size(*metadata) > LABELS_MAX || !json_c_string(value) ||
             strlen(key) + json_string_length(value) > LABEL_BYTES_MAX)
@@ -67,47 +67,47 @@ int request_metadata(const json_t *body, json_t **metadata, Error *error) {
 
 static int read_program(const Service *service, const json_t *body, RunRequest *out, Error *error) {
     const char *language = NULL;
-    if (!member_get(body, "code") == !member_get(body, "command"))
+    if (!json_field_get(body, "code") == !json_field_get(body, "command"))
         return fail(error, EINVAL, "give either \"code\" or \"command\"");
-    TRY(member_string(body, "language", &language, error));
-    if (member_get(body, "code")) {
-        TRY(member_bytes(body, "code", NULL, &out->code, error));
+    TRY(json_field_string(body, "language", &language, error));
+    if (json_field_get(body, "code")) {
+        TRY(json_field_bytes(body, "code", NULL, &out->code, error));
         if (buf_size(&out->code) > RUN_CODE_MAX)
             return fail(error, EMSGSIZE, "\"code\" is over %d MiB", (int)(RUN_CODE_MAX / MIB));
         TRY(request_language(service, language, &out->language, error));
     } else {
-        TRY(member_strings(body, "command", &out->args, error));
+        TRY(json_field_strings(body, "command", &out->args, error));
         if (out->args.count == 0 || !*out->args.items[0])
             return fail(error, EINVAL, "\"command\" must begin with a program");
         if (language)
             return fail(error, EINVAL, "\"language\" goes with \"code\", not with \"command\"");
     }
-    TRY(member_strings(body, "args", &out->args, error));
+    TRY(json_field_strings(body, "args", &out->args, error));
     return run_check_arguments(&out->args, error);
 }
 
 static int read_input_file(const json_t *entry, InputFile *file, Error *error) {
     const char *path = "";
     bool executable = false;
-    TRY(members_check(entry, "it", KEYS("path", "text", "base64", "executable"), error));
-    TRY(member_require(entry, "path", error));
-    TRY(member_string(entry, "path", &path, error));
+    TRY(json_fields_check(entry, "it", KEYS("path", "text", "base64", "executable"), error));
+    TRY(json_field_require(entry, "path", error));
+    TRY(json_field_string(entry, "path", &path, error));
     if (path_check_relative(path, error) < 0)
         return fail(error, EINVAL, "%s", error->message);
     file->path = path_normalize(path);
     if (streq(file->path, "."))
         return fail(error, EINVAL, "\"path\" must name a file");
-    if (!member_get(entry, "text") && !member_get(entry, "base64"))
+    if (!json_field_get(entry, "text") && !json_field_get(entry, "base64"))
         return fail(error, EINVAL, "give \"text\" or \"base64\"");
-    TRY(member_bool(entry, "executable", &executable, error));
+    TRY(json_field_bool(entry, "executable", &executable, error));
     file->mode = executable ? S_IFREG | 0755 : 0;
-    return member_bytes(entry, "text", "base64", &file->contents, error);
+    return json_field_bytes(entry, "text", "base64", &file->contents, error);
 }
 
 static int read_input_files(const json_t *body, RunRequest *out, Error *error) {
     json_t *files = NULL;
     cleanup_json json_t *seen = json_object();
-    TRY(member_list(body, "files", RUN_FILES_MAX, &files, error));
+    TRY(json_field_list(body, "files", RUN_FILES_MAX, &files, error));
     for (size_t i = 0; i < json_array_size(files); i++) {
         InputFile *file = APPEND(out->files, out->file_count);
         if (read_input_file(json_array_get(files, i), file, error) < 0)
@@ -121,14 +121,14 @@ static int read_input_files(const json_t *body, RunRequest *out, Error *error) {
 
 static int read_run(const Service *service, const json_t *body, RunRequest *out, Error *error) {
     bool return_files = false;
-    TRY(members_check(body, "the body",
-                      KEYS("code", "language", "command", "args", "stdin", "stdin_base64", "files",
-                           "return_files", "packages", "policy"),
-                      error));
+    TRY(json_fields_check(body, "the body",
+                          KEYS("code", "language", "command", "args", "stdin", "stdin_base64",
+                               "files", "return_files", "packages", "policy"),
+                          error));
     TRY(read_program(service, body, out, error));
-    TRY(member_bytes(body, "stdin", "stdin_base64", &out->input, error));
+    TRY(json_field_bytes(body, "stdin", "stdin_base64", &out->input, error));
     TRY(read_input_files(body, out, error));
-    TRY(member_bool(body, "return_files", &return_files, error));
+    TRY(json_field_bool(body, "return_files", &return_files, error));
     out->file_return = return_files ? FILES_INLINE : FILES_LISTED;
     return request_packages(service, body, &out->packages, error);
 }
@@ -136,7 +136,7 @@ static int read_run(const Service *service, const json_t *body, RunRequest *out,
 int request_read(const Service *service, const Box *box, const json_t *body, RunRequest *out,
                  Error *error) {
     TRY(read_run(service, body, out, error));
-    return request_policy(service, box, member_get(body, "policy"), &out->policy, error);
+    return request_policy(service, box, json_field_get(body, "policy"), &out->policy, error);
 }
 
 typedef struct Reading {
@@ -161,7 +161,7 @@ static void read_body(void *arg) {
         return;
     Ceiling ceiling = *reading->service->config->ceiling;
     ceiling.policy = reading->box ? ceiling.policy : reading->start;
-    narrow(&ceiling, reading->box ? reading->start : NULL, member_get(reading->body, "policy"),
+    narrow(&ceiling, reading->box ? reading->start : NULL, json_field_get(reading->body, "policy"),
            &reading->request.policy, &reading->error);
 }
 
@@ -170,7 +170,7 @@ static void on_read(Call *call, void *arg) {
     if (!reading->error.code && reading->box && !box_is_open(reading->box))
         error_set(&reading->error, ESRCH, "the sandbox ended before the run began");
     else if (!reading->error.code && !reading->start)
-        request_policy(call->service, reading->box, member_get(call->json, "policy"),
+        request_policy(call->service, reading->box, json_field_get(call->json, "policy"),
                        &reading->request.policy, &reading->error);
     if (reading->error.code)
         call_fail(call, &reading->error);
@@ -192,7 +192,7 @@ static void begin_reading(Call *call, Box *box, bool is_run, RequestThen *then) 
     Reading *reading = NEW(Reading);
     *reading =
         (Reading){call->service, json_incref(call->json), box ? box_hold(box) : NULL, is_run, then};
-    if (json_is_heavy(member_get(call->json, "policy")))
+    if (json_is_heavy(json_field_get(call->json, "policy")))
         reading->start = policy_copy(box ? sandbox_policy(box->sandbox)
                                          : call->service->config->ceiling->policy);
     call_offload(call, json_is_heavy(call->json), &steps, reading);

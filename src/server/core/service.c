@@ -49,13 +49,13 @@ int service_new(const Config *config, Service **out, Error *error) {
 void service_stop(Service *service) {
     Box *box;
     service->draining = true;
-    work_cancel_all(service);
+    tenant_run_cancel_all(service);
     TAILQ_FOREACH (box, &service->boxes, link)
         box_end(box, "shutdown");
 }
 
 static bool is_empty(const Service *service) {
-    return TAILQ_EMPTY(&service->boxes) && LIST_EMPTY(&service->works) && service->call_count == 0;
+    return TAILQ_EMPTY(&service->boxes) && LIST_EMPTY(&service->runs) && service->call_count == 0;
 }
 
 void service_free(Service *service) {

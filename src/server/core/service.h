@@ -7,7 +7,7 @@
 #include "server/core/metrics.h"
 
 typedef struct Box Box;
-typedef struct Work Work;
+typedef struct TenantRun TenantRun;
 typedef struct McpTask McpTask;
 
 typedef struct Service {
@@ -18,7 +18,7 @@ typedef struct Service {
     Health health;
     Metrics metrics;
     TAILQ_HEAD(, Box) boxes;
-    LIST_HEAD(, Work) works;
+    LIST_HEAD(, TenantRun) runs;
     TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
     size_t call_count, connection_count;
     bool draining; /* no new one-shot run or sandbox is accepted */

@@ -17,10 +17,10 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._@-"
 
 int share_read(const json_t *object, Share *share, Error *error) {
-    TRY(member_count(object, "concurrency", 1, 100000, &share->runs, error));
-    TRY(member_count(object, "queue", 0, 100000, &share->queued, error));
-    TRY(member_count(object, "sandboxes", 0, 100000, &share->sandboxes, error));
-    return member_count(object, "memory_mb", 1, UINT32_MAX, &share->memory_mb, error);
+    TRY(json_field_count(object, "concurrency", 1, 100000, &share->runs, error));
+    TRY(json_field_count(object, "queue", 0, 100000, &share->queued, error));
+    TRY(json_field_count(object, "sandboxes", 0, 100000, &share->sandboxes, error));
+    return json_field_count(object, "memory_mb", 1, UINT32_MAX, &share->memory_mb, error);
 }
 
 static int check_token(const char *token, const char *origin, Error *error) {
@@ -61,10 +61,10 @@ static int token_from(const char *source, const char *dir, char **token, Error *
 static int read_tenant(Tenants *tenants, const json_t *entry, const char *dir, Error *error) {
     const char *name = "", *token = NULL, *from = NULL;
     cleanup_free char *fetched = NULL;
-    TRY(members_check(entry, "it", KEYS("name", "token", "from", SHARE_KEYS), error));
-    TRY(member_string(entry, "name", &name, error));
-    TRY(member_string(entry, "token", &token, error));
-    TRY(member_string(entry, "from", &from, error));
+    TRY(json_fields_check(entry, "it", KEYS("name", "token", "from", SHARE_KEYS), error));
+    TRY(json_field_string(entry, "name", &name, error));
+    TRY(json_field_string(entry, "token", &token, error));
+    TRY(json_field_string(entry, "from", &from, error));
     if (!*name || strlen(name) > 64 || name[strspn(name, NAME_CHARACTERS)])
         return fail(error, EINVAL, "\"name\" must be 1 to 64 letters, digits or any of . _ @ -");
     if (!token == !from)

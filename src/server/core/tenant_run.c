@@ -1,12 +1,12 @@
-/* Work keeps its ticket until its run has really ended, even if its owner left long before. While
- * the run can only wait, the ticket is parked. Its result is charged to the tenant's budget as it
- * grows, at the size that it will have in a reply. */
+/* TenantRun keeps its ticket until its run has really ended, even if its owner left long before.
+ * While the run can only wait, the ticket is parked. Its result is charged to the tenant's budget
+ * as it grows, at the size that it will have in a reply. */
 #include "server/core/tenant_run.h"
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 
-struct Work {
+struct TenantRun {
     Service *service;
     Box *box;
     RunRequest request;
@@ -18,14 +18,14 @@ struct Work {
     bool reader_is_behind, over_budget; /* either pauses the output */
     bool keeps_output;
     Error refusal;
-    const WorkHandler *handler; /* NULL once released */
+    const TenantRunHandler *handler; /* NULL once released */
     void *arg;
     bool finished;
-    LIST_ENTRY(Work) link;
+    LIST_ENTRY(TenantRun) link;
 };
 
 /* Gives back all that the work took. */
-static void finish(Work *work) {
+static void finish(TenantRun *work) {
     Admission *admission = &work->service->admission;
     work->finished = true;
     work->run = NULL;
@@ -42,11 +42,11 @@ static void finish(Work *work) {
     LIST_REMOVE(work, link);
 }
 
-static void keep_pace(Work *work) {
+static void keep_pace(TenantRun *work) {
     run_pause_output(work->run, work->reader_is_behind || work->over_budget);
 }
 
-static void check_budget(Work *work) {
+static void check_budget(TenantRun *work) {
     bool was_over = work->over_budget;
     work->over_budget = work->charge.size > CHARGE_SMALL && !charge_reserve(&work->charge, 0);
     if (work->over_budget != was_over)
@@ -54,18 +54,18 @@ static void check_budget(Work *work) {
 }
 
 static void on_kept(void *arg, const void *data, size_t size) {
-    Work *work = arg;
+    TenantRun *work = arg;
     charge_add(&work->charge, cost_of_text(data, size));
     check_budget(work);
 }
 
 static void on_waits(void *arg) {
-    Work *work = arg;
+    TenantRun *work = arg;
     admission_park(&work->service->admission, &work->ticket);
 }
 
 static bool may_begin(void *arg) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (!charge_awaits_readers(&work->charge))
         return admission_resume(&work->service->admission, &work->ticket);
     on_waits(work);
@@ -73,7 +73,7 @@ static bool may_begin(void *arg) {
 }
 
 static bool may_collect(void *arg, uint64_t size) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (charge_try(&work->charge, size, NULL) == 0 || charge_reserve(&work->charge, size))
         return true;
     on_waits(work);
@@ -81,14 +81,14 @@ static bool may_collect(void *arg, uint64_t size) {
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *arg) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (work->over_budget)
         check_budget(work);
     run_wake(work->run);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (work->keeps_output)
         on_kept(work, data, size);
     if (work->handler && work->handler->output)
@@ -96,25 +96,25 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
 }
 
 static void on_spawned(void *arg, uint32_t pid) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (work->handler && work->handler->spawned)
         work->handler->spawned(work->arg, pid);
 }
 
 static void on_displayed(void *arg, json_t *bundle, bool is_main) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (work->handler && work->handler->displayed)
         work->handler->displayed(work->arg, bundle, is_main);
 }
 
 static void on_wants_input(void *arg) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (work->handler && work->handler->wants_input)
         work->handler->wants_input(work->arg);
 }
 
 static void on_done(void *arg, const Result *result) {
-    Work *work = arg;
+    TenantRun *work = arg;
     metrics_count_run(&work->service->metrics, result);
     if (result->status == STATUS_SANDBOX_ERROR)
         health_doubt(&work->service->health);
@@ -137,7 +137,7 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
         .kept = on_kept,
         .may_collect = may_collect,
     };
-    Work *work = arg;
+    TenantRun *work = arg;
     if (!work->refusal.code && work->box && !box_is_open(work->box))
         error_set(&work->refusal, ESRCH, "the sandbox ended before the run began");
     if (work->refusal.code) {
@@ -154,16 +154,16 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
 }
 
 static void on_decided(void *arg, const Error *why) {
-    Work *work = arg;
+    TenantRun *work = arg;
     if (why)
         work->refusal = *why;
     event_soon(work->run ? work->wake : work->begin);
 }
 
-Work *work_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
-                 const WorkHandler *handler, void *arg) {
-    Work *work = NEW(Work);
-    *work = (Work){
+TenantRun *tenant_run_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
+                            const TenantRunHandler *handler, void *arg) {
+    TenantRun *work = NEW(TenantRun);
+    *work = (TenantRun){
         .service = service,
         .box = box ? box_hold(box) : NULL,
         .request = *request,
@@ -178,7 +178,7 @@ Work *work_start(Service *service, Tenant *tenant, Box *box, RunRequest *request
     *request = (RunRequest){0};
     work->charge = (Charge){&tenant->budget, work->wake};
     work->request.who = xstrdup(tenant->name);
-    LIST_INSERT_HEAD(&service->works, work, link);
+    LIST_INSERT_HEAD(&service->runs, work, link);
     if (box || service_check_open(service, &work->refusal) == 0)
         admission_enter(&service->admission, &work->ticket, &work->refusal);
     if (work->ticket.state != TICKET_QUEUED)
@@ -186,7 +186,7 @@ Work *work_start(Service *service, Tenant *tenant, Box *box, RunRequest *request
     return work;
 }
 
-void work_release(Work *work) {
+void tenant_run_release(TenantRun *work) {
     if (!work)
         return;
     work->handler = NULL;
@@ -200,25 +200,25 @@ void work_release(Work *work) {
     free(work);
 }
 
-void work_pause_output(Work *work, bool paused) {
+void tenant_run_pause_output(TenantRun *work, bool paused) {
     work->reader_is_behind = paused;
     if (work->run)
         keep_pace(work);
 }
 
-Run *work_run(const Work *work) {
+Run *tenant_run_engine_run(const TenantRun *work) {
     return work->run;
 }
 
-void work_to_background(Work *work) {
+void tenant_run_to_background(TenantRun *work) {
     admission_leave(&work->service->admission, &work->ticket);
 }
 
-void work_cancel_all(Service *service) {
-    Work *work;
+void tenant_run_cancel_all(Service *service) {
+    TenantRun *work;
     Error why;
     error_set(&why, ECANCELED, "the server is shutting down");
-    LIST_FOREACH (work, &service->works, link) {
+    LIST_FOREACH (work, &service->runs, link) {
         if (work->run) {
             run_cancel(work->run);
         } else {

@@ -5,7 +5,7 @@
 #include "server/core/box.h"
 
 /* Only `done` and `refused` are needed; one of them is the last. Any may release the work. */
-typedef struct WorkHandler {
+typedef struct TenantRunHandler {
     void (*started)(void *arg); /* it will not be refused */
     void (*output)(void *arg, unsigned lane, const void *data, size_t size);
     void (*done)(void *arg, const Result *result);
@@ -14,19 +14,19 @@ typedef struct WorkHandler {
     void (*spawned)(void *arg, uint32_t pid);
     void (*wants_input)(void *arg);
     void (*displayed)(void *arg, json_t *bundle, bool is_main);
-} WorkHandler;
+} TenantRunHandler;
 
 /* Takes the contents of `request` and fills in its `who`. `box` is NULL for a one-shot run. No
  * callback comes from inside this call. */
-Work *work_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
-                 const WorkHandler *handler, void *arg);
+TenantRun *tenant_run_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
+                            const TenantRunHandler *handler, void *arg);
 /* All work must be released. This cancels it if need be; no callback follows. NULL is accepted. */
-void work_release(Work *work);
-void work_pause_output(Work *work, bool paused);
+void tenant_run_release(TenantRun *work);
+void tenant_run_pause_output(TenantRun *work, bool paused);
 /* NULL before `started`, and from `done` on. */
-Run *work_run(const Work *work);
+Run *tenant_run_engine_run(const TenantRun *work);
 /* Gives back the place among the runs that a box's work took. Its memory stays promised. */
-void work_to_background(Work *work);
+void tenant_run_to_background(TenantRun *work);
 
 /* For a server that is stopping: each ends with `done` or `refused`. */
-void work_cancel_all(Service *service);
+void tenant_run_cancel_all(Service *service);

@@ -30,10 +30,10 @@ static bool holds_token(const Call *call, const char *field, const char *token) 
     return given && strlen(given) == strlen(token) && secret_equal(given, token, strlen(token));
 }
 
-static bool has_token(const Call *call, const Session *session) {
-    return holds_token(call, "X-Access-Token", session->access_token) ||
+static bool has_token(const Call *call, const E2bSandbox *e2b) {
+    return holds_token(call, "X-Access-Token", e2b->access_token) ||
            (text_after(call->path, "/contexts") &&
-            holds_token(call, "E2B-Traffic-Access-Token", session->traffic_token));
+            holds_token(call, "E2B-Traffic-Access-Token", e2b->traffic_token));
 }
 
 static void hash_text(SHA2_CTX *hash, const char *text) {
@@ -42,7 +42,7 @@ static void hash_text(SHA2_CTX *hash, const char *text) {
 
 /* A signed URL does not name its sandbox, so each is tried. The part of the hash whose length the
  * client chooses is worked out once. */
-static Session *find_signer(const Call *call, const Buf *signature, const char *expiry) {
+static E2bSandbox *find_signer(const Call *call, const Buf *signature, const char *expiry) {
     cleanup_free char *path = url_query_get(call->query, "path");
     cleanup_free char *user = url_query_get(call->query, "username");
     const char *const parts[] = {
@@ -53,48 +53,48 @@ static Session *find_signer(const Call *call, const Buf *signature, const char *
         hash_text(&start, parts[i]);
     const Box *box;
     TAILQ_FOREACH (box, &call->service->boxes, link) {
-        Session *session = session_of(box);
+        E2bSandbox *e2b = e2b_sandbox_of(box);
         uint8_t expected[SHA256_DIGEST_LENGTH];
         SHA2_CTX hash = start;
-        if (!session)
+        if (!e2b)
             continue;
-        hash_text(&hash, session->access_token);
+        hash_text(&hash, e2b->access_token);
         hash_text(&hash, expiry ? ":" : "");
         hash_text(&hash, expiry ?: "");
         SHA256Final(expected, &hash);
         if (buf_size(signature) == sizeof expected &&
             secret_equal(buf_data(signature), expected, sizeof expected))
-            return session;
+            return e2b;
     }
     return NULL;
 }
 
-static Session *session_by_signature(Call *call) {
+static E2bSandbox *e2b_sandbox_by_signature(Call *call) {
     cleanup_free char *given = url_query_get(call->query, "signature");
     cleanup_free char *expiry = url_query_get(call->query, "signature_expiration");
     cleanup_buf Buf signature = {0};
     const char *encoded = given ? text_after(given, "v1_") : NULL;
     uint64_t deadline = UINT64_MAX;
-    Session *session = NULL;
+    E2bSandbox *e2b = NULL;
     if (!encoded || !base64_decode(&signature, encoded, strlen(encoded)))
         refuse(call, "send the sandbox's id and access token, or use a signed URL");
     else if (expiry && (strlen(expiry) > 20 || !text_to_u64(expiry, INT64_MAX, &deadline) ||
                         (double)deadline < clock_unix()))
         refuse(call, "signature is already expired");
-    else if (!(session = find_signer(call, &signature, expiry)))
+    else if (!(e2b = find_signer(call, &signature, expiry)))
         refuse(call, "the signature is not that of any running sandbox");
-    return session;
+    return e2b;
 }
 
-static Session *session_by_token(Call *call, const char *id) {
-    Session *session;
+static E2bSandbox *e2b_sandbox_by_token(Call *call, const char *id) {
+    E2bSandbox *e2b;
     Error error;
-    if (session_find(call->service, NULL, id, &session, &error) < 0)
+    if (e2b_sandbox_find(call->service, NULL, id, &e2b, &error) < 0)
         e2b_fail(call, &error);
-    else if (!has_token(call, session))
+    else if (!has_token(call, e2b))
         refuse(call, "the access token is not this sandbox's");
     else
-        return session;
+        return e2b;
     return NULL;
 }
 
@@ -120,12 +120,12 @@ static int check_port(const Call *call, Error *error) {
 
 bool e2b_authenticate_sandbox(Call *call) {
     const char *id = http_get(&call->head, SANDBOX_ID_FIELD);
-    Session *session = id ? session_by_token(call, id) : session_by_signature(call);
+    E2bSandbox *e2b = id ? e2b_sandbox_by_token(call, id) : e2b_sandbox_by_signature(call);
     Error error;
-    if (!session)
+    if (!e2b)
         return false;
-    call->tenant = session->box->tenant;
-    call_set_id(call, sandbox_id(session->box->sandbox));
+    call->tenant = e2b->box->tenant;
+    call_set_id(call, sandbox_id(e2b->box->sandbox));
     if (check_port(call, &error) == 0 && check_user(call, &error) == 0)
         return true;
     e2b_fail(call, &error);

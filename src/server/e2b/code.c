@@ -38,7 +38,7 @@ static const char *const ERROR_NAMES[] = {
 typedef struct Execution {
     Call *call;
     Box *box;
-    Work *work;
+    TenantRun *work;
     Buf held[2]; /* of stdout and stderr: the start of a line whose end has not come */
     struct event *flush;
     size_t results_sent;
@@ -71,7 +71,7 @@ static void send_held(Execution *execution, unsigned lane, size_t size) {
     add_output(&line, lane, buf_data(held), size);
     buf_drain(held, size);
     call_send(execution->call, buf_data(&line), buf_size(&line));
-    work_pause_output(execution->work, !call_has_room(execution->call));
+    tenant_run_pause_output(execution->work, !call_has_room(execution->call));
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *arg) {
@@ -128,7 +128,7 @@ static void on_displayed(void *arg, json_t *bundle, bool is_main) {
     add_line(&line, "result", bundle_to_json(bundle, is_main));
     execution->results_sent++;
     call_send(execution->call, buf_data(&line), buf_size(&line));
-    work_pause_output(execution->work, !call_has_room(execution->call));
+    tenant_run_pause_output(execution->work, !call_has_room(execution->call));
 }
 
 static bool is_own_error(const Result *result) {
@@ -187,13 +187,13 @@ static void on_refused(void *arg, const Error *why) {
 }
 
 static void on_writable(void *arg) {
-    work_pause_output(((Execution *)arg)->work, false);
+    tenant_run_pause_output(((Execution *)arg)->work, false);
 }
 
 /* A client that leaves has reached its timeout. The code is interrupted and its context kept. */
 static void on_over(void *arg) {
     Execution *execution = arg;
-    work_release(execution->work);
+    tenant_run_release(execution->work);
     box_release(execution->box);
     event_free(execution->flush);
     buf_clear(&execution->held[0]);
@@ -201,51 +201,51 @@ static void on_over(void *arg) {
     free(execution);
 }
 
-static int find_context(const Session *session, const char *id, Context **out, Error *error) {
-    *out = context_find(session->box->sandbox, id);
+static int find_context(const E2bSandbox *e2b, const char *id, Context **out, Error *error) {
+    *out = context_find(e2b->box->sandbox, id);
     return *out ? 0 : fail(error, ENOENT, "there is no context \"%.80s\"", id);
 }
 
-static int read_execution(const Call *call, const Session *session, RunRequest *request,
+static int read_execution(const Call *call, const E2bSandbox *e2b, RunRequest *request,
                           Error *error) {
     const char *language = NULL, *id = NULL;
     json_t *env = NULL;
-    TRY(member_require(call->json, "code", error));
-    TRY(member_bytes(call->json, "code", NULL, &request->code, error));
-    TRY(member_string(call->json, "language", &language, error));
-    TRY(member_string(call->json, "context_id", &id, error));
-    TRY(member_object(call->json, "env_vars", &env, error));
+    TRY(json_field_require(call->json, "code", error));
+    TRY(json_field_bytes(call->json, "code", NULL, &request->code, error));
+    TRY(json_field_string(call->json, "language", &language, error));
+    TRY(json_field_string(call->json, "context_id", &id, error));
+    TRY(json_field_object(call->json, "env_vars", &env, error));
     if (id && language)
         return fail(error, EINVAL, "give a context or a language, not both");
     if (id) {
         Context *context;
-        TRY(find_context(session, id, &context, error));
+        TRY(find_context(e2b, id, &context, error));
         request->context = xstrdup(id);
         request->language = context_info(context)->language;
     } else {
         TRY(request_language(call->service, language, &request->language, error));
     }
-    return session_prepare_run(session, env, NULL, 0, request, error);
+    return e2b_sandbox_prepare_run(e2b, env, NULL, 0, request, error);
 }
 
 void e2b_execute(Call *call) {
-    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused,
-                                             .displayed = on_displayed};
+    static const TenantRunHandler tenant_run_handler = {on_started, on_output, on_done, on_refused,
+                                                        .displayed = on_displayed};
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
     cleanup_run_request RunRequest request = {0};
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Error error;
-    if (!session)
+    if (!e2b)
         return;
-    if (read_execution(call, session, &request, &error) < 0) {
+    if (read_execution(call, e2b, &request, &error) < 0) {
         e2b_fail(call, &error);
         return;
     }
     Execution *execution = NEW(Execution);
-    *execution = (Execution){call, box_hold(session->box)};
+    *execution = (Execution){call, box_hold(e2b->box)};
     execution->flush = timer_new(call->service->base, on_flush, execution);
-    execution->work =
-        work_start(call->service, call->tenant, session->box, &request, &work_handler, execution);
+    execution->work = tenant_run_start(call->service, call->tenant, e2b->box, &request,
+                                       &tenant_run_handler, execution);
     call_attach(call, &call_handler, execution);
     json_decref(TAKE(call->json));
 }
@@ -256,44 +256,44 @@ static json_t *context_to_json(const Context *context) {
                      json_from_text(info->cwd));
 }
 
-static int create_context(const Call *call, const Session *session, Context **out, Error *error) {
+static int create_context(const Call *call, const E2bSandbox *e2b, Context **out, Error *error) {
     const char *name = NULL;
     const Language *language;
     cleanup_free char *cwd = NULL;
-    TRY(member_string(call->json, "language", &name, error));
+    TRY(json_field_string(call->json, "language", &name, error));
     TRY(e2b_read_path(call->json, "cwd", &cwd, error));
     TRY(request_language(call->service, name, &language, error));
-    return context_create(session->box->sandbox, language, cwd, out, error);
+    return context_create(e2b->box->sandbox, language, cwd, out, error);
 }
 
 void e2b_create_context(Call *call) {
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Context *context;
     Error error;
-    if (session && create_context(call, session, &context, &error) < 0)
+    if (e2b && create_context(call, e2b, &context, &error) < 0)
         e2b_fail(call, &error);
-    else if (session)
+    else if (e2b)
         call_reply_json(call, 200, context_to_json(context));
 }
 
 void e2b_contexts(Call *call) {
-    const Session *session = session_for(call);
-    if (!session)
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    if (!e2b)
         return;
     json_t *list = json_array();
     const Context *context;
-    for (size_t i = 0; (context = context_at(session->box->sandbox, i)); i++)
+    for (size_t i = 0; (context = context_at(e2b->box->sandbox, i)); i++)
         json_array_append_new(list, context_to_json(context));
     call_reply_json(call, 200, list);
 }
 
 static void act_on_context(Call *call, void (*act)(Context *context)) {
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Context *context;
     Error error;
-    if (session && find_context(session, call->params[0], &context, &error) < 0) {
+    if (e2b && find_context(e2b, call->params[0], &context, &error) < 0) {
         e2b_fail(call, &error);
-    } else if (session) {
+    } else if (e2b) {
         act(context);
         call_reply(call, 204, NULL, NULL, 0);
     }

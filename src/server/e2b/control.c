@@ -27,7 +27,7 @@ static const Unoffered UNOFFERED[] = {
 
 static int read_template(const json_t *body, const char **template, Error *error) {
     const char *name = TEMPLATES[0];
-    TRY(member_string(body, "templateID", &name, error));
+    TRY(json_field_string(body, "templateID", &name, error));
     for (size_t i = 0; i < COUNT(TEMPLATES); i++) {
         *template = TEMPLATES[i];
         if (streq(name, *template))
@@ -42,7 +42,7 @@ static int read_timeout(const Call *call, double *seconds, Error *error) {
     *seconds = config->ttl_s;
     if (!json_is_object(call->json))
         return fail(error, EINVAL, "the body must be a JSON object");
-    TRY(member_number(call->json, "timeout", 0, 1e18, seconds, error));
+    TRY(json_field_number(call->json, "timeout", 0, 1e18, seconds, error));
     if (*seconds > config->max_ttl_s)
         return fail(error, EINVAL, "the timeout is over the server's \"max_ttl_s\" of %g seconds",
                     config->max_ttl_s);
@@ -55,12 +55,12 @@ static int read_policy(const Call *call, const char *template, Policy **out, Err
     const json_t *body = call->json;
     json_t *env = NULL, *network = NULL;
     cleanup(policy_unref_p) Policy *narrowed = NULL;
-    TRY(member_object(body, "envVars", &env, error));
-    TRY(member_object(body, "network", &network, error));
+    TRY(json_field_object(body, "envVars", &env, error));
+    TRY(json_field_object(body, "network", &network, error));
     cleanup_json json_t *asked =
         json_pack("{ss s{ss ss} sO* sO*}", "cwd", SANDBOX_HOME, "env", "E2B_SANDBOX", "true",
-                  "E2B_TEMPLATE_ID", template, "cpus", member_get(body, "cpuCount"), "memory_mb",
-                  member_get(body, "memoryMB"));
+                  "E2B_TEMPLATE_ID", template, "cpus", json_field_get(body, "cpuCount"),
+                  "memory_mb", json_field_get(body, "memoryMB"));
     if (env)
         json_object_update(json_object_get(asked, "env"), env);
     TRY(request_policy(call->service, NULL, asked, &narrowed, error));
@@ -71,12 +71,12 @@ static int read_policy(const Call *call, const char *template, Policy **out, Err
 static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
     const json_t *body = call->json;
     const char *template = NULL;
-    TRY(members_check(body, "the body",
-                      KEYS("templateID", "timeout", "metadata", "envVars", "cpuCount", "memoryMB",
-                           "allow_internet_access", "network", "secure", "autoPause",
-                           "autoPauseMemory", "autoResume", "pausedRetentionSeconds", "mcp", "iam",
-                           "volumeMounts"),
-                      error));
+    TRY(json_fields_check(body, "the body",
+                          KEYS("templateID", "timeout", "metadata", "envVars", "cpuCount",
+                               "memoryMB", "allow_internet_access", "network", "secure",
+                               "autoPause", "autoPauseMemory", "autoResume",
+                               "pausedRetentionSeconds", "mcp", "iam", "volumeMounts"),
+                          error));
     if (strlen(http_get(&call->head, IDEMPOTENCY_FIELD) ?: "") > IDEMPOTENCY_KEY_MAX)
         return fail(error, EINVAL, "the idempotency key is over %d bytes", IDEMPOTENCY_KEY_MAX);
     TRY(e2b_check_unoffered(body, UNOFFERED, error));
@@ -91,21 +91,21 @@ static bool reply_if_repeated(Call *call) {
     const char *key = http_get(&call->head, IDEMPOTENCY_FIELD);
     const Box *box;
     TAILQ_FOREACH (box, &call->service->boxes, link) {
-        const Session *session = key && box->tenant == call->tenant ? session_of(box) : NULL;
-        if (session && session->idempotency_key && streq(session->idempotency_key, key)) {
+        const E2bSandbox *e2b = key && box->tenant == call->tenant ? e2b_sandbox_of(box) : NULL;
+        if (e2b && e2b->idempotency_key && streq(e2b->idempotency_key, key)) {
             call_set_id(call, sandbox_id(box->sandbox));
-            call_reply_json(call, 201, session_keys_to_json(session));
+            call_reply_json(call, 201, e2b_sandbox_keys_to_json(e2b));
             return true;
         }
     }
     return false;
 }
 
-static void note_network(Session *session, const json_t *network, const json_t *body) {
-    json_decref(session->network);
-    json_decref(session->internet);
-    session->network = e2b_network_to_json(network);
-    session->internet = json_incref(member_get(body, "allow_internet_access"));
+static void note_network(E2bSandbox *e2b, const json_t *network, const json_t *body) {
+    json_decref(e2b->network);
+    json_decref(e2b->internet);
+    e2b->network = e2b_network_to_json(network);
+    e2b->internet = json_incref(json_field_get(body, "allow_internet_access"));
 }
 
 static void reply_created(Call *call, Box *box) {
@@ -115,10 +115,10 @@ static void reply_created(Call *call, Box *box) {
         return;
     }
     read_template(call->json, &template, NULL);
-    Session *session = session_attach(box, template);
-    session->idempotency_key = xstrdup(http_get(&call->head, IDEMPOTENCY_FIELD));
-    note_network(session, member_get(call->json, "network"), call->json);
-    call_reply_json(call, 201, session_keys_to_json(session));
+    E2bSandbox *e2b = e2b_sandbox_attach(box, template);
+    e2b->idempotency_key = xstrdup(http_get(&call->head, IDEMPOTENCY_FIELD));
+    note_network(e2b, json_field_get(call->json, "network"), call->json);
+    call_reply_json(call, 201, e2b_sandbox_keys_to_json(e2b));
 }
 
 /* If not, no option changes anything, and a sandbox need not wait for the proxy. */
@@ -137,16 +137,16 @@ void e2b_create(Call *call) {
     policy_unref(spec.policy);
 }
 
-/* The session that the path names, or NULL once the call has been refused. */
-static Session *named_session(Call *call) {
-    Session *session;
+/* The sandbox that the path names, or NULL once the call has been refused. */
+static E2bSandbox *named_session(Call *call) {
+    E2bSandbox *e2b;
     Error error;
-    if (session_find(call->service, call->tenant, call->params[0], &session, &error) < 0) {
+    if (e2b_sandbox_find(call->service, call->tenant, call->params[0], &e2b, &error) < 0) {
         e2b_fail(call, &error);
         return NULL;
     }
     call_set_id(call, call->params[0]);
-    return session;
+    return e2b;
 }
 
 static int extend_life(const Call *call, Box *box, Error *error) {
@@ -161,49 +161,49 @@ static int extend_life(const Call *call, Box *box, Error *error) {
 }
 
 void e2b_connect(Call *call) {
-    Session *session = named_session(call);
+    E2bSandbox *e2b = named_session(call);
     Error error;
-    if (session && extend_life(call, session->box, &error) < 0)
+    if (e2b && extend_life(call, e2b->box, &error) < 0)
         e2b_fail(call, &error);
-    else if (session)
-        call_reply_json(call, 200, session_keys_to_json(session));
+    else if (e2b)
+        call_reply_json(call, 200, e2b_sandbox_keys_to_json(e2b));
 }
 
 void e2b_info(Call *call) {
-    const Session *session = named_session(call);
-    if (!session)
+    const E2bSandbox *e2b = named_session(call);
+    if (!e2b)
         return;
-    json_t *info = session_to_json(session);
-    json_object_update_new(info, json_pack("{sO* sO*}", "network", session->network,
-                                           "allowInternetAccess", session->internet));
+    json_t *info = e2b_sandbox_to_json(e2b);
+    json_object_update_new(info, json_pack("{sO* sO*}", "network", e2b->network,
+                                           "allowInternetAccess", e2b->internet));
     call_reply_json(call, 200, info);
 }
 
-static int set_timeout(const Call *call, Session *session, Error *error) {
+static int set_timeout(const Call *call, E2bSandbox *e2b, Error *error) {
     double seconds;
-    TRY(member_require(call->json, "timeout", error));
+    TRY(json_field_require(call->json, "timeout", error));
     TRY(read_timeout(call, &seconds, error));
-    box_set_ttl(session->box, seconds);
+    box_set_ttl(e2b->box, seconds);
     return 0;
 }
 
-static int set_network(const Call *call, Session *session, Error *error) {
+static int set_network(const Call *call, E2bSandbox *e2b, Error *error) {
     const Ceiling *ceiling = call->service->config->ceiling;
-    Sandbox *sandbox = session->box->sandbox;
+    Sandbox *sandbox = e2b->box->sandbox;
     cleanup(policy_unref_p) Policy *policy = policy_copy(ceiling->policy);
     TRY(e2b_apply_network(ceiling, call->json, call->json, policy, error));
     if (has_network(ceiling))
         TRY(sandbox_set_network(sandbox, &policy->network, error));
-    note_network(session, call->json, call->json);
+    note_network(e2b, call->json, call->json);
     return 0;
 }
 
-static void change(Call *call, int (*apply)(const Call *call, Session *session, Error *error)) {
-    Session *session = named_session(call);
+static void change(Call *call, int (*apply)(const Call *call, E2bSandbox *e2b, Error *error)) {
+    E2bSandbox *e2b = named_session(call);
     Error error;
-    if (session && apply(call, session, &error) < 0)
+    if (e2b && apply(call, e2b, &error) < 0)
         e2b_fail(call, &error);
-    else if (session)
+    else if (e2b)
         call_reply(call, 204, NULL, NULL, 0);
 }
 
@@ -216,7 +216,7 @@ void e2b_set_network(Call *call) {
 }
 
 void e2b_kill(Call *call) {
-    const Session *session = named_session(call);
-    if (session)
-        await_box_end(call, session->box);
+    const E2bSandbox *e2b = named_session(call);
+    if (e2b)
+        await_box_end(call, e2b->box);
 }

@@ -10,10 +10,10 @@
 
 int e2b_read_path(const json_t *message, const char *key, char **path, Error *error) {
     const char *given = "";
-    TRY(member_string(message, key, &given, error));
+    TRY(json_field_string(message, key, &given, error));
     if (strlen(given) >= PATH_MAX)
         return fail(error, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MAX - 1);
-    *path = session_path(given);
+    *path = e2b_sandbox_path(given);
     return 0;
 }
 

@@ -22,13 +22,13 @@ static int read_request(const json_t *message, StreamKind kind, FileRequest *req
     uint64_t depth = 1;
     /* An empty path is the home folder, which no slip should move or remove. */
     if (kind == STREAM_MOVE || kind == STREAM_REMOVE)
-        TRY(member_require(message, key, error));
+        TRY(json_field_require(message, key, error));
     TRY(e2b_read_path(message, key, (char **)&request->path, error));
     if (kind == STREAM_MOVE) {
-        TRY(member_require(message, "destination", error));
+        TRY(json_field_require(message, "destination", error));
         TRY(e2b_read_path(message, "destination", (char **)&request->destination, error));
     }
-    TRY(member_count(message, "depth", 0, UINT32_MAX, &depth, error));
+    TRY(json_field_count(message, "depth", 0, UINT32_MAX, &depth, error));
     request->depth = (uint32_t)MAX(depth, 1);
     request->flags = FILE_EXACT_DEPTH;
     return 0;
@@ -36,14 +36,14 @@ static int read_request(const json_t *message, StreamKind kind, FileRequest *req
 
 static void start(Call *call, StreamKind kind, TransferDone *done) {
     cleanup(file_request_clear) FileRequest request = {0};
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Error error;
-    if (!session)
+    if (!e2b)
         return;
     if (read_request(call->json, kind, &request, &error) < 0)
         e2b_fail(call, &error);
     else
-        transfer_start(call, session->box, kind, &request, done);
+        transfer_start(call, e2b->box, kind, &request, done);
 }
 
 static void on_stat(Call *call, Box *box, const FileOutcome *outcome) {
@@ -119,9 +119,9 @@ void e2b_remove(Call *call) {
 }
 
 void e2b_download(Call *call) {
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     cleanup_free char *given = url_query_get(call->query, "path");
-    cleanup_free char *path = session_path(given ?: "");
-    if (session)
-        transfer_start(call, session->box, STREAM_READ, &(FileRequest){.path = path}, on_stat);
+    cleanup_free char *path = e2b_sandbox_path(given ?: "");
+    if (e2b)
+        transfer_start(call, e2b->box, STREAM_READ, &(FileRequest){.path = path}, on_stat);
 }

@@ -36,7 +36,7 @@ void feeders_fail(Process *process, const Error *why) {
 static void read_frames(Feeder *feeder);
 
 void feeders_advance(Process *process) {
-    Run *run = work_run(process->work);
+    Run *run = tenant_run_engine_run(process->work);
     for (Feeder *feeder; (feeder = TAILQ_FIRST(&process->feeders));) {
         size_t size = MIN(buf_size(&feeder->pending), MUX_DATA_MAX);
         if (size > 0 && !process->wants_input)
@@ -68,8 +68,8 @@ static void join_queue(Feeder *feeder, Process *process) {
 static int queue_input(Feeder *feeder, Process *process, const json_t *message, Error *error) {
     json_t *input = NULL;
     const char *text = NULL;
-    TRY(member_object(message, "input", &input, error));
-    TRY(member_string(input, process->terminal ? "pty" : "stdin", &text, error));
+    TRY(json_field_object(message, "input", &input, error));
+    TRY(json_field_string(input, process->terminal ? "pty" : "stdin", &text, error));
     if (!text)
         return fail(error, EINVAL, "this process takes its input as \"%s\"",
                     process->terminal ? "pty" : "stdin");
@@ -85,16 +85,16 @@ static int queue_input(Feeder *feeder, Process *process, const json_t *message, 
 static int take_message(Feeder *feeder, const json_t *message, Error *error) {
     Call *call = feeder->call;
     json_t *start = NULL, *data = NULL;
-    Session *session;
+    E2bSandbox *e2b;
     Process *process;
-    TRY(member_object(message, "start", &start, error));
-    TRY(member_object(message, "data", &data, error));
+    TRY(json_field_object(message, "start", &start, error));
+    TRY(json_field_object(message, "data", &data, error));
     if (!start == !feeder->selector)
         return fail(error, EINVAL, "the first message, and only that, must be \"start\"");
     if (start)
         feeder->selector = json_incref(start);
-    TRY(session_find(call->service, call->tenant, call->id, &session, error));
-    TRY(process_select(session, feeder->selector, &process, error));
+    TRY(e2b_sandbox_find(call->service, call->tenant, call->id, &e2b, error));
+    TRY(process_select(e2b, feeder->selector, &process, error));
     return data ? queue_input(feeder, process, data, error) : 0;
 }
 

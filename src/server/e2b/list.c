@@ -85,8 +85,8 @@ static uint64_t cursor_of(const Box *box) {
     return (uint64_t)(box->created * 1e6);
 }
 
-static bool matches(const Query *query, const Session *session) {
-    const Box *box = session->box;
+static bool matches(const Query *query, const E2bSandbox *e2b) {
+    const Box *box = e2b->box;
     const char *name;
     json_t *value;
     json_object_foreach (query->metadata, name, value) {
@@ -96,25 +96,25 @@ static bool matches(const Query *query, const Session *session) {
     bool is_further = query->ascending ? cursor_of(box) > query->cursor
                                        : !query->cursor || cursor_of(box) < query->cursor;
     return is_further && query->wants_running && box->created >= query->started_after &&
-           (!query->template || streq(query->template, session->template));
+           (!query->template || streq(query->template, e2b->template));
 }
 
 static void reply_with_page(Call *call, const Query *query) {
-    cleanup_free const Session **found = NULL;
+    cleanup_free const E2bSandbox **found = NULL;
     size_t count = 0;
     const Box *box;
     TAILQ_FOREACH (box, &call->service->boxes, link) {
-        const Session *session = box->tenant == call->tenant ? session_of(box) : NULL;
-        if (session && matches(query, session))
-            *APPEND(found, count) = session;
+        const E2bSandbox *e2b = box->tenant == call->tenant ? e2b_sandbox_of(box) : NULL;
+        if (e2b && matches(query, e2b))
+            *APPEND(found, count) = e2b;
     }
     json_t *page = json_array();
     size_t shown = MIN(count, MIN(query->limit, PAGE_MAX));
     for (size_t i = 0; i < shown; i++) {
-        const Session *session = found[query->ascending ? i : count - 1 - i];
-        json_array_append_new(page, session_to_json(session));
+        const E2bSandbox *e2b = found[query->ascending ? i : count - 1 - i];
+        json_array_append_new(page, e2b_sandbox_to_json(e2b));
         if (i + 1 == shown && shown < count) {
-            cleanup_free char *token = xasprintf("%" PRIu64, cursor_of(session->box));
+            cleanup_free char *token = xasprintf("%" PRIu64, cursor_of(e2b->box));
             http_add(&call->reply, "X-Next-Token", token);
         }
     }

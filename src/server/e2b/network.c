@@ -21,8 +21,8 @@ static const Unoffered UNOFFERED[] = {
 };
 
 static int read_list(const json_t *options, const char *key, Strv *out, Error *error) {
-    TRY(member_list(options, key, NET_RULES_MAX, &(json_t *){NULL}, error));
-    TRY(member_strings(options, key, out, error));
+    TRY(json_field_list(options, key, NET_RULES_MAX, &(json_t *){NULL}, error));
+    TRY(json_field_strings(options, key, out, error));
     STRV_FOREACH (entry, out)
         if (strlen(entry) >= ENDPOINT_TEXT_SIZE)
             return fail(error, EINVAL, "an entry of \"%s\" is too long for a host", key);
@@ -105,11 +105,11 @@ static int check_not_overriding(const Network *network, Error *error) {
 static int add_headers(Network *network, const char *host, const json_t *rule, Error *error) {
     json_t *transform = NULL, *headers = NULL, *value;
     const char *name;
-    TRY(members_check(rule, "a rule", KEYS("transform"), error));
-    TRY(member_object(rule, "transform", &transform, error));
+    TRY(json_fields_check(rule, "a rule", KEYS("transform"), error));
+    TRY(json_field_object(rule, "transform", &transform, error));
     if (transform)
-        TRY(members_check(transform, "\"transform\"", KEYS("headers"), error));
-    TRY(member_object(transform, "headers", &headers, error));
+        TRY(json_fields_check(transform, "\"transform\"", KEYS("headers"), error));
+    TRY(json_field_object(transform, "headers", &headers, error));
     json_object_foreach (headers, name, value) {
         const char *text = json_c_string(value);
         if (!text)
@@ -126,13 +126,13 @@ static int add_headers(Network *network, const char *host, const json_t *rule, E
 static int add_all_headers(const json_t *options, Network *network, Error *error) {
     json_t *hosts = NULL, *rules;
     const char *host;
-    TRY(member_object(options, "rules", &hosts, error));
+    TRY(json_field_object(options, "rules", &hosts, error));
     if (json_object_size(hosts) > NET_CREDENTIALS_MAX)
         return fail(error, EINVAL, "\"rules\" may name at most %d hosts", NET_CREDENTIALS_MAX);
     json_object_foreach (hosts, host, rules) {
         if (strlen(host) >= ENDPOINT_TEXT_SIZE)
             return fail(error, EINVAL, "a key of \"rules\" is too long for a host");
-        TRY(member_list(hosts, host, NET_CREDENTIALS_MAX, &rules, error));
+        TRY(json_field_list(hosts, host, NET_CREDENTIALS_MAX, &rules, error));
         for (size_t i = 0; i < json_array_size(rules); i++)
             if (add_headers(network, host, json_array_get(rules, i), error) < 0)
                 return fail_prefix(error, "rules for %s", host);
@@ -145,15 +145,15 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
     Network *network = &policy->network;
     bool internet = true;
     if (options)
-        TRY(members_check(options, "the network's options",
-                          KEYS("allowOut", "denyOut", "rules", "allow_internet_access",
-                               "allowPublicTraffic", "egressProxy", "dnsServers", "maskRequestHost",
-                               "httpsPorts", "exposeLocalhostPorts"),
-                          error));
+        TRY(json_fields_check(options, "the network's options",
+                              KEYS("allowOut", "denyOut", "rules", "allow_internet_access",
+                                   "allowPublicTraffic", "egressProxy", "dnsServers",
+                                   "maskRequestHost", "httpsPorts", "exposeLocalhostPorts"),
+                              error));
     TRY(e2b_check_unoffered(options, UNOFFERED, error));
-    TRY(member_bool(options, "allowPublicTraffic", &(bool){false}, error));
-    TRY(member_bool(options, "allow_internet_access", &internet, error));
-    TRY(member_bool(body, "allow_internet_access", &internet, error));
+    TRY(json_field_bool(options, "allowPublicTraffic", &(bool){false}, error));
+    TRY(json_field_bool(options, "allow_internet_access", &internet, error));
+    TRY(json_field_bool(body, "allow_internet_access", &internet, error));
     TRY(network_allow_most(network, &ceiling->max->network, error));
     TRY(choose_rules(options, internet, network, error));
     TRY(network_check_within(network, &ceiling->policy->network, &ceiling->max->network, error));
@@ -165,7 +165,8 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
 json_t *e2b_network_to_json(const json_t *options) {
     if (!options)
         return NULL;
-    return json_pack("{sO* sO* sO* sO*}", "allowOut", member_get(options, "allowOut"), "denyOut",
-                     member_get(options, "denyOut"), "rules", member_get(options, "rules"),
-                     "allowPublicTraffic", member_get(options, "allowPublicTraffic"));
+    return json_pack("{sO* sO* sO* sO*}", "allowOut", json_field_get(options, "allowOut"),
+                     "denyOut", json_field_get(options, "denyOut"), "rules",
+                     json_field_get(options, "rules"), "allowPublicTraffic",
+                     json_field_get(options, "allowPublicTraffic"));
 }

@@ -45,18 +45,18 @@ static void process_free(Process *process, const Error *why) {
             rpc_end(follower->call);
     }
     feeders_fail(process, why == &GONE ? why : &(Error){ENOENT, "the process has ended"});
-    work_release(process->work);
-    TAILQ_REMOVE(&process->session->processes, process, link);
-    process->session->process_count--;
+    tenant_run_release(process->work);
+    TAILQ_REMOVE(&process->e2b->processes, process, link);
+    process->e2b->process_count--;
     event_free(process->settling);
     json_decref(process->config);
     free(process->tag);
     free(process);
 }
 
-void processes_free(Session *session) {
-    while (!TAILQ_EMPTY(&session->processes))
-        process_free(TAILQ_FIRST(&session->processes), &GONE);
+void processes_free(E2bSandbox *e2b) {
+    while (!TAILQ_EMPTY(&e2b->processes))
+        process_free(TAILQ_FIRST(&e2b->processes), &GONE);
 }
 
 static void keep_pace(Process *process) {
@@ -64,7 +64,7 @@ static void keep_pace(Process *process) {
     bool behind = false;
     LIST_FOREACH (follower, &process->followers, link)
         behind |= !follower->killed_it && follower->call->client && !call_has_room(follower->call);
-    work_pause_output(process->work, behind);
+    tenant_run_pause_output(process->work, behind);
 }
 
 static void tell_followers(const Process *process, const char *name, json_t *fields) {
@@ -120,7 +120,7 @@ static void on_spawned(void *arg, uint32_t pid) {
 }
 
 static void on_settled(evutil_socket_t fd, short what, void *arg) {
-    work_to_background(((Process *)arg)->work);
+    tenant_run_to_background(((Process *)arg)->work);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
@@ -171,7 +171,7 @@ static int failure_code(const Result *result) {
 static void on_done(void *arg, const Result *result) {
     Process *process = arg;
     Error error;
-    if (!box_is_open(process->session->box)) {
+    if (!box_is_open(process->e2b->box)) {
         process_free(process, &GONE);
     } else if (!process->pid || result->status == STATUS_TIMEOUT) {
         error_set(&error, failure_code(result), "%s", result->hint ?: "the command did not start");
@@ -191,10 +191,10 @@ static void on_refused(void *arg, const Error *why) {
 static int read_size(const json_t *message, uint16_t *rows, uint16_t *columns, Error *error) {
     json_t *pty = NULL, *size = NULL;
     uint64_t height = 24, width = 80;
-    TRY(member_object(message, "pty", &pty, error));
-    TRY(member_object(pty, "size", &size, error));
-    TRY(member_count(size, "rows", 0, UINT16_MAX, &height, error));
-    TRY(member_count(size, "cols", 0, UINT16_MAX, &width, error));
+    TRY(json_field_object(message, "pty", &pty, error));
+    TRY(json_field_object(pty, "size", &size, error));
+    TRY(json_field_count(size, "rows", 0, UINT16_MAX, &height, error));
+    TRY(json_field_count(size, "cols", 0, UINT16_MAX, &width, error));
     *rows = (uint16_t)height;
     *columns = (uint16_t)width;
     return 0;
@@ -206,84 +206,84 @@ static bool wraps_script(const Strv *args) {
            streq(args->items[2], "-c");
 }
 
-static int read_command(const Call *call, const Session *session, RunRequest *request,
+static int read_command(const Call *call, const E2bSandbox *e2b, RunRequest *request,
                         Error *error) {
     const char *program = NULL, *cwd = NULL, *timeout = http_get(&call->head, "Connect-Timeout-Ms");
     json_t *config = NULL, *env = NULL;
     uint64_t timeout_ms = 0;
-    TRY(member_object(call->json, "process", &config, error));
-    TRY(member_require(config, "cmd", error));
-    TRY(member_string(config, "cmd", &program, error));
+    TRY(json_field_object(call->json, "process", &config, error));
+    TRY(json_field_require(config, "cmd", error));
+    TRY(json_field_string(config, "cmd", &program, error));
     strv_add(&request->args, program);
-    TRY(member_strings(config, "args", &request->args, error));
+    TRY(json_field_strings(config, "args", &request->args, error));
     TRY(run_check_arguments(&request->args, error));
     request->wraps_script = wraps_script(&request->args);
-    TRY(member_string(config, "cwd", &cwd, error));
-    TRY(member_object(config, "envs", &env, error));
+    TRY(json_field_string(config, "cwd", &cwd, error));
+    TRY(json_field_object(config, "envs", &env, error));
     if (timeout && !text_to_u64(timeout, 9999999999, &timeout_ms))
         return fail(error, EINVAL, "Connect-Timeout-Ms must be a number of at most 10 digits");
-    return session_prepare_run(session, env, cwd, (double)timeout_ms / 1000, request, error);
+    return e2b_sandbox_prepare_run(e2b, env, cwd, (double)timeout_ms / 1000, request, error);
 }
 
-static int start(Call *call, Session *session, Error *error) {
-    static const WorkHandler handler = {.output = on_output,
-                                        .done = on_done,
-                                        .refused = on_refused,
-                                        .spawned = on_spawned,
-                                        .wants_input = on_wants_input};
+static int start(Call *call, E2bSandbox *e2b, Error *error) {
+    static const TenantRunHandler handler = {.output = on_output,
+                                             .done = on_done,
+                                             .refused = on_refused,
+                                             .spawned = on_spawned,
+                                             .wants_input = on_wants_input};
     cleanup_run_request RunRequest request = {.input_open = true};
     const char *tag = NULL;
     if (buf_size(&call->body) > START_BYTES_MAX)
         return fail(error, EINVAL, "a command and its variables are over %ju KiB",
                     (uintmax_t)(START_BYTES_MAX / KIB));
-    if (session->process_count == PROCESSES_MAX)
+    if (e2b->process_count == PROCESSES_MAX)
         return fail(error, EAGAIN, "a sandbox runs at most %d commands at once", PROCESSES_MAX);
     TRY(rpc_read_request(call, error));
-    TRY(read_command(call, session, &request, error));
+    TRY(read_command(call, e2b, &request, error));
     TRY(read_size(call->json, &request.rows, &request.columns, error));
-    TRY(member_string(call->json, "tag", &tag, error));
-    TRY(member_bool(call->json, "stdin", &request.input_open, error));
-    request.terminal = member_get(call->json, "pty") != NULL;
+    TRY(json_field_string(call->json, "tag", &tag, error));
+    TRY(json_field_bool(call->json, "stdin", &request.input_open, error));
+    request.terminal = json_field_get(call->json, "pty") != NULL;
     request.input_open |= request.terminal;
 
-    const json_t *config = member_get(call->json, "process");
+    const json_t *config = json_field_get(call->json, "process");
     Process *process = NEW(Process);
     *process = (Process){
-        .session = session,
-        .config = json_pack("{sO sO* sO* sO*}", "cmd", member_get(config, "cmd"), "args",
-                            member_get(config, "args"), "envs", member_get(config, "envs"), "cwd",
-                            member_get(config, "cwd")),
+        .e2b = e2b,
+        .config = json_pack("{sO sO* sO* sO*}", "cmd", json_field_get(config, "cmd"), "args",
+                            json_field_get(config, "args"), "envs", json_field_get(config, "envs"),
+                            "cwd", json_field_get(config, "cwd")),
         .tag = xstrdup(tag),
         .terminal = request.terminal,
         .input_open = request.input_open,
         .settling = timer_new(call->service->base, on_settled, process),
     };
     TAILQ_INIT(&process->feeders);
-    TAILQ_INSERT_TAIL(&session->processes, process, link);
-    session->process_count++;
+    TAILQ_INSERT_TAIL(&e2b->processes, process, link);
+    e2b->process_count++;
     process->work =
-        work_start(call->service, call->tenant, session->box, &request, &handler, process);
+        tenant_run_start(call->service, call->tenant, e2b->box, &request, &handler, process);
     follow(call, process);
     return 0;
 }
 
 void e2b_start(Call *call) {
-    Session *session = session_for(call);
+    E2bSandbox *e2b = e2b_sandbox_for(call);
     Error error;
-    if (session && start(call, session, &error) < 0)
+    if (e2b && start(call, e2b, &error) < 0)
         e2b_fail(call, &error);
 }
 
-int process_select(const Session *session, const json_t *message, Process **out, Error *error) {
+int process_select(const E2bSandbox *e2b, const json_t *message, Process **out, Error *error) {
     json_t *selector = NULL;
     const char *tag = NULL;
     uint64_t pid = 0;
-    TRY(member_require(message, "process", error));
-    TRY(member_object(message, "process", &selector, error));
-    TRY(member_count(selector, "pid", 0, UINT32_MAX, &pid, error));
-    TRY(member_string(selector, "tag", &tag, error));
+    TRY(json_field_require(message, "process", error));
+    TRY(json_field_object(message, "process", &selector, error));
+    TRY(json_field_count(selector, "pid", 0, UINT32_MAX, &pid, error));
+    TRY(json_field_string(selector, "tag", &tag, error));
     Process *process;
-    TAILQ_FOREACH (process, &session->processes, link) {
+    TAILQ_FOREACH (process, &e2b->processes, link) {
         if (process->pid &&
             (tag ? process->tag && streq(process->tag, tag) : process->pid == pid)) {
             *out = process;
@@ -296,10 +296,10 @@ int process_select(const Session *session, const json_t *message, Process **out,
 }
 
 Process *process_for(Call *call) {
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Process *process = NULL;
     Error error;
-    if (session && process_select(session, call->json, &process, &error) < 0)
+    if (e2b && process_select(e2b, call->json, &process, &error) < 0)
         e2b_fail(call, &error);
     return process;
 }
@@ -316,12 +316,12 @@ void e2b_follow(Call *call) {
 }
 
 void e2b_processes(Call *call) {
-    const Session *session = session_for(call);
-    if (!session)
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    if (!e2b)
         return;
     json_t *list = json_array();
     const Process *process;
-    TAILQ_FOREACH (process, &session->processes, link)
+    TAILQ_FOREACH (process, &e2b->processes, link)
         if (process->pid)
             json_array_append_new(list, json_pack("{sI sO ss*}", "pid", (json_int_t)process->pid,
                                                   "config", process->config, "tag", process->tag));
@@ -330,14 +330,14 @@ void e2b_processes(Call *call) {
 
 void e2b_signal(Call *call) {
     Process *process = process_for(call);
-    const char *name = json_c_string(member_get(call->json, "signal")) ?: "";
+    const char *name = json_c_string(json_field_get(call->json, "signal")) ?: "";
     if (!process)
         return;
     if (streq(name, "SIGNAL_SIGKILL")) {
         follow(call, process)->killed_it = true;
-        run_cancel(work_run(process->work));
+        run_cancel(tenant_run_engine_run(process->work));
     } else if (streq(name, "SIGNAL_SIGTERM")) {
-        run_signal(work_run(process->work), SIGTERM);
+        run_signal(tenant_run_engine_run(process->work), SIGTERM);
         rpc_reply_empty(call);
     } else {
         e2b_fail(call, &(Error){EINVAL, "the signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM"});
@@ -354,6 +354,6 @@ void e2b_resize(Call *call) {
         e2b_fail(call, &error);
         return;
     }
-    run_resize(work_run(process->work), rows, columns);
+    run_resize(tenant_run_engine_run(process->work), rows, columns);
     rpc_reply_empty(call);
 }

@@ -8,8 +8,8 @@ typedef struct Follower Follower;
 typedef struct Feeder Feeder;
 
 struct Process {
-    Session *session;
-    Work *work;
+    E2bSandbox *e2b;
+    TenantRun *work;
     uint32_t pid;   /* inside the sandbox; 0 until it has started */
     json_t *config; /* as it was asked for */
     char *tag;      /* or NULL */
@@ -22,7 +22,7 @@ struct Process {
 };
 
 /* The running process that the member `process` of `message` names. -ENOENT if there is none. */
-int process_select(const Session *session, const json_t *message, Process **out, Error *error);
+int process_select(const E2bSandbox *e2b, const json_t *message, Process **out, Error *error);
 /* The same for a unary call; NULL once that has been refused. */
 Process *process_for(Call *call);
 

@@ -94,7 +94,7 @@ static bool asks_for_nothing(const json_t *value) {
 
 int e2b_check_unoffered(const json_t *object, const Unoffered *list, Error *error) {
     for (; list->key; list++)
-        if (!asks_for_nothing(member_get(object, list->key)))
+        if (!asks_for_nothing(json_field_get(object, list->key)))
             return fail(error, ENOTSUP, "hutch does not offer %s (%s)", list->feature, list->key);
     return 0;
 }

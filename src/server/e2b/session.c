@@ -14,62 +14,62 @@
  * none given it would send the code and the tokens to E2B's own servers. */
 #define DOMAIN "hutch.invalid"
 
-static void session_free(void *extension) {
-    Session *session = extension;
-    processes_free(session);
-    watchers_free(session);
-    free(session->idempotency_key);
-    json_decref(session->network);
-    json_decref(session->internet);
-    free(session);
+static void e2b_sandbox_free(void *extension) {
+    E2bSandbox *e2b = extension;
+    processes_free(e2b);
+    watchers_free(e2b);
+    free(e2b->idempotency_key);
+    json_decref(e2b->network);
+    json_decref(e2b->internet);
+    free(e2b);
 }
 
-Session *session_attach(Box *box, const char *template) {
-    Session *session = box->extension = NEW(Session);
-    box->extension_free = session_free;
-    session->box = box;
-    session->template = template;
-    random_hex(session->access_token, sizeof session->access_token);
-    random_hex(session->traffic_token, sizeof session->traffic_token);
-    TAILQ_INIT(&session->processes);
-    return session;
+E2bSandbox *e2b_sandbox_attach(Box *box, const char *template) {
+    E2bSandbox *e2b = box->extension = NEW(E2bSandbox);
+    box->extension_free = e2b_sandbox_free;
+    e2b->box = box;
+    e2b->template = template;
+    random_hex(e2b->access_token, sizeof e2b->access_token);
+    random_hex(e2b->traffic_token, sizeof e2b->traffic_token);
+    TAILQ_INIT(&e2b->processes);
+    return e2b;
 }
 
-Session *session_of(const Box *box) {
-    return box->extension_free == session_free && box_is_open(box) ? box->extension : NULL;
+E2bSandbox *e2b_sandbox_of(const Box *box) {
+    return box->extension_free == e2b_sandbox_free && box_is_open(box) ? box->extension : NULL;
 }
 
-int session_find(Service *service, const Tenant *tenant, const char *id, Session **out,
-                 Error *error) {
+int e2b_sandbox_find(Service *service, const Tenant *tenant, const char *id, E2bSandbox **out,
+                     Error *error) {
     Box *box;
     TRY(box_find(service, tenant, id, &box, error));
-    if (!(*out = session_of(box)))
+    if (!(*out = e2b_sandbox_of(box)))
         return fail(error, ESRCH, "the sandbox %s was not made through E2B's API", id);
     return 0;
 }
 
-Session *session_for(Call *call) {
-    Session *session;
+E2bSandbox *e2b_sandbox_for(Call *call) {
+    E2bSandbox *e2b;
     Error error;
-    if (session_find(call->service, call->tenant, call->id, &session, &error) == 0)
-        return session;
+    if (e2b_sandbox_find(call->service, call->tenant, call->id, &e2b, &error) == 0)
+        return e2b;
     e2b_fail(call, &error);
     return NULL;
 }
 
-static json_t *describe(const Session *session) {
-    const Sandbox *sandbox = session->box->sandbox;
+static json_t *describe(const E2bSandbox *e2b) {
+    const Sandbox *sandbox = e2b->box->sandbox;
     const Policy *policy = sandbox_policy(sandbox);
     return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox_id(sandbox), "clientID",
-                     "hutch", "templateID", session->template, "alias", session->template,
-                     "envdVersion", ENVD_VERSION, "domain", DOMAIN, "cpuCount",
-                     (json_int_t)MAX(policy->cpus, 1), "memoryMB", (json_int_t)policy->memory_mb);
+                     "hutch", "templateID", e2b->template, "alias", e2b->template, "envdVersion",
+                     ENVD_VERSION, "domain", DOMAIN, "cpuCount", (json_int_t)MAX(policy->cpus, 1),
+                     "memoryMB", (json_int_t)policy->memory_mb);
 }
 
-json_t *session_to_json(const Session *session) {
-    const Box *box = session->box;
+json_t *e2b_sandbox_to_json(const E2bSandbox *e2b) {
+    const Box *box = e2b->box;
     char started[TIMESTAMP_SIZE], ends[TIMESTAMP_SIZE];
-    json_t *info = describe(session);
+    json_t *info = describe(e2b);
     json_object_update_new(
         info, json_pack("{ss ss ss sI sO s{ss sb}}", "state", "running", "startedAt",
                         timestamp_format(box->created, started), "endAt",
@@ -82,14 +82,14 @@ json_t *session_to_json(const Session *session) {
     return info;
 }
 
-json_t *session_keys_to_json(const Session *session) {
-    json_t *keys = describe(session);
-    json_object_set_new(keys, "envdAccessToken", json_string(session->access_token));
-    json_object_set_new(keys, "trafficAccessToken", json_string(session->traffic_token));
+json_t *e2b_sandbox_keys_to_json(const E2bSandbox *e2b) {
+    json_t *keys = describe(e2b);
+    json_object_set_new(keys, "envdAccessToken", json_string(e2b->access_token));
+    json_object_set_new(keys, "trafficAccessToken", json_string(e2b->traffic_token));
     return keys;
 }
 
-char *session_path(const char *given) {
+char *e2b_sandbox_path(const char *given) {
     const char *in_home = streq(given, "~") ? "" : text_after(given, "~/");
     cleanup_free char *joined =
         in_home ? xasprintf(SANDBOX_HOME "/%s", in_home) : path_join(SANDBOX_HOME, given);
@@ -108,16 +108,16 @@ static void set_bounds(const Policy *max, double timeout_s, RunRequest *request)
     request->uncapped = !max->output_bytes_set;
 }
 
-int session_prepare_run(const Session *session, json_t *env, const char *cwd, double timeout_s,
-                        RunRequest *request, Error *error) {
-    const Box *box = session->box;
+int e2b_sandbox_prepare_run(const E2bSandbox *e2b, json_t *env, const char *cwd, double timeout_s,
+                            RunRequest *request, Error *error) {
+    const Box *box = e2b->box;
     cleanup_json json_t *asked =
         json_pack("{s{ss}}", "env", "E2B_SANDBOX_ID", sandbox_id(box->sandbox));
     cleanup(policy_unref_p) Policy *policy = NULL;
     if (env)
         json_object_update(json_object_get(asked, "env"), env);
     if (cwd) {
-        cleanup_free char *path = session_path(cwd);
+        cleanup_free char *path = e2b_sandbox_path(cwd);
         json_object_set_new(asked, "cwd", json_from_text(path));
     }
     TRY(request_policy(box->service, box, asked, &policy, error));

@@ -11,7 +11,7 @@
 typedef struct Process Process;
 typedef struct Watcher Watcher;
 
-typedef struct Session {
+typedef struct E2bSandbox {
     Box *box;
     const char *template; /* a literal */
     char access_token[SESSION_TOKEN_SIZE];
@@ -21,29 +21,29 @@ typedef struct Session {
     TAILQ_HEAD(, Process) processes;
     LIST_HEAD(, Watcher) watchers;
     size_t process_count, watcher_count;
-} Session;
+} E2bSandbox;
 
-Session *session_attach(Box *box, const char *template);
+E2bSandbox *e2b_sandbox_attach(Box *box, const char *template);
 /* NULL unless the box is open and was made through E2B's API. */
-Session *session_of(const Box *box);
+E2bSandbox *e2b_sandbox_of(const Box *box);
 /* As box_find(). */
-int session_find(Service *service, const Tenant *tenant, const char *id, Session **out,
-                 Error *error);
+int e2b_sandbox_find(Service *service, const Tenant *tenant, const char *id, E2bSandbox **out,
+                     Error *error);
 /* The one that an authenticated call to E2B_SANDBOX_API is for; or NULL once it has been refused,
  * because the sandbox ended while the body was on its way. */
-Session *session_for(Call *call);
+E2bSandbox *e2b_sandbox_for(Call *call);
 /* As the clients' getInfo() and list() show it. */
-json_t *session_to_json(const Session *session);
+json_t *e2b_sandbox_to_json(const E2bSandbox *e2b);
 /* What create() and connect() answer, which holds the tokens. */
-json_t *session_keys_to_json(const Session *session);
+json_t *e2b_sandbox_keys_to_json(const E2bSandbox *e2b);
 
 /* A path as the clients mean it: "", "~" and what is relative start from the home folder. */
-char *session_path(const char *given);
+char *e2b_sandbox_path(const char *given);
 /* Sets the policy of one command or piece of code. `env` and `cwd` may be NULL, and `timeout_s` 0.
  */
-int session_prepare_run(const Session *session, json_t *env, const char *cwd, double timeout_s,
-                        RunRequest *request, Error *error);
+int e2b_sandbox_prepare_run(const E2bSandbox *e2b, json_t *env, const char *cwd, double timeout_s,
+                            RunRequest *request, Error *error);
 
-/* For the end of a session. */
-void processes_free(Session *session);
-void watchers_free(Session *session);
+/* For the end of a sandbox. */
+void processes_free(E2bSandbox *e2b);
+void watchers_free(E2bSandbox *e2b);

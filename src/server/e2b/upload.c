@@ -75,7 +75,7 @@ static int begin_file(FileUpload *upload, const char *given, Error *error) {
     if (buf_size(&upload->answer) > ANSWER_MAX)
         return fail(error, EMSGSIZE, "too many files in one request; the first %zu were written",
                     upload->written);
-    cleanup_free char *path = session_path(given);
+    cleanup_free char *path = e2b_sandbox_path(given);
     FileRequest request = {.path = path, .labels = upload->labels};
     upload->job =
         file_job_start(upload->box->sandbox, STREAM_WRITE, &request, &handler, upload, error);
@@ -247,14 +247,14 @@ static int begin(FileUpload *upload, Error *error) {
 
 void e2b_upload(Call *call) {
     static const CallHandler handler = {on_body, on_body_end, .over = on_over};
-    const Session *session = session_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
     Error error;
-    if (!session)
+    if (!e2b)
         return;
     FileUpload *upload = NEW(FileUpload);
     *upload = (FileUpload){
         .call = call,
-        .box = box_hold(session->box),
+        .box = box_hold(e2b->box),
         .path = url_query_get(call->query, "path"),
         .pace = transfer_pace(call),
         .stall = timer_new(call->service->base, on_stall, upload),

@@ -17,7 +17,7 @@ static const char *const EVENT_TYPES[CHANGE_KINDS] = {
 };
 
 struct Watcher {
-    Session *session;
+    E2bSandbox *e2b;
     Call *call; /* which streams it, or waits for its id; else NULL */
     bool streams, with_entries;
     char id[ID_SIZE];
@@ -39,15 +39,15 @@ static void watcher_free(Watcher *watcher) {
         e2b_fail(let_go_of_call(watcher), &watcher->failure);
     changes_stop(watcher->changes);
     LIST_REMOVE(watcher, link);
-    watcher->session->watcher_count--;
+    watcher->e2b->watcher_count--;
     buf_clear(&watcher->kept);
     free(watcher->path);
     free(watcher);
 }
 
-void watchers_free(Session *session) {
-    while (!LIST_EMPTY(&session->watchers))
-        watcher_free(LIST_FIRST(&session->watchers));
+void watchers_free(E2bSandbox *e2b) {
+    while (!LIST_EMPTY(&e2b->watchers))
+        watcher_free(LIST_FIRST(&e2b->watchers));
 }
 
 static void on_watching(void *arg) {
@@ -93,7 +93,7 @@ static void on_over(void *arg) {
     watcher_free(arg);
 }
 
-static int start(Call *call, Session *session, bool streams, Error *error) {
+static int start(Call *call, E2bSandbox *e2b, bool streams, Error *error) {
     static const ChangesHandler changes_handler = {on_watching, on_changed, on_failed};
     static const CallHandler call_handler = {.writable = on_client_writable, .over = on_over};
     cleanup_free char *path = NULL;
@@ -101,15 +101,15 @@ static int start(Call *call, Session *session, bool streams, Error *error) {
     if (streams)
         TRY(rpc_read_request(call, error));
     TRY(e2b_read_path(call->json, "path", &path, error));
-    TRY(member_bool(call->json, "recursive", &recursive, error));
-    TRY(member_bool(call->json, "includeEntry", &with_entries, error));
-    if (session->watcher_count == WATCHERS_MAX)
+    TRY(json_field_bool(call->json, "recursive", &recursive, error));
+    TRY(json_field_bool(call->json, "includeEntry", &with_entries, error));
+    if (e2b->watcher_count == WATCHERS_MAX)
         return fail(error, EAGAIN, "a sandbox has at most %d watches; stop one", WATCHERS_MAX);
-    TRY(box_promise_memory(session->box, error));
+    TRY(box_promise_memory(e2b->box, error));
 
     Watcher *watcher = NEW(Watcher);
     *watcher = (Watcher){
-        .session = session,
+        .e2b = e2b,
         .call = call,
         .streams = streams,
         .with_entries = with_entries,
@@ -117,20 +117,20 @@ static int start(Call *call, Session *session, bool streams, Error *error) {
         .failure = {ESHUTDOWN, "the sandbox has ended"},
     };
     engine_new_id(call->service->engine, watcher->id);
-    LIST_INSERT_HEAD(&session->watchers, watcher, link);
-    session->watcher_count++;
+    LIST_INSERT_HEAD(&e2b->watchers, watcher, link);
+    e2b->watcher_count++;
     call_attach(call, &call_handler, watcher);
-    watcher->changes = changes_start(session->box->sandbox, watcher->path, recursive,
-                                     &changes_handler, watcher, &watcher->failure);
+    watcher->changes = changes_start(e2b->box->sandbox, watcher->path, recursive, &changes_handler,
+                                     watcher, &watcher->failure);
     if (!watcher->changes)
         watcher_free(watcher);
     return 0;
 }
 
 static void start_or_refuse(Call *call, bool streams) {
-    Session *session = session_for(call);
+    E2bSandbox *e2b = e2b_sandbox_for(call);
     Error error;
-    if (session && start(call, session, streams, &error) < 0)
+    if (e2b && start(call, e2b, streams, &error) < 0)
         e2b_fail(call, &error);
 }
 
@@ -144,12 +144,12 @@ void e2b_create_watcher(Call *call) {
 
 /* NULL once the call has been refused. */
 static Watcher *watcher_for(Call *call) {
-    const Session *session = session_for(call);
-    const char *id = json_c_string(member_get(call->json, "watcherId"));
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    const char *id = json_c_string(json_field_get(call->json, "watcherId"));
     Watcher *watcher;
-    if (!session)
+    if (!e2b)
         return NULL;
-    LIST_FOREACH (watcher, &session->watchers, link)
+    LIST_FOREACH (watcher, &e2b->watchers, link)
         if (id && !watcher->call && streq(watcher->id, id))
             return watcher;
     e2b_fail(call, &(Error){ENOENT, "there is no such watcher"});

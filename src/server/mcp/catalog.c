@@ -65,7 +65,7 @@ int catalog_check_arguments(const McpPeer *peer, const char *tool, const json_t 
     if (known.count > 0)
         TRY(json_check_keys(arguments, (const char *const *)known.items, error));
     for (size_t i = 0; i < json_array_size(required); i++)
-        TRY(member_require(arguments, json_string_value(json_array_get(required, i)), error));
+        TRY(json_field_require(arguments, json_string_value(json_array_get(required, i)), error));
     return 0;
 }
 

@@ -47,7 +47,7 @@ static void respond_with_result(McpExchange *exchange, const json_t *request, js
 }
 
 static json_t *param_of(const json_t *message, const char *name) {
-    return member_get(json_object_get(message, "params"), name);
+    return json_field_get(json_object_get(message, "params"), name);
 }
 
 static void on_tool_done(void *arg, json_t *result);
@@ -185,7 +185,7 @@ static void handle_request(McpExchange *exchange, json_t *request, const char *m
 }
 
 static void handle_message(McpExchange *exchange, json_t *message) {
-    const json_t *id = json_object_get(message, "id"), *params = member_get(message, "params");
+    const json_t *id = json_object_get(message, "id"), *params = json_field_get(message, "params");
     const char *method = json_c_string(json_object_get(message, "method"));
     bool is_rpc = streq(json_c_string(json_object_get(message, "jsonrpc")) ?: "", "2.0");
     bool good_id = json_is_string(id) || json_is_integer(id);

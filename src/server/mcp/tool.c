@@ -123,7 +123,7 @@ static void on_failed(void *arg, const Error *why) {
 static int find_box(ToolCall *call, Box **box, Error *error) {
     McpPeer *peer = call->peer;
     const char *id = "";
-    TRY(member_string(call->arguments, "sandbox_id", &id, error));
+    TRY(json_field_string(call->arguments, "sandbox_id", &id, error));
     if (*id && box_find(peer->service, peer->tenant, id, box, error) < 0)
         return fail(error, ESRCH, "%s. Leave sandbox_id out to start a new one.", error->message);
     if (peer->box && peer->box->end_reason) {
@@ -205,7 +205,7 @@ void tool_call_free(ToolCall *call) {
         return;
     stop_watching(call);
     reset_free(call->reset);
-    work_release(call->work);
+    tenant_run_release(call->work);
     file_job_cancel(call->file);
     /* Nobody has been told its id. */
     if (call->is_new_box && call->peer->http)

@@ -28,7 +28,7 @@ struct ToolCall {
 
     Reset *reset;
     RunRequest request;
-    Work *work;
+    TenantRun *work;
     Excerpt out, err;
     FileJob *file;
     char *path;

@@ -15,8 +15,8 @@
 
 static int prepare_path(ToolCall *call, Error *error) {
     const char *path = ".", *encoding = "text";
-    TRY(member_string(call->arguments, "path", &path, error));
-    TRY(member_string(call->arguments, "encoding", &encoding, error));
+    TRY(json_field_string(call->arguments, "path", &path, error));
+    TRY(json_field_string(call->arguments, "encoding", &encoding, error));
     call->base64 = streq(encoding, "base64");
     if (!call->base64 && !streq(encoding, "text"))
         return fail(error, EINVAL, "\"encoding\" must be text or base64");
@@ -27,7 +27,7 @@ static int prepare_path(ToolCall *call, Error *error) {
                                : path_join(call->peer->service->config->ceiling->policy->cwd, path);
     call->path = path_normalize(joined);
     call->depth = 1;
-    return member_count(call->arguments, "depth", 1, LIST_DEPTH_MAX, &call->depth, error);
+    return json_field_count(call->arguments, "depth", 1, LIST_DEPTH_MAX, &call->depth, error);
 }
 
 static int start_job(ToolCall *call, StreamKind kind, const FileHandler *handler, Error *error) {
@@ -61,8 +61,9 @@ static void on_written(void *arg, const FileOutcome *outcome) {
 
 static int prepare_write(ToolCall *call, Error *error) {
     TRY(prepare_path(call, error));
-    return call->base64 ? member_bytes(call->arguments, "", "content", &call->contents, error)
-                        : member_bytes(call->arguments, "content", NULL, &call->contents, error);
+    return call->base64
+               ? json_field_bytes(call->arguments, "", "content", &call->contents, error)
+               : json_field_bytes(call->arguments, "content", NULL, &call->contents, error);
 }
 
 static int begin_write(ToolCall *call, Error *error) {

@@ -140,28 +140,28 @@ static void on_refused(void *arg, const Error *why) {
 }
 
 static int begin_run(ToolCall *call, Error *error) {
-    static const WorkHandler handler = {NULL, on_output, on_done, on_refused};
+    static const TenantRunHandler handler = {NULL, on_output, on_done, on_refused};
     RunRequest *request = &call->request;
     request->policy = policy_ref(sandbox_policy(call->box->sandbox));
     request->file_return = FILES_LISTED;
     /* The engine's cap would keep the start alone. */
     request->discard_output = request->uncapped = true;
-    call->work =
-        work_start(call->peer->service, call->peer->tenant, call->box, request, &handler, call);
+    call->work = tenant_run_start(call->peer->service, call->peer->tenant, call->box, request,
+                                  &handler, call);
     return 0;
 }
 
 static int prepare_code(ToolCall *call, Error *error) {
     const Service *service = call->peer->service;
     const char *language = NULL;
-    TRY(member_bytes(call->arguments, "code", NULL, &call->request.code, error));
-    TRY(member_string(call->arguments, "language", &language, error));
+    TRY(json_field_bytes(call->arguments, "code", NULL, &call->request.code, error));
+    TRY(json_field_string(call->arguments, "language", &language, error));
     TRY(request_packages(service, call->arguments, &call->request.packages, error));
     return request_language(service, language, &call->request.language, error);
 }
 
 static int prepare_command(ToolCall *call, Error *error) {
-    TRY(member_bytes(call->arguments, "command", NULL, &call->request.code, error));
+    TRY(json_field_bytes(call->arguments, "command", NULL, &call->request.code, error));
     return request_language(call->peer->service, "bash", &call->request.language, error);
 }
 

@@ -35,27 +35,27 @@ static int read_execute_policy(const Service *service, const json_t *body, Polic
     json_t *env = NULL;
     double timeout = 0;
     bool network = false;
-    TRY(member_number(body, "timeout", 0.001, EXECUTE_TIMEOUT_MAX, &timeout, error));
-    TRY(member_object(body, "env_vars", &env, error));
-    TRY(member_bool(body, "allow_network", &network, error));
+    TRY(json_field_number(body, "timeout", 0.001, EXECUTE_TIMEOUT_MAX, &timeout, error));
+    TRY(json_field_object(body, "env_vars", &env, error));
+    TRY(json_field_bool(body, "allow_network", &network, error));
     if (timeout > 0)
         json_object_set_new(policy, "timeout_s", json_real(timeout));
     if (env)
         json_object_set(policy, "env", env);
     TRY(request_policy(service, NULL, policy, out, error));
-    return member_get(body, "allow_network") ? set_network(service, network, out, error) : 0;
+    return json_field_get(body, "allow_network") ? set_network(service, network, out, error) : 0;
 }
 
 static int read_execute(const Service *service, const json_t *body, RunRequest *out, Error *error) {
     const char *language = NULL;
-    TRY(members_check(body, "the body",
-                      KEYS("code", "language", "timeout", "allow_network", "env_vars"), error));
-    TRY(member_require(body, "code", error));
-    TRY(member_bytes(body, "code", NULL, &out->code, error));
+    TRY(json_fields_check(body, "the body",
+                          KEYS("code", "language", "timeout", "allow_network", "env_vars"), error));
+    TRY(json_field_require(body, "code", error));
+    TRY(json_field_bytes(body, "code", NULL, &out->code, error));
     if (count_characters(&out->code) > EXECUTE_CHARACTERS_MAX)
         return fail(error, EINVAL, "\"code\" is over %d characters; /v1/run takes more",
                     EXECUTE_CHARACTERS_MAX);
-    TRY(member_string(body, "language", &language, error));
+    TRY(json_field_string(body, "language", &language, error));
     TRY(request_language(service, language, &out->language, error));
     return read_execute_policy(service, body, &out->policy, error);
 }

@@ -4,13 +4,13 @@
 #include "server/core/request.h"
 #include "server/v1/routes.h"
 
-typedef struct Runner {
+typedef struct RunReply {
     Call *call;
-    Work *work;
+    TenantRun *work;
     json_t *(*show)(const Result *result);
     bool streams;
     Buf held[2]; /* of stdout and stderr: the start of a character whose end has not come */
-} Runner;
+} RunReply;
 
 /* Takes `data`. Compact JSON has no line breaks, so it is always one data line. */
 static void add_event(Buf *out, const char *name, json_t *data) {
@@ -20,8 +20,8 @@ static void add_event(Buf *out, const char *name, json_t *data) {
     json_decref(data);
 }
 
-static void add_output_event(Buf *out, Runner *runner, unsigned lane, size_t size) {
-    Buf *held = &runner->held[lane == LANE_STDERR];
+static void add_output_event(Buf *out, RunReply *reply, unsigned lane, size_t size) {
+    Buf *held = &reply->held[lane == LANE_STDERR];
     if (size == 0)
         return;
     json_t *data = json_pack("{so}", "text", json_from_bytes(buf_data(held), size));
@@ -32,79 +32,80 @@ static void add_output_event(Buf *out, Runner *runner, unsigned lane, size_t siz
 }
 
 static void on_started(void *arg) {
-    Runner *runner = arg;
-    if (!runner->streams)
+    RunReply *reply = arg;
+    if (!reply->streams)
         return;
-    http_add(&runner->call->reply, "X-Accel-Buffering", "no");
-    call_begin(runner->call, 200, "text/event-stream", HTTP_STREAMED);
-    call_heartbeat(runner->call, ":\n\n");
+    http_add(&reply->call->reply, "X-Accel-Buffering", "no");
+    call_begin(reply->call, 200, "text/event-stream", HTTP_STREAMED);
+    call_heartbeat(reply->call, ":\n\n");
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
-    Runner *runner = arg;
-    if (!runner->streams)
+    RunReply *reply = arg;
+    if (!reply->streams)
         return;
     cleanup_buf Buf event = {0};
-    Buf *held = &runner->held[lane == LANE_STDERR];
+    Buf *held = &reply->held[lane == LANE_STDERR];
     buf_add(held, data, size);
-    add_output_event(&event, runner, lane, utf8_whole(buf_data(held), buf_size(held)));
-    call_send(runner->call, buf_data(&event), buf_size(&event));
-    if (!call_has_room(runner->call))
-        work_pause_output(runner->work, true);
+    add_output_event(&event, reply, lane, utf8_whole(buf_data(held), buf_size(held)));
+    call_send(reply->call, buf_data(&event), buf_size(&event));
+    if (!call_has_room(reply->call))
+        tenant_run_pause_output(reply->work, true);
 }
 
 /* The last expression's value is left to the `result` event, which follows at once. */
 static void on_displayed(void *arg, json_t *bundle, bool is_main) {
-    Runner *runner = arg;
-    if (!runner->streams || is_main)
+    RunReply *reply = arg;
+    if (!reply->streams || is_main)
         return;
     cleanup_buf Buf event = {0};
     add_event(&event, "display", json_incref(bundle));
-    call_send(runner->call, buf_data(&event), buf_size(&event));
-    if (!call_has_room(runner->call))
-        work_pause_output(runner->work, true);
+    call_send(reply->call, buf_data(&event), buf_size(&event));
+    if (!call_has_room(reply->call))
+        tenant_run_pause_output(reply->work, true);
 }
 
 static void on_done(void *arg, const Result *result) {
-    Runner *runner = arg;
-    call_set_id(runner->call, result->id);
-    if (!runner->streams) {
-        call_reply_json(runner->call, 200, runner->show(result));
+    RunReply *reply = arg;
+    call_set_id(reply->call, result->id);
+    if (!reply->streams) {
+        call_reply_json(reply->call, 200, reply->show(result));
         return;
     }
     cleanup_buf Buf events = {0};
-    add_output_event(&events, runner, LANE_STDOUT, buf_size(&runner->held[0]));
-    add_output_event(&events, runner, LANE_STDERR, buf_size(&runner->held[1]));
-    add_event(&events, "result", runner->show(result));
-    call_end_with(runner->call, &events);
+    add_output_event(&events, reply, LANE_STDOUT, buf_size(&reply->held[0]));
+    add_output_event(&events, reply, LANE_STDERR, buf_size(&reply->held[1]));
+    add_event(&events, "result", reply->show(result));
+    call_end_with(reply->call, &events);
 }
 
 static void on_refused(void *arg, const Error *why) {
-    call_fail(((Runner *)arg)->call, why);
+    call_fail(((RunReply *)arg)->call, why);
 }
 
 static void on_writable(void *arg) {
-    work_pause_output(((Runner *)arg)->work, false);
+    tenant_run_pause_output(((RunReply *)arg)->work, false);
 }
 
 static void on_over(void *arg) {
-    Runner *runner = arg;
-    work_release(runner->work);
-    buf_clear(&runner->held[0]);
-    buf_clear(&runner->held[1]);
-    free(runner);
+    RunReply *reply = arg;
+    tenant_run_release(reply->work);
+    buf_clear(&reply->held[0]);
+    buf_clear(&reply->held[1]);
+    free(reply);
 }
 
-static Runner *start(Call *call, Box *box, RunRequest *request) {
-    static const WorkHandler work_handler = {on_started, on_output, on_done, on_refused,
-                                             .displayed = on_displayed};
+static RunReply *start(Call *call, Box *box, RunRequest *request) {
+    static const TenantRunHandler tenant_run_handler = {on_started, on_output, on_done, on_refused,
+                                                        .displayed = on_displayed};
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
-    Runner *runner = NEW(Runner);
-    runner->call = call;
-    runner->work = work_start(call->service, call->tenant, box, request, &work_handler, runner);
-    call_attach(call, &call_handler, runner);
+    RunReply *reply = NEW(RunReply);
+    reply->call = call;
+    reply->work =
+        tenant_run_start(call->service, call->tenant, box, request, &tenant_run_handler, reply);
+    call_attach(call, &call_handler, reply);
     json_decref(TAKE(call->json));
-    return runner;
+    return reply;
 }
 
 static void run_in(Call *call, Box *box) {
@@ -118,9 +119,9 @@ static void run_in(Call *call, Box *box) {
     /* The default cap spares memory, of which a stream takes none. One that somebody set holds. */
     request.uncapped = streams && !request.policy->output_bytes_set &&
                        !call->service->config->ceiling->max->output_bytes_set;
-    Runner *runner = start(call, box, &request);
-    runner->show = result_to_json;
-    runner->streams = streams;
+    RunReply *reply = start(call, box, &request);
+    reply->show = result_to_json;
+    reply->streams = streams;
 }
 
 void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Result *result)) {

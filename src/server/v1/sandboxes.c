@@ -19,7 +19,7 @@ Box *route_box(Call *call) {
 
 static int read_ttl(const Call *call, double *ttl_s, Error *error) {
     double max = call->service->config->max_ttl_s;
-    TRY(member_number(call->json, "ttl_s", 0.001, 1e9, ttl_s, error));
+    TRY(json_field_number(call->json, "ttl_s", 0.001, 1e9, ttl_s, error));
     if (*ttl_s > max)
         return fail(error, EPERM, "\"ttl_s\" is over the server's \"max_ttl_s\" of %g", max);
     return 0;
@@ -27,7 +27,8 @@ static int read_ttl(const Call *call, double *ttl_s, Error *error) {
 
 static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
     const json_t *body = call->json;
-    TRY(members_check(body, "the body", KEYS("policy", "packages", "ttl_s", "metadata"), error));
+    TRY(json_fields_check(body, "the body", KEYS("policy", "packages", "ttl_s", "metadata"),
+                          error));
     TRY(read_ttl(call, &spec->ttl_s, error));
     TRY(request_metadata(body, &spec->metadata, error));
     return request_packages(call->service, body, &spec->packages, error);
@@ -71,7 +72,7 @@ void route_get_sandbox(Call *call) {
 static int update(const Call *call, Box *box, Error *error) {
     double ttl_s = box->ttl_s;
     json_t *metadata = NULL;
-    TRY(members_check(call->json, "the body", KEYS("ttl_s", "metadata"), error));
+    TRY(json_fields_check(call->json, "the body", KEYS("ttl_s", "metadata"), error));
     TRY(read_ttl(call, &ttl_s, error));
     TRY(request_metadata(call->json, &metadata, error));
     box_set_ttl(box, ttl_s);

@@ -17,7 +17,7 @@ TREE = Path("/sys/fs/cgroup")
 AS_ROOT = ["sh", "-c"]
 LOGGED_IN = ["runuser", "--login", "tester", "--command"]
 # Prints the cgroup of a sandbox's process, and leaves hutch's id in $pid.
-SHOW_CAGE = f"""
+SHOW_GROUP = f"""
 export HOME=~ && rm -f ~/in && mkfifo ~/in
 {HUTCH} exec -- cat <~/in & pid=$!
 exec 3>~/in
@@ -38,18 +38,21 @@ def in_service(*properties):
 
 
 def test_a_login_gets_a_scope_from_its_own_manager():
-    own, cage = run(*LOGGED_IN, "cut -d: -f3 /proc/self/cgroup" + SHOW_CAGE).split()
+    own, group = run(*LOGGED_IN, "cut -d: -f3 /proc/self/cgroup" + SHOW_GROUP).split()
     assert Path(own).match("/user.slice/user-1500.slice/session-*.scope")
-    assert Path(cage).match("/user.slice/user-1500.slice/user@1500.service/*/hutch-*.scope/hutch-*")
+    assert Path(group).match(
+        "/user.slice/user-1500.slice/user@1500.service/*/hutch-*.scope/hutch-*"
+    )
 
 
 def test_a_scope_keeps_the_callers_slice_and_limits():
     limits = ("Slice=few.slice", "MemoryMax=300M", "TasksMax=77", "CPUQuota=90%")
     Path("/tmp/show").write_text(
-        SHOW_CAGE + f"cd {TREE}$(cut -d: -f3 /proc/$pid/cgroup)/..; cat memory.max pids.max cpu.max"
+        SHOW_GROUP
+        + f"cd {TREE}$(cut -d: -f3 /proc/$pid/cgroup)/..; cat memory.max pids.max cpu.max"
     )
-    cage, *copied = run(*in_service(*limits), "sh", "/tmp/show").splitlines()
-    assert Path(cage).match("/few.slice/hutch-*.scope/hutch-*")
+    group, *copied = run(*in_service(*limits), "sh", "/tmp/show").splitlines()
+    assert Path(group).match("/few.slice/hutch-*.scope/hutch-*")
     assert copied == [str(300 << 20), "77", "90000 100000"]
     host.wait_until(lambda: not list(TREE.glob("few.slice/hutch-*")))
 

@@ -27,16 +27,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Reader input = reader_of(data, size);
     size_t read_size = 1 + get_u8(&input);
     Error error = {0};
-    Parcel *parcel;
-    CHECK(parcel_new(cache, &parcel, &error) == 0);
+    CacheWriter *writer;
+    CHECK(cache_writer_new(cache, &writer, &error) == 0);
     bool good = true;
     for (size_t piece_size; good && input.left > 0;) {
         cleanup_free char *piece = next_piece(&input, read_size, &piece_size);
-        good = accepted(parcel_feed(parcel, piece, piece_size, &error), &error);
+        good = accepted(cache_writer_feed(writer, piece, piece_size, &error), &error);
     }
-    cleanup_close int entry = good ? parcel_commit(parcel, "key", UINT64_MAX, &error) : -1;
+    cleanup_close int entry = good ? cache_writer_commit(writer, "key", UINT64_MAX, &error) : -1;
     committed = good && accepted(MIN(entry, 0), &error);
-    parcel_free(parcel);
+    cache_writer_free(writer);
     nftw(path, check_entry, 16, FTW_PHYS);
     return 0;
 }

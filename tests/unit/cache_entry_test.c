@@ -9,7 +9,7 @@
 #include "packages/cache.h"
 #include "packages/cache_writer.h"
 
-static char top[] = "/tmp/hutch-parcel-XXXXXX";
+static char top[] = "/tmp/hutch-cache-XXXXXX";
 static char *cache;
 
 typedef struct Record {
@@ -28,13 +28,14 @@ static int receive(const char *key, const Record *records, Error *error) {
         buf_printf(&bytes, "%s%s", records->path, records->contents);
     }
     buf_add(&bytes, (char[11]){'.'}, 11);
-    Parcel *parcel;
-    assert_int_equal(parcel_new(cache, &parcel, error), 0);
+    CacheWriter *writer;
+    assert_int_equal(cache_writer_new(cache, &writer, error), 0);
     int result = 0;
     for (size_t i = 0; i < buf_size(&bytes) && result == 0; i++)
-        result = parcel_feed(parcel, buf_data(&bytes) + i, 1, error);
-    cleanup_close int entry = result < 0 ? result : parcel_commit(parcel, key, UINT64_MAX, error);
-    parcel_free(parcel);
+        result = cache_writer_feed(writer, buf_data(&bytes) + i, 1, error);
+    cleanup_close int entry =
+        result < 0 ? result : cache_writer_commit(writer, key, UINT64_MAX, error);
+    cache_writer_free(writer);
     return MIN(entry, 0);
 }
 
