@@ -1,13 +1,14 @@
 #include "backend/backend.h"
 
 #include "backend/level.h"
+#include "policy/field_isolation.h"
 
 const Backend *const BACKENDS[] = {&NATIVE_BACKEND, &WASM_BACKEND,    &GVISOR_BACKEND,
                                    &DOCKER_BACKEND, &MICROVM_BACKEND, NULL};
 
 static int check_backend(const Policy *policy, const Limiter *limiter, const Backend *backend,
                          Error *error) {
-    if (policy->container_runtime && backend != &DOCKER_BACKEND)
+    if (policy->container_runtime && !backend->takes_runtime)
         return fail(error, EINVAL, "container.runtime is for the docker backend, and this is %s",
                     backend->name);
     if (backend->check)
@@ -15,22 +16,26 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
     return level_check_backend(policy, backend, limiter, error);
 }
 
-static int choose_by_name(const Policy *policy, const Limiter *limiter, const char *name,
-                          const Backend **out, Error *error) {
-    for (const Backend *const *backend = BACKENDS; *backend; backend++)
-        if (streq((*backend)->name, name)) {
-            *out = *backend;
-            return check_backend(policy, limiter, *backend, error);
-        }
-    return fail(error, ENOTSUP, "this build of hutch has no %s backend", name);
+const Backend *backend_named(const char *name) {
+    for (const Backend *const *backend = BACKENDS; name && *backend; backend++)
+        if (streq((*backend)->name, name))
+            return *backend;
+    return NULL;
 }
 
-/* Never wasm, which runs little of what the others do. */
+static int choose_by_name(const Policy *policy, const Limiter *limiter, const char *name,
+                          const Backend **out, Error *error) {
+    if (!(*out = backend_named(name)))
+        return fail(error, ENOTSUP, "this build of hutch has no %s backend", name);
+    return check_backend(policy, limiter, *out, error);
+}
+
+/* Never one for WebAssembly, which runs little of what the others do. */
 static int choose_by_level(const Policy *policy, const Limiter *limiter, const Backend **out,
                            Error *error) {
     cleanup_buf Buf reasons = {0};
     for (const Backend *const *backend = BACKENDS; *backend; backend++) {
-        if (*backend == &WASM_BACKEND || !level_could_use(policy, *backend))
+        if (backend_runs_modules((*backend)->name) || !level_could_use(policy, *backend))
             continue;
         if (check_backend(policy, limiter, *backend, error) == 0) {
             *out = *backend;
@@ -48,5 +53,5 @@ int backend_choose(const Policy *policy, const Limiter *limiter, bool module, co
         return choose_by_name(policy, limiter, policy->backend ?: WASM_BACKEND.name, out, error);
     if (policy->level > LEVEL_LOW)
         return choose_by_level(policy, limiter, out, error);
-    return choose_by_name(policy, limiter, NATIVE_BACKEND.name, out, error);
+    return choose_by_name(policy, limiter, DEFAULT_BACKEND, out, error);
 }

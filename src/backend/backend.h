@@ -2,13 +2,13 @@
  * kills and measures: everything else is frames on that stream, and the same for all. */
 #pragma once
 
-#include "backend/native/template.h"
 #include "limits/limiter.h"
 #include "policy/policy.h"
 #include "wire/layout.h"
 #include "wire/messages.h"
 
 typedef struct Backend Backend;
+typedef struct Template Template;
 
 /* What answers the code's system calls. */
 typedef enum Wall {
@@ -35,8 +35,8 @@ typedef struct GuestSpec {
     const char *id;
     const Policy *policy;
     const Layout *layout;
-    const int *pipes;         /* for the native backend: see LAUNCH_PIPES_FD; or NULL */
-    const Template *template; /* native only: the code is to be a fork of it; or NULL */
+    const int *pipes;         /* if it `takes_pipes`: see LAUNCH_PIPES_FD; or NULL */
+    const Template *template; /* if it `takes_forks`: what the code is a fork of; or NULL */
     bool pooled;              /* one of many that are made alike, ahead of need */
     /* Called once, from the loop, when nothing of the guest runs any more. `why` is the backend's
      * account of a start that failed, or NULL. EAGAIN, ENOMEM and the like are worth a retry. */
@@ -47,7 +47,15 @@ typedef struct GuestSpec {
 struct Backend {
     const char *name;
     unsigned start_timeout_s;
-    bool own_cgroups; /* it needs none of the Limiter's */
+
+    /* What it can do. Others ask these, and policy/field_isolation.h, rather than compare names. */
+    bool own_cgroups;     /* it needs none of the Limiter's */
+    bool takes_pipes;     /* the code can be handed pipes that bypass the channel */
+    bool takes_forks;     /* the code can be a fork of a template interpreter */
+    bool takes_runtime;   /* the policy's container.runtime */
+    bool dies_unattended; /* after `kill`, the kernel alone ends it: hutch need not stay */
+    Wall best_wall;       /* if some policy would get a better one than `wall` gives for this one */
+
     /* These three may be NULL, and do not block. */
     /* Whether it is installed and can serve `policy`. The error names the fix. */
     int (*check)(const Policy *policy, Error *error);
@@ -69,6 +77,8 @@ struct Backend {
 extern const Backend NATIVE_BACKEND, WASM_BACKEND, GVISOR_BACKEND, DOCKER_BACKEND, MICROVM_BACKEND;
 /* Lightest first; ends with NULL. */
 extern const Backend *const BACKENDS[];
+/* NULL for an unknown name, or for NULL. */
+const Backend *backend_named(const char *name);
 
 /* The backend that `policy` names; else, for a WebAssembly `module`, that one; else the lightest
  * that is ready and meets its level. A refusal for the level's sake is -EPERM. */

@@ -2,46 +2,46 @@
 
 #define HOUR_S 3600
 
-typedef struct Request {
+typedef struct LevelSubject {
     const Policy *policy;
     bool long_lived;
-} Request;
+} LevelSubject;
 
-static bool allows_any_host(const Request *request) {
-    return network_allows_any_host(&request->policy->network);
+static bool allows_any_host(const LevelSubject *subject) {
+    return network_allows_any_host(&subject->policy->network);
 }
 
 /* A long-lived sandbox has the TTL that its server gives it instead. */
-static bool never_ends(const Request *request) {
-    return !request->long_lived && request->policy->timeout_s == 0;
+static bool never_ends(const LevelSubject *subject) {
+    return !subject->long_lived && subject->policy->timeout_s == 0;
 }
 
-static bool has_writable_mount(const Request *request) {
+static bool has_writable_mount(const LevelSubject *subject) {
     bool writable = false;
-    for (size_t i = 0; i < request->policy->mount_count; i++)
-        writable |= request->policy->mounts[i].writable;
+    for (size_t i = 0; i < subject->policy->mount_count; i++)
+        writable |= subject->policy->mounts[i].writable;
     return writable;
 }
 
-static bool outlasts_an_hour(const Request *request) {
-    return request->policy->timeout_s > HOUR_S;
+static bool outlasts_an_hour(const LevelSubject *subject) {
+    return subject->policy->timeout_s > HOUR_S;
 }
 
-static bool has_mount(const Request *request) {
-    return request->policy->mount_count > 0;
+static bool has_mount(const LevelSubject *subject) {
+    return subject->policy->mount_count > 0;
 }
 
-static bool has_lasting_secret(const Request *request) {
-    return network_unleased_credential(&request->policy->network) != NULL;
+static bool has_lasting_secret(const LevelSubject *subject) {
+    return network_unleased_credential(&subject->policy->network) != NULL;
 }
 
-static bool is_long_lived(const Request *request) {
-    return request->long_lived;
+static bool is_long_lived(const LevelSubject *subject) {
+    return subject->long_lived;
 }
 
 static const struct Prohibition {
     Level from;
-    bool (*applies)(const Request *request);
+    bool (*applies)(const LevelSubject *subject);
     const char *refusal;
 } PROHIBITIONS[] = {
     {LEVEL_MEDIUM, allows_any_host, "does not allow * in network.allow; name the hosts"},
@@ -73,16 +73,17 @@ const char *level_needs(Level level) {
     return WALLS[level].needs;
 }
 
-/* A microVM that may be emulated falls short, and is asked all the same so that it says so. */
+/* One that falls short only under this policy, as a microVM that may be emulated does, is tried all
+ * the same, so that the refusal says why. */
 bool level_could_use(const Policy *policy, const Backend *backend) {
-    return backend == &MICROVM_BACKEND || wall_of(policy, backend) >= WALLS[policy->level].wall;
+    return MAX(backend->best_wall, wall_of(policy, backend)) >= WALLS[policy->level].wall;
 }
 
 int level_check_policy(const Policy *policy, bool long_lived, Error *error) {
-    const Request request = {policy, long_lived};
+    const LevelSubject subject = {policy, long_lived};
     for (const struct Prohibition *rule = PROHIBITIONS; rule < PROHIBITIONS + COUNT(PROHIBITIONS);
          rule++)
-        if (policy->level >= rule->from && rule->applies(&request))
+        if (policy->level >= rule->from && rule->applies(&subject))
             return fail(error, EPERM, "level %s %s", level_name(policy->level), rule->refusal);
     return 0;
 }

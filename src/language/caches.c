@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/dirs.h"
 #include "base/path.h"
+#include "policy/field_isolation.h"
 
 static const unsigned char FONTS[] = {
 #include "cache_fonts.py.inc"
@@ -37,10 +38,9 @@ static const CacheKind KINDS[] = {
     {"go", "go", {NULL}, GO_COMMON, sizeof GO_COMMON, ".cache/go-build/*/*", .linked = true},
 };
 
-/* Only the native backend shows a host folder as it changes. */
+/* A linked cache is mounted while it may still be filling. */
 static bool can_use(const CacheKind *kind, const Policy *policy) {
-    bool native = policy->backend ? streq(policy->backend, "native") : !policy->level;
-    return !policy->image && (native || !kind->linked);
+    return !policy->image && (!kind->linked || policy_has_live_mounts(policy));
 }
 
 const CacheKind *cache_kind_for(const Runtime *runtime, const Policy *policy, const Buf *code) {

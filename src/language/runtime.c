@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "language/locate.h"
 #include "language/placeholders.h"
+#include "policy/field_isolation.h"
 #include "store/image.h"
 #include "wire/places.h"
 
@@ -133,7 +134,7 @@ static int find_in_image(Runtime *runtime, const char *name, const char *interpr
 }
 
 static int fit_to_backend(const Language **language, const Policy *policy, Error *error) {
-    bool wasm = policy->backend && streq(policy->backend, "wasm");
+    bool wasm = backend_runs_modules(policy->backend);
     if ((*language)->is_module && policy->backend && !wasm)
         return fail(error, EINVAL, "a WebAssembly module needs the wasm backend, not %s",
                     policy->backend);
@@ -209,7 +210,7 @@ static bool is_sandbox_path(const char *path, const Policy *policy) {
 int runtime_for_command(const char *name, const char *callers_path, const Policy *policy,
                         Runtime *out, Error *error) {
     *out = (Runtime){0};
-    if (!callers_path || policy->image || (policy->backend && streq(policy->backend, "wasm")))
+    if (!callers_path || policy->image || backend_runs_modules(policy->backend))
         return 0;
     if (name[0] == '/' && !is_sandbox_path(name, policy))
         out->program = locate_behind_shim(name);

@@ -1,4 +1,6 @@
-/* What stands around the code: level, image, and the container engine and runtime. */
+/* What stands around the code: level, image, backend, and the container engine and runtime. */
+#include "policy/field_isolation.h"
+
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/field.h"
@@ -138,3 +140,81 @@ const FieldType CONTAINER_ENGINE_TYPE = {optional_from_json, engine_from_flag,  
 const FieldType CONTAINER_RUNTIME_TYPE = {optional_from_json, runtime_from_flag,
                                           optional_to_json,   optional_schema,
                                           field_copy_string,  field_clear_string};
+
+/* backend */
+
+typedef struct BackendName {
+    const char *name;
+    bool runs_modules, live_mounts;
+} BackendName;
+
+static const BackendName NAMES[] = {
+    {"native", .live_mounts = true}, {"gvisor"}, {"docker"}, {"microvm"},
+    {"wasm", .runs_modules = true},
+};
+
+/* NULL is accepted. */
+static const BackendName *find(const char *name) {
+    for (size_t i = 0; name && i < COUNT(NAMES); i++)
+        if (streq(NAMES[i].name, name))
+            return &NAMES[i];
+    return NULL;
+}
+
+static void list_names(Strv *out) {
+    for (size_t i = 0; i < COUNT(NAMES); i++)
+        strv_add(out, NAMES[i].name);
+}
+
+bool backend_runs_modules(const char *name) {
+    const BackendName *backend = find(name);
+    return backend && backend->runs_modules;
+}
+
+bool policy_has_live_mounts(const Policy *policy) {
+    /* A level may pick any backend. */
+    const BackendName *backend = find(policy->backend ?: policy->level ? NULL : DEFAULT_BACKEND);
+    return backend && backend->live_mounts;
+}
+
+static int backend_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+    cleanup_strv Strv names = {0};
+    list_names(&names);
+    if (text && !strv_contains(&names, text)) {
+        const char *nearest = text_nearest(text, &names);
+        if (nearest)
+            return fail(error, EINVAL, "unknown backend \"%.100s\"; did you mean \"%s\"?", text,
+                        nearest);
+        cleanup_free char *all = strv_join(&names, ", ");
+        return fail(error, EINVAL, "unknown backend \"%.100s\"; the backends are %s", text, all);
+    }
+    free(policy->backend);
+    policy->backend = xstrdup(text);
+    return 0;
+}
+
+static json_t *backend_schema(const Field *field) {
+    cleanup_strv Strv names = {0};
+    list_names(&names);
+    json_t *values = json_from_strv(&names);
+    json_array_append_new(values, json_null());
+    return json_pack("{so}", "enum", values);
+}
+
+static int backend_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
+    const char *given = ceiling->policy->backend;
+    /* Null must not be a way from the operator's backend down to the default one. */
+    if (!asked->backend) {
+        asked->backend = xstrdup(given);
+        return 0;
+    }
+    if (streq(asked->backend, given ?: DEFAULT_BACKEND) ||
+        strv_contains(&ceiling->backends, asked->backend) || strv_contains(&ceiling->backends, "*"))
+        return 0;
+    return fail(error, EACCES, "backend \"%s\" is not offered; max.backends would allow it",
+                asked->backend);
+}
+
+const FieldType BACKEND_TYPE = {optional_from_json,      backend_from_flag, optional_to_json,
+                                backend_schema,          field_copy_string, field_clear_string,
+                                .narrow = backend_narrow};

@@ -1,4 +1,4 @@
-/* How the code is started: env, cwd, workspace_exec and backend. */
+/* How the code is started: env, cwd and workspace_exec. */
 #include <ctype.h>
 
 #include "base/alloc.h"
@@ -149,57 +149,3 @@ const FieldType CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_jso
                                .narrow = choice_narrow};
 const FieldType OPERATOR_CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_json,
                                         choice_schema};
-
-/* backend */
-
-#define BACKEND_NAMES "native, gvisor, docker, microvm, wasm"
-
-static int backend_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
-    cleanup_strv Strv names = {0};
-    strv_split(&names, BACKEND_NAMES, ", ");
-    if (!strv_contains(&names, text)) {
-        const char *nearest = text_nearest(text, &names);
-        if (nearest)
-            return fail(error, EINVAL, "unknown backend \"%.100s\"; did you mean \"%s\"?", text,
-                        nearest);
-        return fail(error, EINVAL, "unknown backend \"%.100s\"; the backends are " BACKEND_NAMES,
-                    text);
-    }
-    free(policy->backend);
-    policy->backend = xstrdup(text);
-    return 0;
-}
-
-static int backend_from_json(const Field *field, Policy *policy, const json_t *value,
-                             const char *dir, Error *error) {
-    if (!json_is_null(value))
-        return string_from_json(field, policy, value, dir, error);
-    field_clear_string(field, policy);
-    return 0;
-}
-
-static json_t *backend_schema(const Field *field) {
-    cleanup_strv Strv names = {0};
-    strv_split(&names, BACKEND_NAMES, ", ");
-    json_t *values = json_from_strv(&names);
-    json_array_append_new(values, json_null());
-    return json_pack("{so}", "enum", values);
-}
-
-static int backend_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
-    const char *given = ceiling->policy->backend;
-    /* Null must not be a way from the operator's backend down to the default one. */
-    if (!asked->backend) {
-        asked->backend = xstrdup(given);
-        return 0;
-    }
-    if (streq(asked->backend, given ? given : "native") ||
-        strv_contains(&ceiling->backends, asked->backend) || strv_contains(&ceiling->backends, "*"))
-        return 0;
-    return fail(error, EACCES, "backend \"%s\" is not offered; max.backends would allow it",
-                asked->backend);
-}
-
-const FieldType BACKEND_TYPE = {backend_from_json,       backend_from_flag, string_to_json,
-                                backend_schema,          field_copy_string, field_clear_string,
-                                .narrow = backend_narrow};

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/field_isolation.h"
 #include "verify/canaries.h"
 #include "verify/probe.h"
 #include "verify/trial.h"
@@ -47,7 +48,7 @@ static void strain(Verification *verification, Trial *trial, Policy *policy, con
 /* A credential of our own making, for a name that no rule need allow. A policy that takes only
  * leases has no room for one, and a WebAssembly module has no network. */
 static int add_canary_credential(Verification *verification, Policy *policy, Error *error) {
-    if (policy->network.leases_only || (policy->backend && streq(policy->backend, "wasm")))
+    if (policy->network.leases_only || backend_runs_modules(policy->backend))
         return 0;
     cleanup_json json_t *list = json_pack("[{ss ss ss}]", "host", "credential.invalid", "from",
                                           "env:" CANARY_VARIABLE, "env", PLACEHOLDER_VARIABLE);

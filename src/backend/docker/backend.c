@@ -279,6 +279,7 @@ static void container_free(Guest *guest) {
 
 const Backend DOCKER_BACKEND = {
     .name = "docker",
+    .takes_runtime = true,
     .start_timeout_s = 120,
     .own_cgroups = true,
     .check = container_check,

@@ -190,6 +190,7 @@ static void microvm_usage(Guest *guest, Usage *out) {
 const Backend MICROVM_BACKEND = {
     .name = "microvm",
     .start_timeout_s = 300,
+    .best_wall = WALL_KVM,
     .check = microvm_check,
     .wall = microvm_wall,
     .start = microvm_start,

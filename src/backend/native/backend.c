@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "backend/host.h"
+#include "backend/native/template.h"
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/dirs.h"
@@ -206,6 +207,9 @@ void native_free(Guest *guest) {
 const Backend NATIVE_BACKEND = {
     .name = "native",
     .start_timeout_s = 60,
+    .takes_pipes = true,
+    .takes_forks = true,
+    .dies_unattended = true,
     .start = native_start,
     .kill = native_kill,
     .usage = native_usage,

@@ -1,6 +1,7 @@
 /* The checks that run a sandbox, by the same way through the engine as `hutch run`. */
 #include "base/alloc.h"
 #include "cli/doctor/doctor.h"
+#include "policy/field_isolation.h"
 #include "run/run.h"
 
 #define TRIAL_MEMORY_MB 32
@@ -67,7 +68,7 @@ static int make_request(Engine *engine, const Backend *backend, RunRequest *requ
     request->policy->backend = xstrdup(backend->name);
     if (backend->check)
         TRY(backend->check(request->policy, error));
-    if (backend != &WASM_BACKEND) {
+    if (!backend_runs_modules(backend->name)) {
         strv_add(&request->args, "true");
         return 0;
     }

@@ -126,8 +126,8 @@ static void on_done(void *arg, const Result *result) {
     on_progress(console, NULL);
     console->run = NULL;
     console->status = shown.exit_code;
-    console->only_init_left =
-        result->status <= STATUS_ERROR && result->isolation.backend == NATIVE_BACKEND.name;
+    const Backend *backend = backend_named(result->isolation.backend);
+    console->only_init_left = result->status <= STATUS_ERROR && backend && backend->dies_unattended;
     if (console->json) {
         cleanup_json json_t *object = result_to_json(&shown);
         json_append(&console->report, object, 0);
@@ -185,7 +185,7 @@ static void take_shortcut(Console *console, const Engine *engine, RunRequest *re
     Error error;
     if (request->terminal ||
         backend_choose(request->policy, engine->limiter, module, &backend, &error) < 0 ||
-        backend != &NATIVE_BACKEND)
+        !backend->takes_pipes)
         return;
     console->shortcut = shortcut_new(engine->base, request->input_open, request->uncapped,
                                      on_write_failed, console);
