@@ -7,11 +7,9 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "confine/fork_request.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
-#include "guest/adopt.h"
-#include "guest/exec.h"
-#include "guest/process.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 
@@ -24,6 +22,8 @@ typedef struct Launch {
     Trees trees;
     int cgroup2;
     bool forked;
+    ForkRequest fork;
+    Handover *handover;
     int mapped[2]; /* a pipe: one byte says that PID 1's ids are mapped */
 } Launch;
 
@@ -44,6 +44,13 @@ static int read_layout(int fd, Layout *layout, Error *error) {
     return reader_done(&reader) ? 0 : fail(error, EPROTO, "the layout is malformed");
 }
 
+static int keep_pipes(int pipes[static 2], Error *error) {
+    for (int i = 0; i < 2; i++)
+        if (fcntl(pipes[i] = LAUNCH_PIPES_FD + i, F_SETFD, FD_CLOEXEC) < 0)
+            return fail_errno(error, "the code's pipes are missing");
+    return 0;
+}
+
 static int receive_request(Launch *launch, Error *error) {
     LaunchRequest request;
     int fds[PASSED_FDS_MAX];
@@ -55,7 +62,7 @@ static int receive_request(Launch *launch, Error *error) {
     close(fds[0]);
 
     if (request.pipes)
-        TRY(process_keep_pipes(LAUNCH_PIPES_FD, error));
+        TRY(keep_pipes(launch->handover->pipes, error));
     launch->forked = request.forked;
     launch->cgroup2 = request.cgroup2 ? fds[1] : -1;
     for (size_t i = 1; i < count && !request.cgroup2; i++) {
@@ -73,7 +80,7 @@ static pid_t fork_init(Launch *launch, Error *error) {
     if (launch->identity.by_root)
         TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
     if (launch->forked)
-        TRY(adopt_prepare(&launch->identity, &launch->cgroup2, error));
+        TRY(fork_request_prepare(&launch->fork, &launch->identity, &launch->cgroup2, error));
     if (pipe2(launch->mapped, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot make a pipe");
 
@@ -95,7 +102,7 @@ static int finish_launcher(const Launch *launch, pid_t pid, Error *error) {
 
 static int build_sandbox(Launch *launch, Error *error) {
     close_fd(&launch->mapped[1]);
-    exec_prepare();
+    launch->handover->oom_score = open_oom_score();
     TRY(namespaces_set_up(error));
     if (!launch->identity.by_root)
         TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
@@ -105,7 +112,8 @@ static int build_sandbox(Launch *launch, Error *error) {
     TRY(identity_assume(launch->inner_id, error));
     launch->layout.sets_quotas = true;
     TRY(rootfs_enter(&launch->layout, &launch->trees, error));
-    TRY(adopt_ask_for_fork(error));
+    if (launch->forked)
+        TRY(fork_request_send(&launch->fork, &launch->handover->fork_socket, error));
     /* After the change of uid, which clears it. Had the engine died before now, the closed channel
      * ends us instead. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
@@ -113,8 +121,8 @@ static int build_sandbox(Launch *launch, Error *error) {
     return 0;
 }
 
-int native_enter_as(unsigned id, Error *error) {
-    Launch launch = {.inner_id = id, .cgroup2 = -1, .mapped = {-1, -1}};
+int launcher_enter_as(unsigned id, Handover *out, Error *error) {
+    Launch launch = {.inner_id = id, .handover = out, .cgroup2 = -1, .mapped = {-1, -1}};
     pid_t pid = fork_init(&launch, error);
     int result = pid < 0   ? pid
                  : pid > 0 ? finish_launcher(&launch, pid, error)
@@ -131,6 +139,6 @@ int native_enter_as(unsigned id, Error *error) {
     return result;
 }
 
-int native_enter(Error *error) {
-    return native_enter_as(SANDBOX_UID, error);
+int launcher_enter(Handover *out, Error *error) {
+    return launcher_enter_as(SANDBOX_UID, out, error);
 }

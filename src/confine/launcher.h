@@ -2,9 +2,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "confine/handover.h"
 
 /* Returns in a new process, PID 1 of the sandbox, which still holds its capabilities there. The
  * calling process exits. A failure has been reported to the engine. */
-int native_enter(Error *error);
+int launcher_enter(Handover *out, Error *error);
 /* The same, with another uid and gid inside. */
-int native_enter_as(unsigned id, Error *error);
+int launcher_enter_as(unsigned id, Handover *out, Error *error);

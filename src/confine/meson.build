@@ -7,15 +7,18 @@ filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: 
 
 confine_sources = [
   files(
-    'seccomp/folder_mode.c',
-    'idmap.c',
+    'fork_request.c',
     'identity.c',
+    'idmap.c',
     'inspect.c',
     'landlock.c',
+    'launcher.c',
     'namespaces.c',
     'restrict.c',
     'rootfs.c',
+    'runsc.c',
     'seccomp/filter.c',
+    'template.c',
     'trees.c',
     'worktrees.c',
   ),

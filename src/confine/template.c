@@ -90,12 +90,13 @@ static int enter_namespaces(const Plan *plan, Error *error) {
     return 0;
 }
 
-int template_enter(Error *error) {
+int template_enter(Handover *unused, Error *error) {
     Plan plan = {0};
     /* Opened first, so that it takes the number that the interpreter expects. */
     if (open("/proc/self", O_RDONLY | O_DIRECTORY) != TEMPLATE_PROC_FD)
         return fail_errno(error, "cannot open /proc/self");
-    /* Forks inherit this. It makes the kernel kill the code before hutch-init, as in exec.c. */
+    /* Forks inherit this. It makes the kernel kill the code before hutch-init, as in guest/exec.c.
+     */
     write_setting(TEMPLATE_PROC_FD, "oom_score_adj", NULL, "1000");
     TRY(receive_orders(&plan, error));
     TRY(identity_choose(&plan.identity, error));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "confine/handover.h"
 
 /* Becomes the template's interpreter, or fails. */
-int template_enter(Error *error);
+int template_enter(Handover *unused, Error *error);

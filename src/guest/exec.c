@@ -25,14 +25,14 @@ typedef struct Child {
 static int oom_score = -1;
 static char own_oom_score[16];
 
-void exec_prepare(void) {
-    oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+void exec_keep_oom_score(int fd) {
+    oom_score = fd;
     if (oom_score >= 0 && read(oom_score, own_oom_score, sizeof own_oom_score - 1) <= 0)
         close_fd(&oom_score);
 }
 
 /* A child inherits the score, and the highest makes the kernel kill it before us when memory runs
- * out. That only decides who is left to tell the tale: the limit holds either way. */
+ * out. That only decides who is left to report it: the limit holds either way. */
 static void set_oom_score(const char *score) {
     if (oom_score >= 0 && pwrite(oom_score, score, strlen(score), 0) < 0)
         close_fd(&oom_score);

@@ -7,8 +7,8 @@
 #include "wire/messages.h"
 #include "wire/mux.h"
 
-/* Takes hold of what exec_command() needs from /proc, while that can still be written to. */
-void exec_prepare(void);
+/* Takes Handover.oom_score. */
+void exec_keep_oom_score(int fd);
 
 /* The process leads a new session and has `fds` as its only descriptors; -1 is none. Fails with
  * -ENOENT for a command that is not found and -ENOTDIR for a bad working folder. */

@@ -4,34 +4,12 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <sched.h>
-#include <sys/mount.h>
 
 #include "base/io.h"
-#include "confine/launcher.h"
 #include "confine/namespaces.h"
-#include "wire/launch.h"
 #include "wire/places.h"
 
 #define STRANGER 65534
-#define ARGUMENTS_MAX (64 * KIB)
-
-int gvisor_launch(Error *error) {
-    static const char *const env[] = {NULL};
-    const unsigned long restricted = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-    cleanup_buf Buf text = {0};
-    cleanup_strv Strv argv = {0};
-    /* runsc must be root of its user namespace. On the host it is no more than the code would be.
-     */
-    TRY(native_enter_as(0, error));
-    /* It mounts a /proc for each of its parts, which the kernel refuses beside a masked one. */
-    if (mount("proc", "/proc", "proc", restricted, NULL) < 0 ||
-        mount("tmpfs", RUNSC_STATE, "tmpfs", restricted, "size=16m") < 0)
-        return fail_errno(error, "cannot prepare for runsc");
-    TRY(read_file(AT_FDCWD, RUNSC_ARGUMENTS, ARGUMENTS_MAX, &text, error));
-    strv_split(&argv, buf_data(&text), "\n");
-    execve(RUNSC_PROGRAM, argv.items, (char **)env);
-    return fail_errno(error, "cannot start runsc");
-}
 
 /* gVisor has no ioctl for this. */
 static int add_dummy_address(Error *error) {
@@ -74,7 +52,7 @@ static int leave_standard_error(Error *error) {
 
 /* runsc has the one id that it was given, root's, and files can belong to no other. A user
  * namespace makes that id the sandbox's user, and takes away what the first one allowed. */
-int gvisor_enter(Error *error) {
+int gvisor_enter(Handover *unused, Error *error) {
     TRY(add_dummy_address(error));
     TRY(close_dev(error));
     if (unshare(CLONE_NEWUSER) < 0)

@@ -1,11 +1,7 @@
-/* hutch-init's two parts in a gVisor sandbox: one outside it and one inside. */
+/* hutch-init as the first process on gVisor's kernel. */
 #pragma once
 
 #include "base/error.h"
+#include "confine/handover.h"
 
-/* Builds a native sandbox that holds an OCI bundle, and there becomes runsc with the arguments in
- * the bundle. Returns only on failure. */
-int gvisor_launch(Error *error);
-
-/* As the first process on gVisor's kernel. */
-int gvisor_enter(Error *error);
+int gvisor_enter(Handover *unused, Error *error);

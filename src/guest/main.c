@@ -1,35 +1,39 @@
-/* hutch-init: PID 1 of every sandbox. Its channel is descriptors 0 and 1. */
+/* hutch-init: PID 1 of every sandbox. Its channel is descriptors 0 and 1.
+ *
+ * The modes that are defined in confine/ start on the host, with the caller's rights. All else in
+ * this folder runs inside the sandbox. */
 #include <stdio.h>
 
 #include "confine/launcher.h"
+#include "confine/runsc.h"
 #include "confine/template.h"
-#include "guest/exec.h"
 #include "guest/gvisor.h"
 #include "guest/serve.h"
 #include "guest/vm.h"
 #include "wire/launch.h"
 
-/* An engine has built the sandbox already. */
-static int enter_container(Error *error) {
+/* Docker or Podman has built the sandbox already. */
+static int enter_container(Handover *out, Error *error) {
     fputs(CONTAINER_GREETING, stderr);
-    exec_prepare();
+    out->oom_score = open_oom_score();
     return 0;
 }
 
 static const struct {
     const char *name;
-    int (*enter)(Error *error); /* returns in the sandbox's PID 1 */
+    int (*enter)(Handover *out, Error *error); /* returns in the sandbox's PID 1 */
 } MODES[] = {
-    {"native", native_enter}, {"container", enter_container},
-    {"runsc", gvisor_launch}, {"gvisor", gvisor_enter},
-    {"vm", vm_enter},         {"template", template_enter},
+    {"native", launcher_enter}, {"container", enter_container},
+    {"runsc", runsc_enter},     {"gvisor", gvisor_enter},
+    {"vm", vm_enter},           {"template", template_enter},
 };
 
 static int run(const char *mode, Error *error) {
     for (size_t i = 0; i < COUNT(MODES); i++)
         if (streq(mode, MODES[i].name)) {
-            TRY(MODES[i].enter(error));
-            return serve(error);
+            Handover handover = HANDOVER_NONE;
+            TRY(MODES[i].enter(&handover, error));
+            return serve(&handover, error);
         }
     return fail(error, EINVAL, "this program is started by hutch, not by hand");
 }

@@ -18,6 +18,7 @@
 #include "guest/core/loop.h"
 #include "guest/exec.h"
 #include "guest/interrupt.h"
+#include "guest/setup.h"
 #include "guest/vm.h"
 #include "wire/deadline.h"
 #include "wire/places.h"
@@ -357,11 +358,8 @@ static void ends_close(Ends *ends) {
 
 static int kept_pipes[2] = {-1, -1};
 
-int process_keep_pipes(int first, Error *error) {
-    for (int i = 0; i < 2; i++)
-        if (fcntl(kept_pipes[i] = first + i, F_SETFD, FD_CLOEXEC) < 0)
-            return fail_errno(error, "the code's pipes are missing");
-    return 0;
+void process_keep_pipes(const int pipes[static 2]) {
+    memcpy(kept_pipes, pipes, sizeof kept_pipes);
 }
 
 static int open_pipes(Ends *ends, unsigned flags) {
@@ -416,7 +414,7 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     if (open_ends(&ends, &command) < 0)
         return fail(error, EIO, "cannot make pipes or a terminal: %s", strerror(errno));
     LimitCounts at_start = vm_limit_counts();
-    pid_t pid = (adopt_expected() ? adopt_fork : exec_command)(&command, ends.theirs, error);
+    pid_t pid = (setup_expects_fork() ? adopt_fork : exec_command)(&command, ends.theirs, error);
     TRY(pid);
 
     Process *process = NEW(Process);

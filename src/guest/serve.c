@@ -3,7 +3,8 @@
 #include <signal.h>
 
 #include "base/io.h"
-#include "guest/core/loop.h"
+#include "guest/adopt.h"
+#include "guest/exec.h"
 #include "guest/files/files.h"
 #include "guest/process.h"
 #include "guest/setup.h"
@@ -18,10 +19,6 @@ static StreamService *const SERVICES[] = {
     [STREAM_LINK] = link_serve,
 };
 
-static Mux *mux;
-static Watch input, output;
-static Error ending;
-
 static bool on_open(void *arg, Stream *stream, unsigned kind, Reader *request) {
     /* Nothing is done before confinement has been applied, and it is tried only once. */
     if (kind >= COUNT(SERVICES) || !SERVICES[kind] || (kind == STREAM_SETUP) == setup_tried())
@@ -34,41 +31,17 @@ static bool on_open(void *arg, Stream *stream, unsigned kind, Reader *request) {
     return true;
 }
 
-static void on_input(void *arg, short events) {
-    mux_receive(mux, input.fd, &ending);
-}
-
-Mux *serve_channel(void) {
-    return mux;
-}
-
-void serve_flush(void) {
-    mux_flush(mux, output.fd, &ending);
-    output.events = mux_has_output(mux) ? POLLOUT : 0;
-}
-
-static void on_output(void *arg, short events) {
-    serve_flush();
-}
-
-int serve(Error *error) {
+int serve(const Handover *handover, Error *error) {
     static const MuxHandler handler = {.open = on_open};
     /* kill(-1) must reach this sandbox and nothing else. */
     if (getpid() != 1)
         return fail(error, EINVAL, "it must be PID 1 of its own namespace");
-    if (set_nonblocking(STDIN_FILENO) < 0 || set_nonblocking(STDOUT_FILENO) < 0)
-        return fail_errno(error, "there is no channel");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     TRY(process_start_reaping(error));
-
-    mux = mux_new(MUX_GUEST, &handler, NULL);
-    watch_start(&input, STDIN_FILENO, POLLIN, on_input, NULL);
-    watch_start(&output, STDOUT_FILENO, 0, on_output, NULL);
-    while (!ending.code) {
-        TRY(loop_turn(error));
-        serve_flush();
-    }
-    *error = ending;
-    return ending.code == EPIPE ? 0 : -ending.code;
+    exec_keep_oom_score(handover->oom_score);
+    process_keep_pipes(handover->pipes);
+    if (handover->fork_socket >= 0)
+        adopt_expect(handover->fork_socket);
+    return uplink_run(&handler, error);
 }

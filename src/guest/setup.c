@@ -2,14 +2,22 @@
 
 #include "confine/restrict.h"
 #include "confine/seccomp/filter.h"
-#include "guest/adopt.h"
 #include "guest/core/loop.h"
 #include "guest/net/dns.h"
+#include "guest/refusals.h"
 
 static Setup setup;
-static bool tried, applied;
+static bool expects_fork, tried, applied;
 static Stream *reports;
 static Watch listener;
+
+void setup_expect_fork(void) {
+    expects_fork = true;
+}
+
+bool setup_expects_fork(void) {
+    return expects_fork;
+}
 
 bool setup_tried(void) {
     return tried;
@@ -31,7 +39,7 @@ static void report_syscall(unsigned number) {
 
 static void on_refused_call(void *arg, short events) {
     if (events & POLLIN)
-        syscall_filter_answer(listener.fd, report_syscall);
+        refusal_answer(listener.fd, report_syscall);
     else
         watch_stop(&listener);
 }
@@ -50,7 +58,7 @@ static int confine(Confinement *out, Error *error) {
     TRY(dns_start(error));
     int refusals;
     syscall_filter_make_key();
-    TRY(restrict_self(&setup, adopt_expected(), out, &refusals, error));
+    TRY(restrict_self(&setup, expects_fork, out, &refusals, error));
     setup_listen(refusals);
     return 0;
 }

@@ -2,10 +2,14 @@
  * more rights than the code, and everything that it starts inherits it. */
 #pragma once
 
-#include "guest/serve.h"
+#include "guest/core/uplink.h"
 #include "wire/messages.h"
 
 StreamService setup_serve;
+
+/* Before the setup: the code is to be a fork of a template, which confines itself. */
+void setup_expect_fork(void);
+bool setup_expects_fork(void);
 
 bool setup_tried(void);
 /* NULL unless every step held. */

@@ -21,7 +21,6 @@
 #include "base/path.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
-#include "guest/exec.h"
 #include "wire/boot.h"
 #include "wire/places.h"
 
@@ -117,7 +116,7 @@ static int refresh(const Boot *boot, Error *error) {
 }
 
 /* The host's limits bound the whole machine. These leave its kernel room, and name the cause. */
-static int enter_cage(const Boot *boot, Error *error) {
+static int enter_cgroup(const Boot *boot, Error *error) {
     /* Or the kernel would refuse address space beyond its own RAM, which on the host is free. */
     TRY(write_setting(AT_FDCWD, "/proc/sys/vm/overcommit_memory", error, "1"));
     /* For huge pages' sake the kernel would hold back 5%, which is part of the code's memory. */
@@ -188,7 +187,7 @@ static int become_user(Error *error) {
     return 0;
 }
 
-static int build_sandbox(int initrd, const Boot *boot, Error *error) {
+static int build_sandbox(int initrd, const Boot *boot, Handover *out, Error *error) {
     const Layout *layout = &boot->layout;
     TRY(refresh(boot, error));
     cleanup(trees_close) Trees trees = {xcalloc(layout->mount_count, sizeof(Tree))};
@@ -200,8 +199,8 @@ static int build_sandbox(int initrd, const Boot *boot, Error *error) {
     TRY(channel);
     if (dup2(channel, STDIN_FILENO) < 0 || dup2(channel, STDOUT_FILENO) < 0)
         return fail_errno(error, "the guest cannot take up its channel");
-    TRY(enter_cage(boot, error));
-    exec_prepare();
+    TRY(enter_cgroup(boot, error));
+    out->oom_score = open_oom_score();
     TRY(namespaces_set_up_network(error));
     TRY(become_user(error));
     return rootfs_enter(layout, &trees, error);
@@ -214,7 +213,7 @@ static void hold_standard_descriptors(void) {
             open("/init", O_RDONLY);
 }
 
-int vm_enter(Error *error) {
+int vm_enter(Handover *out, Error *error) {
     if (getpid() != 1 || access("/proc/self", F_OK) == 0)
         return fail(error, EINVAL, "this mode is for the first process of a virtual machine");
     hold_standard_descriptors();
@@ -227,7 +226,7 @@ int vm_enter(Error *error) {
     Boot boot = {0};
     int result = await_boot(port, &boot, error);
     if (result == 0)
-        result = build_sandbox(initrd, &boot, error);
+        result = build_sandbox(initrd, &boot, out, error);
     layout_clear(&boot.layout);
     cleanup_buf Buf answer = {0};
     if (result < 0) {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "confine/handover.h"
 
-int vm_enter(Error *error);
+int vm_enter(Handover *out, Error *error);
 
 /* How often the machine's own kernel has enforced each limit. Zeros anywhere else. */
 typedef struct LimitCounts {

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/random.h"
-#include "confine/seccomp/folder_mode.h"
 
 static const struct sock_filter FILTER[] = {
 #include "filter.inc"
@@ -104,18 +103,4 @@ int syscall_filter_apply(int *listener, Error *error) {
     if (result < 0)
         return fail(error, -result, "cannot apply the seccomp filter: %s", strerror(-result));
     return 0;
-}
-
-void syscall_filter_answer(int listener, void (*report)(unsigned number)) {
-    struct seccomp_notif call = {0};
-    /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return;
-    int result;
-    if (!folder_mode_serve(listener, &call, &result)) {
-        report((unsigned)call.data.nr);
-        result = -EPERM;
-    }
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-          &(struct seccomp_notif_resp){.id = call.id, .error = result});
 }

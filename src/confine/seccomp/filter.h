@@ -9,7 +9,7 @@
 struct sock_fprog syscall_filter_program(void);
 
 /* Filters this process and all that it starts. `*listener` reports refused calls, each of which
- * waits for syscall_filter_answer(). It is -1 where the kernel or an outer filter allows no
+ * waits for an answer. It is -1 where the kernel or an outer filter allows no
  * listener; the same calls then fail with EPERM unreported. */
 int syscall_filter_apply(int *listener, Error *error);
 
@@ -18,10 +18,6 @@ int syscall_filter_apply(int *listener, Error *error);
 void syscall_filter_make_key(void);
 /* Returns the call's result or a negative errno. */
 int syscall_with_key(long number, int dir, const char *path, uintptr_t third, uintptr_t fourth);
-
-/* Takes one refused call from `listener`, passes its number to `report`, then fails it; unless it
- * is one that confine/seccomp/folder_mode.h serves. */
-void syscall_filter_answer(int listener, void (*report)(unsigned number));
 
 /* Adds a further filter. Returns a negative errno, and is safe between fork and exec. */
 int syscall_filter_add(const void *bpf, size_t size);

@@ -112,7 +112,7 @@ static const Guard GUARDS[] = {
     {"ioctl", REPORT, {IS(1, TIOCSETD)}},
 
     /* No set-id files: a writable mount is not nosuid on the host's side. For folders, see
-     * folder_mode.h. */
+     * guest/refusals.h. */
     {"chmod fchmod creat mknod", REPORT, {HAS_ANY(1, SET_ID)}},
     {"fchmodat fchmodat2 mknodat", REPORT, {HAS_ANY(2, SET_ID)}},
     {"open", REPORT, {HAS_ANY(1, CREATES), HAS_ANY(2, SET_ID)}},

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "guest/serve.h"
+#include "guest/core/uplink.h"
 #include "wire/messages.h"
 
 StreamService read_serve, write_serve, link_serve;   /* transfer.c */

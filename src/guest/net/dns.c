@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "guest/core/loop.h"
+#include "guest/core/uplink.h"
 #include "guest/net/dns_message.h"
 #include "guest/net/relay.h"
-#include "guest/serve.h"
 #include "wire/messages.h"
 #include "wire/places.h"
 
@@ -53,7 +53,7 @@ static void on_query(void *arg, short events) {
         return;
     cleanup_buf Buf request = {0};
     put_string(&request, lookup->query.name);
-    if (stream_open(serve_channel(), STREAM_LOOKUP, &request, &handler, lookup, NULL))
+    if (stream_open(uplink_mux(), STREAM_LOOKUP, &request, &handler, lookup, NULL))
         lookup = NULL;
     else
         answer(TAKE(lookup));

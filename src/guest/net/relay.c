@@ -9,7 +9,7 @@
 
 #include "base/alloc.h"
 #include "guest/core/loop.h"
-#include "guest/serve.h"
+#include "guest/core/uplink.h"
 #include "wire/messages.h"
 #include "wire/pump.h"
 
@@ -68,7 +68,7 @@ static void on_connection(void *arg, short events) {
     cleanup_buf Buf request = {0};
     put_string(&request, listener->name->text);
     put_u16(&request, listener->port);
-    Stream *stream = stream_open(serve_channel(), STREAM_CONNECT, &request, NULL, NULL, NULL);
+    Stream *stream = stream_open(uplink_mux(), STREAM_CONNECT, &request, NULL, NULL, NULL);
     if (!stream)
         return;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

@@ -1,9 +1,10 @@
-/* The code has no race to win. Its path is copied and opened once, as a folder, and the mode is set
- * through that descriptor, which is ours and cannot come to mean a file. The caller's own call
- * never goes on to the kernel. */
-#include "confine/seccomp/folder_mode.h"
+/* A chmod done for the code leaves it no race to win. Its path is copied and opened once, as a
+ * folder, and the mode is set through that descriptor, which is ours and cannot come to mean a
+ * file. The caller's own call never goes on to the kernel. */
+#include "guest/refusals.h"
 
 #include <linux/openat2.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -75,7 +76,9 @@ static int open_folder(pid_t pid, const Chmod *asked, const char *path) {
     return syscall_with_key(SYS_openat2, start, path, (uintptr_t)&how, sizeof how);
 }
 
-bool folder_mode_serve(int listener, const struct seccomp_notif *call, int *result) {
+/* If `call` is a chmod of a folder or of nothing, does it and returns true, with 0 or a negative
+ * errno in `result`. */
+static bool chmod_folder(int listener, const struct seccomp_notif *call, int *result) {
     Chmod asked;
     char path[PATH_MAX] = "";
     if (!read_arguments(&call->data, &asked) ||
@@ -92,4 +95,18 @@ bool folder_mode_serve(int listener, const struct seccomp_notif *call, int *resu
     cleanup_free char *ours = xasprintf("/proc/self/fd/%d", folder);
     *result = syscall_with_key(SYS_fchmodat, AT_FDCWD, ours, asked.mode, 0);
     return true;
+}
+
+void refusal_answer(int listener, void (*report)(unsigned number)) {
+    struct seccomp_notif call = {0};
+    /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    int result;
+    if (!chmod_folder(listener, &call, &result)) {
+        report((unsigned)call.data.nr);
+        result = -EPERM;
+    }
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+          &(struct seccomp_notif_resp){.id = call.id, .error = result});
 }

@@ -1,0 +1,26 @@
+#include "confine/runsc.h"
+
+#include <sys/mount.h>
+
+#include "base/io.h"
+#include "confine/launcher.h"
+#include "wire/launch.h"
+
+#define ARGUMENTS_MAX (64 * KIB)
+
+int runsc_enter(Handover *unused, Error *error) {
+    static const char *const env[] = {NULL};
+    const unsigned long restricted = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    cleanup_buf Buf text = {0};
+    cleanup_strv Strv argv = {0};
+    /* runsc must be root of its user namespace. On the host it has only the code's rights. */
+    TRY(launcher_enter_as(0, unused, error));
+    /* It mounts a /proc for each of its parts, which the kernel refuses beside a masked one. */
+    if (mount("proc", "/proc", "proc", restricted, NULL) < 0 ||
+        mount("tmpfs", RUNSC_STATE, "tmpfs", restricted, "size=16m") < 0)
+        return fail_errno(error, "cannot prepare for runsc");
+    TRY(read_file(AT_FDCWD, RUNSC_ARGUMENTS, ARGUMENTS_MAX, &text, error));
+    strv_split(&argv, buf_data(&text), "\n");
+    execve(RUNSC_PROGRAM, argv.items, (char **)env);
+    return fail_errno(error, "cannot start runsc");
+}

@@ -1,0 +1,9 @@
+/* `hutch-init runsc`: starts gVisor, itself inside a native sandbox. */
+#pragma once
+
+#include "base/error.h"
+#include "confine/handover.h"
+
+/* Builds a native sandbox that holds an OCI bundle, and there becomes runsc with the arguments in
+ * the bundle. Returns only on failure. */
+int runsc_enter(Handover *unused, Error *error);

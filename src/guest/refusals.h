@@ -1,0 +1,9 @@
+/* Answers the system calls that the seccomp filter has refused. */
+#pragma once
+
+/* Takes one refused call from `listener`, passes its number to `report`, then fails it.
+ *
+ * A chmod of a folder is the exception. A set-gid folder is harmless and a set-id file is not, but
+ * a filter cannot tell which of them a chmod names. So it refuses both, and this changes a folder's
+ * mode on the caller's behalf. */
+void refusal_answer(int listener, void (*report)(unsigned number));
