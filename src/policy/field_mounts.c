@@ -144,3 +144,31 @@ static json_t *mounts_schema(const Field *field) {
 
 const FieldType MOUNTS_TYPE = {mounts_from_json, mounts_from_flag, mounts_to_json,
                                mounts_schema,    mounts_copy,      mounts_clear};
+
+/* toolchains. Like a mount it shows the host's files, so no request may set it. */
+
+static int toolchains_from_flag(const Field *field, Policy *policy, const char *text,
+                                Error *error) {
+    if (!streq(text, "system") && !streq(text, "caller"))
+        return fail(error, EINVAL, "expected system or caller, not \"%.100s\"", text);
+    policy->callers_toolchains = streq(text, "caller");
+    return 0;
+}
+
+static int toolchains_from_json(const Field *field, Policy *policy, const json_t *value,
+                                const char *dir, Error *error) {
+    const char *text;
+    TRY(field_string(value, &text, error));
+    return toolchains_from_flag(field, policy, text, error);
+}
+
+static json_t *toolchains_to_json(const Field *field, const Policy *policy, PolicyView view) {
+    return json_string(policy->callers_toolchains ? "caller" : "system");
+}
+
+static json_t *toolchains_schema(const Field *field) {
+    return field_schema("{\"enum\": [\"system\", \"caller\"]}");
+}
+
+const FieldType TOOLCHAINS_TYPE = {toolchains_from_json, toolchains_from_flag, toolchains_to_json,
+                                   toolchains_schema};

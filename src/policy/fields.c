@@ -25,6 +25,8 @@ const Field POLICY_FIELDS[] = {
      .per_call = true, AT(env)},
     {"mounts", "mount", "SRC[:DEST][:rw]", "a host file or folder to show, read-only by default",
      &MOUNTS_TYPE},
+    {"toolchains", "toolchains", "WHOSE",
+     "system (default), or caller for those on your PATH, read-only", &TOOLCHAINS_TYPE},
     {"cwd", "cwd", "DIR", "the folder that the code starts in (default /workspace)", &CWD_TYPE,
      .per_call = true, AT(cwd)},
     {"workspace_exec", "workspace-exec", NULL, "whether files in scratch space can be executed",

@@ -33,6 +33,7 @@ typedef struct Policy {
     Strv env; /* NAME=VALUE */
     Mount *mounts;
     size_t mount_count;
+    bool callers_toolchains; /* shows those on the PATH that hutch was started with */
     char *cwd;
     Choice workspace_exec;
     bool restrict_commands;
