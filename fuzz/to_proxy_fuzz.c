@@ -2,8 +2,9 @@
  * with them. Whatever they are, the proxy sends only what the engine can parse, ends when the link
  * does, and leaves nothing over. Nothing is dialled or looked up. */
 #include "link.h"
-#include "proxy/resolve.h"
-#include "proxy/session.h"
+#include "proxy/core/resolve.h"
+#include "proxy/core/session.h"
+#include "proxy/serve.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 int __wrap_connect(int fd, const struct sockaddr *address, socklen_t size);

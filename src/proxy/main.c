@@ -6,7 +6,8 @@
 #include <sys/socket.h>
 
 #include "proxy/confine.h"
-#include "proxy/session.h"
+#include "proxy/serve.h"
+#include "wire/proxy_link.h"
 
 static int serve(Error *error) {
     int type = 0;

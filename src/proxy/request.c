@@ -1,12 +1,13 @@
-/* A ProxyRequest goes through decide(), fetch_secrets(), dial() and ask_leave(), and waits for one
- * thing at a time. Secrets are fetched for each request, so a rotated one takes effect at once. */
+/* A ProxyRequest goes through decide(), fetch_secrets(), dial() and ask_approval(), and waits for
+ * one thing at a time. Secrets are fetched for each request, so a rotated one takes effect at once.
+ */
 #include "proxy/request.h"
 
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/base64.h"
-#include "proxy/vault.h"
+#include "proxy/vault/vault.h"
 
 #define REPORTED_PATH_MAX 1024
 #define BASIC "Basic "
@@ -73,13 +74,13 @@ static void finish(ProxyRequest *pending, const Error *why) {
     proxy_request_free(pending);
 }
 
-static void on_leave(void *arg, const Error *why, const char *secret) {
+static void on_approval(void *arg, const Error *why, const char *secret) {
     ProxyRequest *pending = arg;
     pending->question = NULL;
     finish(pending, why);
 }
 
-static void ask_leave(ProxyRequest *pending) {
+static void ask_approval(ProxyRequest *pending) {
     cleanup_free char *path = reported_path(pending->target);
     Report report = {
         .verdict = NET_ALLOWED,
@@ -92,7 +93,7 @@ static void ask_leave(ProxyRequest *pending) {
         .credentials = pending->credentials,
     };
     pending->reported = true;
-    pending->question = session_ask_leave(pending->session, &report, on_leave, pending);
+    pending->question = session_ask_approval(pending->session, &report, on_approval, pending);
 }
 
 static void on_dialled(void *arg, const Dialled *dialled, const Error *why) {
@@ -102,7 +103,7 @@ static void on_dialled(void *arg, const Dialled *dialled, const Error *why) {
     if (why)
         finish(pending, why);
     else
-        ask_leave(pending);
+        ask_approval(pending);
 }
 
 static void dial(ProxyRequest *pending) {
@@ -196,7 +197,7 @@ static void fetch_secrets(ProxyRequest *pending) {
     if (pending->dials)
         dial(pending);
     else
-        ask_leave(pending);
+        ask_approval(pending);
 }
 
 static void decide(evutil_socket_t fd, short what, void *arg) {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "http/head.h"
-#include "proxy/dial.h"
+#include "proxy/core/dial.h"
 #include "proxy/mask.h"
 
 typedef struct ProxyRequest ProxyRequest;

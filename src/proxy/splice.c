@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "proxy/tls.h"
+#include "proxy/core/tls.h"
 
 #define BUFFERED_MAX (128 * KIB)
 #define READ_SIZE (64 * KIB)

@@ -1,6 +1,6 @@
 /* Sockets are bufferevents, plain or TLS. A TLS one works on the descriptor directly, not as a
  * filter over a plain one, so that an empty output buffer means that all has been sent. */
-#include "proxy/tls.h"
+#include "proxy/core/tls.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>

@@ -3,7 +3,7 @@
  * that needs the token meets the same one, and says so. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "proxy/vault.h"
+#include "proxy/vault/vault.h"
 
 /* Also the wait before the first round, so that a brief run makes no call. */
 #define PAUSE_MIN_MS 1000

@@ -2,7 +2,7 @@
  * name and a password come from one lease. A lease that nears its end is replaced at the next use,
  * and the old one is left to those still using it until it runs out or the session ends. A lease
  * can also end early, with its token or by an operator's hand, so one in use is looked up. */
-#include "proxy/vault.h"
+#include "proxy/vault/vault.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* getaddrinfo() gives the answers that the rest of the host gets, but it blocks, so each lookup has
  * a thread. The thread touches only the answer in its own Lookup, and hands that back through a
  * pipe. A lookup cannot be stopped: a cancelled one is dropped when it comes back. */
-#include "proxy/resolve.h"
+#include "proxy/core/resolve.h"
 
 #include <fcntl.h>
 #include <netdb.h>

@@ -2,7 +2,7 @@
  * that session's alone, and is revoked when the session ends. */
 #pragma once
 
-#include "proxy/session.h"
+#include "proxy/core/session.h"
 
 typedef struct Vault Vault;
 typedef struct VaultRead VaultRead;

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "proxy/tls.h"
+#include "proxy/core/tls.h"
 #include "wire/proxy_link.h"
 
 typedef struct ProxySession ProxySession;
@@ -16,6 +16,7 @@ typedef struct Proxy {
     LIST_HEAD(, ProxySession) sessions;
     LIST_HEAD(, Question) questions;
     uint32_t last_question;
+    void (*released)(ProxySession *session); /* frees one that nothing holds any more */
 } Proxy;
 
 struct ProxySession {
@@ -33,10 +34,6 @@ struct ProxySession {
     bool ended;
 };
 
-/* Serves the engine on `socket`. Returns when that has closed and every lease has been dealt with.
- */
-int proxy_serve(int socket, Error *error);
-
 void session_hold(ProxySession *session);
 /* The session may be gone when this returns. */
 void session_release(ProxySession *session);
@@ -52,8 +49,8 @@ bool session_is_backlogged(const ProxySession *session);
 typedef void Answered(void *arg, const Error *why, const char *secret);
 
 /* Asks whether what `report` allows has been audited, and is within the sandbox's limits. */
-Question *session_ask_leave(ProxySession *session, const Report *report, Answered *answered,
-                            void *arg);
+Question *session_ask_approval(ProxySession *session, const Report *report, Answered *answered,
+                               void *arg);
 /* The secret is one line, without the space around it, and not empty. For Vault it is the token,
  * and NULL if there is none. */
 Question *session_ask_secret(ProxySession *session, size_t credential, Answered *answered,
@@ -65,3 +62,8 @@ typedef void Connected(void *arg, const Error *why, int fd);
 Question *session_ask_vault_socket(ProxySession *session, Connected *connected, void *arg);
 /* NULL is accepted. */
 void question_cancel(Question *question);
+
+/* Passes a LINK_ANSWER to whoever asked. May take `*fd`. False if it is malformed. */
+bool questions_take_answer(Proxy *proxy, Reader *fields, int *fd);
+/* For when the engine has gone. */
+void questions_fail_all(Proxy *proxy);

@@ -2,7 +2,7 @@
  * cannot answer one way for the check and another for the connection. An upstream proxy resolves
  * for itself, so it is given a name only if a rule chose that name; under `*` it is given the
  * address that was checked here. */
-#include "proxy/dial.h"
+#include "proxy/core/dial.h"
 
 #include <netinet/tcp.h>
 
@@ -10,7 +10,7 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "http/conn.h"
-#include "proxy/resolve.h"
+#include "proxy/core/resolve.h"
 
 #define DIAL_MS 30000
 /* For an address that is not the last, since one family is often routed nowhere. */

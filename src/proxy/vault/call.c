@@ -6,8 +6,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "http/conn.h"
-#include "proxy/dial.h"
-#include "proxy/vault.h"
+#include "proxy/core/dial.h"
+#include "proxy/vault/vault.h"
 
 #define CALL_MS 10000
 #define REPLY_MAX MIB

@@ -1,7 +1,7 @@
 /* Opens a connection to a real server: resolve, check, connect, then CONNECT and TLS if asked. */
 #pragma once
 
-#include "proxy/session.h"
+#include "proxy/core/session.h"
 
 typedef struct Dial Dial;
 

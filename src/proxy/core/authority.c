@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "policy/net/host.h"
-#include "proxy/tls.h"
+#include "proxy/core/tls.h"
 
 #define LEAF_DAYS 2
 #define COMMON_NAME_MAX 64
