@@ -8,7 +8,7 @@
 #include "backend/backend.h"
 #include "base/loop/timer.h"
 #include "base/text.h"
-#include "cli/run/janitor.h"
+#include "cli/run/early_exit.h"
 #include "cli/run/printer.h"
 #include "cli/run/shortcut.h"
 
@@ -237,6 +237,6 @@ int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out) {
         event_base_loop(engine->base, EVLOOP_ONCE);
     int status = conclude(&console);
     if (console.only_init_left)
-        janitor_exit(engine, status);
+        early_exit(engine, status);
     return status;
 }

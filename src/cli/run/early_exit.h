@@ -1,4 +1,4 @@
-/* Takes the end of teardown off the caller's clock. */
+/* Lets `hutch run` exit before its sandbox is fully torn down. */
 #pragma once
 
 #include "run/engine.h"
@@ -6,4 +6,4 @@
 /* For when the code has ended and its native sandbox has been sent SIGKILL. Exits with `status` at
  * once, leaving a process that waits for the kernel to finish and removes the cgroups, which takes
  * about a millisecond. Returns, having done nothing, where that would not be clean. */
-void janitor_exit(Engine *engine, int status);
+void early_exit(Engine *engine, int status);

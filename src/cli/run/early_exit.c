@@ -1,4 +1,4 @@
-#include "cli/run/janitor.h"
+#include "cli/run/early_exit.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -7,7 +7,7 @@
 /* The kernel's fixed number for the first PID namespace. */
 #define HOST_PID_NAMESPACE 0xeffffffcU
 
-/* The janitor and hutch-init become orphans, and a container's PID 1 may never collect those. */
+/* The child and hutch-init become orphans, and a container's PID 1 may never collect those. */
 static bool orphans_are_collected(void) {
     struct stat status;
     return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == HOST_PID_NAMESPACE;
@@ -20,15 +20,16 @@ static int finish(void *engine) {
     _exit(0);
 }
 
-void janitor_exit(Engine *engine, int status) {
+void early_exit(Engine *engine, int status) {
     static char stack[256 * KIB] __attribute__((aligned(16)));
 #ifdef __SANITIZE_ADDRESS__
-    return; /* Leaks are looked for at a normal exit. */
+    return; /* Leaks are looked for at a normal exit. test_early_exit.py runs the optimised build.
+             */
 #endif
     /* A proxy has leases to revoke, and the caller should know that they are gone. */
     if (engine->proxy || engine->sandbox_count != 1 || !orphans_are_collected())
         return;
-    /* Threads end when we exit, so the janitor would wait for their tasks for ever. */
+    /* Threads end when we exit, so the child would wait for their tasks for ever. */
     if (!workers_are_idle(engine->workers))
         return;
     /* Whoever started us may start something else there as soon as we exit. */
