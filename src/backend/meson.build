@@ -23,8 +23,8 @@ backend_sources = microvm_backend_sources + files(
 )
 
 backend = declare_dependency(
-  link_with: static_library('backend', backend_sources, gvisor_shim_inc, dependencies: [confine, policy, libevent, libm]),
-  dependencies: [confine, policy, libevent, libm],
+  link_with: static_library('backend', backend_sources, gvisor_shim_inc, dependencies: [confine, image, policy, libevent, libm]),
+  dependencies: [confine, image, policy, libevent, libm],
 )
 
 programs += {

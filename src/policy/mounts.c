@@ -143,6 +143,17 @@ static int check_place(const char *source, const char *dir, const Place *place, 
     return 0;
 }
 
+bool mount_is_forbidden(const char *path) {
+    cleanup_strv Strv places = {0};
+    for (size_t i = 0; i < COUNT(SYSTEM_PLACES); i++)
+        if (SYSTEM_PLACES[i].reach == ANY_PART)
+            strv_split(&places, SYSTEM_PLACES[i].paths, " ");
+    STRV_FOREACH (place, &places)
+        if (path_within(path, place))
+            return true;
+    return false;
+}
+
 static void add_home(Strv *homes, const char *path) {
     char *real = path && path[0] == '/' ? realpath(path, NULL) : NULL;
     if (real && !streq(real, "/") && !strv_contains(homes, real))

@@ -8,6 +8,10 @@
  * which is the one to mount. */
 int mount_check_source(const char *source, bool writable, char **resolved, Error *error);
 
+/* Whether the normalised `path` is, by its name alone, in a place of the system's of which no part
+ * may be shown. */
+bool mount_is_forbidden(const char *path);
+
 /* Fails if a mount at `target`, a normalised path, would take a place of the sandbox's own. */
 int mount_check_target(const char *target, Error *error);
 

@@ -1,6 +1,9 @@
 /* Lays an image under a Layout without an overlay filesystem, which not every backend has. A folder
  * of the image in which the layout has nothing becomes one mount. One that the two share, such as
- * /etc, is taken entry by entry, and the layout's own entries win. */
+ * /etc, is taken entry by entry, and the layout's own entries win. The copy of the host's /etc is
+ * divided in the same way when something has to go inside it. */
+#include "store/merge.h"
+
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -15,7 +18,9 @@
 #define MERGED_ENTRIES_MAX 1024
 
 typedef struct Merge {
-    const Image *image;
+    const char *source; /* the host's folder that stands for `top` */
+    const char *top;
+    unsigned flags; /* of the mounts that are made */
     Layout *layout;
     Strv taken; /* paths at which the image is hidden */
     Strv dirs;  /* folders that the layout makes, which hide nothing */
@@ -83,8 +88,8 @@ static int merge_entry(Merge *merge, int dir, const char *path, Error *error) {
     if (S_ISDIR(status.st_mode) && is_empty_dir(dir, path_basename(path))) {
         layout_add_file(merge->layout, path, S_IFDIR | 0755, "", 0);
     } else if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
-        cleanup_free char *source = xasprintf("%s%s", merge->image->root, path);
-        layout_add_mount(merge->layout, source, path, MOUNT_SYSTEM);
+        cleanup_free char *source = path_join(merge->source, path_within(path, merge->top));
+        layout_add_mount(merge->layout, source, path, merge->flags);
     }
     return 0;
 }
@@ -100,20 +105,55 @@ static int merge_dir(Merge *merge, int parent, const char *name, const char *pat
     return 0;
 }
 
+/* `dir` is the merge's source, opened. */
+static int merge_under_layout(Merge *merge, int dir, Error *error) {
+    const Layout *layout = merge->layout;
+    for (size_t i = 0; i < layout->file_count; i++)
+        strv_add(S_ISDIR(layout->files[i].mode) ? &merge->dirs : &merge->taken,
+                 layout->files[i].path);
+    for (size_t i = 0; i < layout->mount_count; i++)
+        strv_add(&merge->taken, layout->mounts[i].target);
+
+    int result = merge_dir(merge, dir, ".", merge->top, error);
+    strv_clear(&merge->taken);
+    strv_clear(&merge->dirs);
+    return result;
+}
+
+static int divide(Layout *layout, const LayoutMount *mount, const char *path, Error *error) {
+    cleanup_close int dir = open(mount->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return errno == ENOENT ? 0 : fail_errno(error, "cannot list %s", mount->target);
+    Merge merge = {mount->source, mount->target, mount->flags, layout};
+    strv_add(&merge.taken, path);
+    return merge_under_layout(&merge, dir, error);
+}
+
+int layout_make_room(Layout *layout, const char *path, Error *error) {
+    for (size_t i = 0; i < layout->mount_count;) {
+        const LayoutMount mount = layout->mounts[i];
+        bool within = path_within(mount.target, path);
+        if (!(mount.flags & MOUNT_DIVISIBLE) || !(within || path_within(path, mount.target))) {
+            i++;
+            continue;
+        }
+        memmove(&layout->mounts[i], &layout->mounts[i + 1],
+                (--layout->mount_count - i) * sizeof mount);
+        int result = within ? 0 : divide(layout, &mount, path, error);
+        free(mount.source);
+        free(mount.target);
+        if (result < 0)
+            return fail_prefix(error, "cannot put anything at %s", path);
+    }
+    return 0;
+}
+
 int image_add_to_layout(const Image *image, Layout *layout, Error *error) {
     static const char *const always_ours[] = {"/dev", "/proc", "/sys", SANDBOX_ASSETS,
                                               SANDBOX_SCRATCH_DIRS};
-    Merge merge = {image, layout};
+    Merge merge = {image->root, "/", MOUNT_SYSTEM, layout};
     for (size_t i = 0; i < COUNT(always_ours); i++)
         strv_add(&merge.taken, always_ours[i]);
-    for (size_t i = 0; i < layout->file_count; i++)
-        strv_add(S_ISDIR(layout->files[i].mode) ? &merge.dirs : &merge.taken,
-                 layout->files[i].path);
-    for (size_t i = 0; i < layout->mount_count; i++)
-        strv_add(&merge.taken, layout->mounts[i].target);
-
-    int result = merge_dir(&merge, image->root_fd, ".", "/", error);
-    strv_clear(&merge.taken);
-    strv_clear(&merge.dirs);
+    int result = merge_under_layout(&merge, image->root_fd, error);
     return result < 0 ? fail_prefix(error, "cannot use the image %s", image->name) : 0;
 }

@@ -20,6 +20,8 @@ typedef enum MountFlag {
     MOUNT_IN_PLACE = 1 << 2,
     /* A git worktree whose `.git` file the code also sees where its repository looks for it. */
     MOUNT_WORKTREE = 1 << 3,
+    /* A part of the system in which layout_make_room() may put something else. */
+    MOUNT_DIVISIBLE = 1 << 4,
 } MountFlag;
 
 /* The errno of a backend that finds in a mount what no sandbox may be shown. */

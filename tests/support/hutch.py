@@ -1,5 +1,7 @@
 """Drives the command line as a user does."""
 
+import atexit
+import functools
 import json
 import os
 import shutil
@@ -8,6 +10,15 @@ import tempfile
 from pathlib import Path
 
 from support import host
+
+
+@functools.cache
+def shared_cache(uid):
+    """One cache folder for all of a user's tests, since copying /etc takes longer than most do."""
+    path = tempfile.mkdtemp(prefix="hutch-cache-")
+    os.chown(path, uid, -1)
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
 
 
 class Hutch:
@@ -27,6 +38,7 @@ class Hutch:
             "HOME": str(self.home),
             "HUTCH_STATE_DIR": str(self.state),
             "HUTCH_CONFIG_DIR": str(self.config),
+            "HUTCH_CACHE_DIR": shared_cache(self.uid),
             # So that no container engine of the machine's is ever found.
             "DOCKER_HOST": f"unix://{self.top}/no-docker.sock",
             "ASAN_OPTIONS": f"log_path={self.reports}/asan",
