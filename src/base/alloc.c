@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 
+#include <malloc.h>
 #include <stdio.h>
 
 static void *checked(void *pointer) {
@@ -15,6 +16,14 @@ void *xcalloc(size_t count, size_t size) {
 
 void *xreallocarray(void *pointer, size_t count, size_t size) {
     return checked(reallocarray(pointer, MAX(count, 1), MAX(size, 1)));
+}
+
+void *xgrowarray(void *pointer, size_t count, size_t size) {
+    size_t room = count > 1 ? (size_t)2 << (63 - __builtin_clzll(count - 1)) : 1;
+    room = MAX(room, count);
+    if (pointer && malloc_usable_size(pointer) / MAX(size, 1) >= room)
+        return pointer;
+    return xreallocarray(pointer, room, size);
 }
 
 char *xmemdup(const void *data, size_t size) {

@@ -8,6 +8,9 @@
 
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *pointer, size_t count, size_t size);
+/* Makes room for `count` elements. The room doubles, so growing an array one at a time takes time
+ * in proportion to its length with any allocator. */
+__attribute__((returns_nonnull)) void *xgrowarray(void *pointer, size_t count, size_t size);
 /* Copies `size` bytes and adds a NUL. */
 __attribute__((returns_nonnull)) char *xmemdup(const void *data, size_t size);
 /* NULL stays NULL. */
@@ -21,7 +24,7 @@ __attribute__((returns_nonnull)) printf_like(1, 0) char *xvasprintf(const char *
 /* Grows `array` by one zeroed element, counts it in `count` and yields a pointer to it. */
 #define APPEND(array, count)                                                                       \
     ({                                                                                             \
-        (array) = xreallocarray(array, (count) + 1, sizeof *(array));                              \
+        (array) = xgrowarray(array, (count) + 1, sizeof *(array));                                 \
         memset(&(array)[count], 0, sizeof *(array));                                               \
         &(array)[(count)++];                                                                       \
     })

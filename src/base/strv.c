@@ -11,7 +11,7 @@ void strv_clear(Strv *strv) {
 }
 
 void strv_take(Strv *strv, char *string) {
-    strv->items = xreallocarray(strv->items, strv->count + 2, sizeof *strv->items);
+    strv->items = xgrowarray(strv->items, strv->count + 2, sizeof *strv->items);
     strv->items[strv->count++] = string;
     strv->items[strv->count] = NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/base64.h"
 #include "base/child.h"
 #include "base/json.h"
@@ -100,10 +101,26 @@ static void spawned_programs_inherit_nothing(void **state) {
     assert_int_equal(spawn_and_wait(slow, NULL, NULL, NULL, NULL, 10, NULL), -ETIMEDOUT);
 }
 
+static void a_growing_array_is_seldom_moved(void **state) {
+    cleanup_free size_t *numbers = NULL;
+    cleanup_strv Strv words = {0};
+    size_t count = 0, moves = 0;
+    for (size_t i = 0; i < 5000; i++) {
+        uintptr_t before[] = {(uintptr_t)numbers, (uintptr_t)words.items};
+        *APPEND(numbers, count) = i;
+        strv_add(&words, "");
+        moves += (before[0] != (uintptr_t)numbers) + (before[1] != (uintptr_t)words.items);
+    }
+    assert_in_range(moves, 2, 30);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(numbers[i], i);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reader_stays_bad_after_a_short_field),
         cmocka_unit_test(buf_keeps_order_while_draining),
+        cmocka_unit_test(a_growing_array_is_seldom_moved),
         cmocka_unit_test(paths_normalize_and_match_by_segment),
         cmocka_unit_test(beneath_refuses_links_and_parents),
         cmocka_unit_test(utf8_is_repaired_and_never_split),
