@@ -10,8 +10,9 @@
 #include "base/path.h"
 #include "fuzz.h"
 #include "run/run.h"
-#include "server/e2b/session.h"
-#include "server/http/client.h"
+#include "server/apis.h"
+#include "server/e2b/sandbox.h"
+#include "server/http/listener.h"
 
 #define TOKEN "fuzz-token"
 #define BOX_ID "box"
@@ -132,8 +133,8 @@ static void add_box(void) {
         .timer = evtimer_new(service->base, on_expired, NULL),
     };
     TAILQ_INSERT_TAIL(&service->boxes, &box, link);
-    Session *session = session_attach(&box, "base");
-    snprintf(session->access_token, sizeof session->access_token, "%s", TOKEN);
+    E2bSandbox *e2b = e2b_sandbox_attach(&box, "base");
+    snprintf(e2b->access_token, sizeof e2b->access_token, "%s", TOKEN);
 }
 
 static void load_config(const char *folder) {
@@ -172,7 +173,7 @@ static void start_server(void) {
     add_box();
     cleanup_free char *listen = xasprintf("unix:%s/socket", folder);
     CHECK(address_resolve(listen, 0, &address, &error) == 0);
-    CHECK(listener_open(service, &address, &listener, &error) == 0);
+    CHECK(listener_open(service, &SERVER_APIS, &address, &listener, &error) == 0);
     listener_start(listener);
 }
 

@@ -3,14 +3,15 @@
 
 #include "base/loop/timer.h"
 #include "pool/pool.h"
+#include "server/apis.h"
 #include "server/commands.h"
 #include "server/core/log.h"
-#include "server/http/client.h"
+#include "server/http/listener.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2
 
-static bool has_verdict(const Service *service) {
+static bool has_probed(const Service *service) {
     return !service->health.probe || service->stop_requests > 0;
 }
 
@@ -75,7 +76,7 @@ static int serve(Service *service, Listener *listener, const Address *address, b
         return fail(error, EINVAL, "--exit-with-stdin needs a pipe, socket or terminal there");
     }
     health_refresh(&service->health);
-    service_run_until(service, has_verdict, -1);
+    service_run_until(service, has_probed, -1);
     listener_start(listener);
     cleanup_free char *url = address_url(address);
     printf("listening on %s\n", url);
@@ -123,7 +124,7 @@ int serve_main(int argc, char **argv, Error *error) {
     cleanup(service_free_p) Service *service = NULL;
     TRY(service_new(&config, &service, error));
     Listener *listener;
-    TRY(listener_open(service, &address, &listener, error));
+    TRY(listener_open(service, &SERVER_APIS, &address, &listener, error));
     int result = serve(service, listener, &address, follows_stdin, error);
     listener_free(listener);
     return result;

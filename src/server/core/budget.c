@@ -4,10 +4,13 @@
 #include "server/core/budget.h"
 
 #include "base/loop/timer.h"
+#include "base/loop/worker.h"
 #include "base/text.h"
 
 /* Jansson's empty object is its largest value, with the entry that holds it. */
 #define VALUE_BYTES 320
+/* Handling a value takes about as long as handling this many bytes of a string. */
+#define VALUE_WEIGHT 32
 
 static bool has_room(const Budget *budget, uint64_t size) {
     return budget->held + size <= budget->limit;
@@ -121,4 +124,20 @@ uint64_t cost_of_json(json_t *value) {
     json_array_foreach (value, i, item)
         cost += cost_of_json(item);
     return cost;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as above */
+uint64_t json_weight(const json_t *value, uint64_t limit) {
+    uint64_t weight = VALUE_WEIGHT + json_string_length(value);
+    for (size_t i = 0; i < json_array_size(value) && weight <= limit; i++)
+        weight += json_weight(json_array_get(value, i), limit - weight);
+    for (void *at = json_object_iter((json_t *)value); at && weight <= limit;
+         at = json_object_iter_next((json_t *)value, at))
+        weight +=
+            json_object_iter_key_len(at) + json_weight(json_object_iter_value(at), limit - weight);
+    return weight;
+}
+
+bool json_is_heavy(const json_t *value) {
+    return json_weight(value, LOOP_BYTES_MAX) > LOOP_BYTES_MAX;
 }

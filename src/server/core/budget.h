@@ -50,3 +50,8 @@ void charge_clear(Charge *charge);
 uint64_t cost_of_text(const void *data, size_t size);
 /* About the memory that a parsed value takes. */
 uint64_t cost_of_json(json_t *value);
+/* About the bytes that `value` stands for, with each value counted as what handling it costs. It
+ * stops counting once it is over `limit`, so its own time is bounded. */
+uint64_t json_weight(const json_t *value, uint64_t limit);
+/* Whether reading or writing it is too much for the loop. */
+bool json_is_heavy(const json_t *value);

@@ -1,12 +1,12 @@
-/* Counters, and the Prometheus text that shows them with the server's present state. No label comes
- * from a client, so their number is bounded and no tenant learns of another. */
+/* The server's counters. No label comes from a client, so their number is bounded and no tenant
+ * learns of another. */
 #pragma once
 
 #include "run/result.h"
 
 #define DURATION_BUCKETS 12
 
-typedef struct Service Service;
+extern const double BUCKET_SECONDS[DURATION_BUCKETS];
 
 typedef struct Metrics {
     uint64_t runs[STATUS_SANDBOX_ERROR + 1];
@@ -18,5 +18,4 @@ typedef struct Metrics {
 
 void metrics_count_run(Metrics *metrics, const Result *result);
 void metrics_count_request(Metrics *metrics, const char *method, const char *route, int status);
-void metrics_write(const Service *service, Buf *out);
 void metrics_clear(Metrics *metrics);

@@ -6,7 +6,6 @@
 #include "base/path.h"
 #include "packages/packages.h"
 #include "server/core/json_field.h"
-#include "server/core/offload.h"
 
 /* A policy is copied, compared and recorded on the loop for as long as it is used. */
 #define POLICY_WEIGHT_MAX (2 * MIB)
@@ -19,9 +18,8 @@ static int refuse(Error *error) {
     return -error->code;
 }
 
-/* `sandbox` is the policy of the sandbox that is called, or NULL. */
-static int narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
-                  Error *error) {
+int request_narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
+                   Error *error) {
     if (json_weight(asked, POLICY_WEIGHT_MAX) > POLICY_WEIGHT_MAX)
         return fail(error, EMSGSIZE, "policy: it is over %d MiB", (int)(POLICY_WEIGHT_MAX / MIB));
     int result = sandbox ? policy_narrow_call(ceiling, sandbox, asked, out, error)
@@ -34,8 +32,8 @@ static int narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, 
 
 int request_policy(const Service *service, const Box *box, const json_t *asked, Policy **out,
                    Error *error) {
-    return narrow(service->config->ceiling, box ? sandbox_policy(box->sandbox) : NULL, asked, out,
-                  error);
+    return request_narrow(service->config->ceiling, box ? sandbox_policy(box->sandbox) : NULL,
+                          asked, out, error);
 }
 
 int request_language(const Service *service, const char *name, const Language **out, Error *error) {
@@ -119,7 +117,7 @@ static int read_input_files(const json_t *body, RunRequest *out, Error *error) {
     return 0;
 }
 
-static int read_run(const Service *service, const json_t *body, RunRequest *out, Error *error) {
+int request_run(const Service *service, const json_t *body, RunRequest *out, Error *error) {
     bool return_files = false;
     TRY(json_fields_check(body, "the body",
                           KEYS("code", "language", "command", "args", "stdin", "stdin_base64",
@@ -131,77 +129,4 @@ static int read_run(const Service *service, const json_t *body, RunRequest *out,
     TRY(json_field_bool(body, "return_files", &return_files, error));
     out->file_return = return_files ? FILES_INLINE : FILES_LISTED;
     return request_packages(service, body, &out->packages, error);
-}
-
-int request_read(const Service *service, const Box *box, const json_t *body, RunRequest *out,
-                 Error *error) {
-    TRY(read_run(service, body, out, error));
-    return request_policy(service, box, json_field_get(body, "policy"), &out->policy, error);
-}
-
-typedef struct Reading {
-    const Service *service;
-    json_t *body;
-    Box *box; /* held, or NULL */
-    bool is_run;
-    RequestThen *then;
-    /* For a heavy policy: a copy of the one that it narrows, since only the loop may count
-     * references to that. */
-    Policy *start;
-    RunRequest request;
-    Error error;
-} Reading;
-
-static void read_body(void *arg) {
-    Reading *reading = arg;
-    if (reading->is_run &&
-        read_run(reading->service, reading->body, &reading->request, &reading->error) < 0)
-        return;
-    if (!reading->start)
-        return;
-    Ceiling ceiling = *reading->service->config->ceiling;
-    ceiling.policy = reading->box ? ceiling.policy : reading->start;
-    narrow(&ceiling, reading->box ? reading->start : NULL, json_field_get(reading->body, "policy"),
-           &reading->request.policy, &reading->error);
-}
-
-static void on_read(Call *call, void *arg) {
-    Reading *reading = arg;
-    if (!reading->error.code && reading->box && !box_is_open(reading->box))
-        error_set(&reading->error, ESRCH, "the sandbox ended before the run began");
-    else if (!reading->error.code && !reading->start)
-        request_policy(call->service, reading->box, json_field_get(call->json, "policy"),
-                       &reading->request.policy, &reading->error);
-    if (reading->error.code)
-        call_fail(call, &reading->error);
-    else
-        reading->then(call, reading->box, &reading->request);
-}
-
-static void reading_free(void *arg) {
-    Reading *reading = arg;
-    json_decref(reading->body);
-    box_release(reading->box);
-    policy_unref(reading->start);
-    run_request_clear(&reading->request);
-    free(reading);
-}
-
-static void begin_reading(Call *call, Box *box, bool is_run, RequestThen *then) {
-    static const Offload steps = {read_body, on_read, reading_free};
-    Reading *reading = NEW(Reading);
-    *reading =
-        (Reading){call->service, json_incref(call->json), box ? box_hold(box) : NULL, is_run, then};
-    if (json_is_heavy(json_field_get(call->json, "policy")))
-        reading->start = policy_copy(box ? sandbox_policy(box->sandbox)
-                                         : call->service->config->ceiling->policy);
-    call_offload(call, json_is_heavy(call->json), &steps, reading);
-}
-
-void request_read_run(Call *call, Box *box, RequestThen *then) {
-    begin_reading(call, box, true, then);
-}
-
-void request_read_policy(Call *call, RequestThen *then) {
-    begin_reading(call, NULL, false, then);
 }

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "server/core/tenant_run.h"
-#include "server/http/call.h"
 
 #define cleanup_run_request cleanup(run_request_clear)
 
 /* `asked` may be NULL. With a `box`, the policy of one call to it. */
 int request_policy(const Service *service, const Box *box, const json_t *asked, Policy **out,
+                   Error *error);
+/* The same, in a form for a worker. `sandbox` is the policy of the sandbox that is called, or NULL.
+ */
+int request_narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
                    Error *error);
 /* `name` is NULL for Python. */
 int request_language(const Service *service, const char *name, const Language **out, Error *error);
@@ -16,14 +19,5 @@ int request_language(const Service *service, const char *name, const Language **
 int request_packages(const Service *service, const json_t *body, Strv *out, Error *error);
 /* The member `metadata` of `body`: a new sandbox's labels. */
 int request_metadata(const json_t *body, json_t **metadata, Error *error);
-/* The body of POST /v1/run, or with a `box` of its /run. Clear `out` even after a failure. */
-int request_read(const Service *service, const Box *box, const json_t *body, RunRequest *out,
-                 Error *error);
-
-/* It may take the contents of `request`. */
-typedef void RequestThen(Call *call, Box *box, RunRequest *request);
-/* Reads the body of POST /v1/run, or with a `box` of its /run, off the loop if it is heavy. Either
- * `then` follows, or the call has been refused or is over. */
-void request_read_run(Call *call, Box *box, RequestThen *then);
-/* Likewise, but only the body's `policy`. */
-void request_read_policy(Call *call, RequestThen *then);
+/* The body of POST /v1/run, but for its policy. Clear `out` even after a failure. */
+int request_run(const Service *service, const json_t *body, RunRequest *out, Error *error);

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/e2b/session.h"
+#include "server/e2b/sandbox.h"
 #include "wire/places.h"
 
 /* Those of E2B's own agents inside a sandbox, whose part we play. */

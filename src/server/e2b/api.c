@@ -1,7 +1,7 @@
 /* The tables of routes, and the answer to all of E2B's that are not among them. */
+#include "server/e2b/api.h"
 #include "base/text.h"
 #include "server/e2b/access.h"
-#include "server/e2b/e2b.h"
 #include "server/e2b/routes.h"
 
 /* By a word of the path. The first that matches counts. */
@@ -101,4 +101,4 @@ static bool is_for_sandbox(const Call *call) {
 
 const Api E2B_CONTROL_API = {CONTROL_ROUTES, is_for_control, e2b_authenticate_key, e2b_error_body};
 const Api E2B_SANDBOX_API = {SANDBOX_ROUTES, is_for_sandbox, e2b_authenticate_sandbox,
-                             e2b_error_body};
+                             e2b_error_body, .serves_one_sandbox = true};

@@ -38,7 +38,7 @@ static const char *const ERROR_NAMES[] = {
 typedef struct Execution {
     Call *call;
     Box *box;
-    TenantRun *work;
+    TenantRun *run;
     Buf held[2]; /* of stdout and stderr: the start of a line whose end has not come */
     struct event *flush;
     size_t results_sent;
@@ -71,7 +71,7 @@ static void send_held(Execution *execution, unsigned lane, size_t size) {
     add_output(&line, lane, buf_data(held), size);
     buf_drain(held, size);
     call_send(execution->call, buf_data(&line), buf_size(&line));
-    tenant_run_pause_output(execution->work, !call_has_room(execution->call));
+    tenant_run_pause_output(execution->run, !call_has_room(execution->call));
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *arg) {
@@ -128,7 +128,7 @@ static void on_displayed(void *arg, json_t *bundle, bool is_main) {
     add_line(&line, "result", bundle_to_json(bundle, is_main));
     execution->results_sent++;
     call_send(execution->call, buf_data(&line), buf_size(&line));
-    tenant_run_pause_output(execution->work, !call_has_room(execution->call));
+    tenant_run_pause_output(execution->run, !call_has_room(execution->call));
 }
 
 static bool is_own_error(const Result *result) {
@@ -187,13 +187,13 @@ static void on_refused(void *arg, const Error *why) {
 }
 
 static void on_writable(void *arg) {
-    tenant_run_pause_output(((Execution *)arg)->work, false);
+    tenant_run_pause_output(((Execution *)arg)->run, false);
 }
 
 /* A client that leaves has reached its timeout. The code is interrupted and its context kept. */
 static void on_over(void *arg) {
     Execution *execution = arg;
-    tenant_run_release(execution->work);
+    tenant_run_release(execution->run);
     box_release(execution->box);
     event_free(execution->flush);
     buf_clear(&execution->held[0]);
@@ -244,8 +244,8 @@ void e2b_execute(Call *call) {
     Execution *execution = NEW(Execution);
     *execution = (Execution){call, box_hold(e2b->box)};
     execution->flush = timer_new(call->service->base, on_flush, execution);
-    execution->work = tenant_run_start(call->service, call->tenant, e2b->box, &request,
-                                       &tenant_run_handler, execution);
+    execution->run = tenant_run_start(call->service, call->tenant, e2b->box, &request,
+                                      &tenant_run_handler, execution);
     call_attach(call, &call_handler, execution);
     json_decref(TAKE(call->json));
 }

@@ -138,7 +138,7 @@ void e2b_create(Call *call) {
 }
 
 /* The sandbox that the path names, or NULL once the call has been refused. */
-static E2bSandbox *named_session(Call *call) {
+static E2bSandbox *named_sandbox(Call *call) {
     E2bSandbox *e2b;
     Error error;
     if (e2b_sandbox_find(call->service, call->tenant, call->params[0], &e2b, &error) < 0) {
@@ -161,7 +161,7 @@ static int extend_life(const Call *call, Box *box, Error *error) {
 }
 
 void e2b_connect(Call *call) {
-    E2bSandbox *e2b = named_session(call);
+    E2bSandbox *e2b = named_sandbox(call);
     Error error;
     if (e2b && extend_life(call, e2b->box, &error) < 0)
         e2b_fail(call, &error);
@@ -170,7 +170,7 @@ void e2b_connect(Call *call) {
 }
 
 void e2b_info(Call *call) {
-    const E2bSandbox *e2b = named_session(call);
+    const E2bSandbox *e2b = named_sandbox(call);
     if (!e2b)
         return;
     json_t *info = e2b_sandbox_to_json(e2b);
@@ -199,7 +199,7 @@ static int set_network(const Call *call, E2bSandbox *e2b, Error *error) {
 }
 
 static void change(Call *call, int (*apply)(const Call *call, E2bSandbox *e2b, Error *error)) {
-    E2bSandbox *e2b = named_session(call);
+    E2bSandbox *e2b = named_sandbox(call);
     Error error;
     if (e2b && apply(call, e2b, &error) < 0)
         e2b_fail(call, &error);
@@ -216,7 +216,7 @@ void e2b_set_network(Call *call) {
 }
 
 void e2b_kill(Call *call) {
-    const E2bSandbox *e2b = named_session(call);
+    const E2bSandbox *e2b = named_sandbox(call);
     if (e2b)
         await_box_end(call, e2b->box);
 }

@@ -1,7 +1,7 @@
 /* Files as the clients name and show them. */
 #pragma once
 
-#include "server/e2b/session.h"
+#include "server/e2b/sandbox.h"
 
 /* The member `key` of `message`, resolved by e2b_sandbox_path(). One that is left out means "". */
 int e2b_read_path(const json_t *message, const char *key, char **path, Error *error);

@@ -6,7 +6,6 @@
 #include "server/core/json_field.h"
 #include "server/e2b/process.h"
 #include "server/e2b/routes.h"
-#include "server/http/client.h"
 
 struct Feeder {
     Call *call;
@@ -36,7 +35,7 @@ void feeders_fail(Process *process, const Error *why) {
 static void read_frames(Feeder *feeder);
 
 void feeders_advance(Process *process) {
-    Run *run = tenant_run_engine_run(process->work);
+    Run *run = tenant_run_engine_run(process->run);
     for (Feeder *feeder; (feeder = TAILQ_FIRST(&process->feeders));) {
         size_t size = MIN(buf_size(&feeder->pending), MUX_DATA_MAX);
         if (size > 0 && !process->wants_input)

@@ -18,7 +18,7 @@ e2b_sources = files(
   'network.c',
   'process.c',
   'reply.c',
-  'session.c',
+  'sandbox.c',
   'upload.c',
   'watch.c',
 )

@@ -45,7 +45,7 @@ static void process_free(Process *process, const Error *why) {
             rpc_end(follower->call);
     }
     feeders_fail(process, why == &GONE ? why : &(Error){ENOENT, "the process has ended"});
-    tenant_run_release(process->work);
+    tenant_run_release(process->run);
     TAILQ_REMOVE(&process->e2b->processes, process, link);
     process->e2b->process_count--;
     event_free(process->settling);
@@ -64,7 +64,7 @@ static void keep_pace(Process *process) {
     bool behind = false;
     LIST_FOREACH (follower, &process->followers, link)
         behind |= !follower->killed_it && follower->call->client && !call_has_room(follower->call);
-    tenant_run_pause_output(process->work, behind);
+    tenant_run_pause_output(process->run, behind);
 }
 
 static void tell_followers(const Process *process, const char *name, json_t *fields) {
@@ -120,7 +120,7 @@ static void on_spawned(void *arg, uint32_t pid) {
 }
 
 static void on_settled(evutil_socket_t fd, short what, void *arg) {
-    tenant_run_to_background(((Process *)arg)->work);
+    tenant_run_to_background(((Process *)arg)->run);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
@@ -261,7 +261,7 @@ static int start(Call *call, E2bSandbox *e2b, Error *error) {
     TAILQ_INIT(&process->feeders);
     TAILQ_INSERT_TAIL(&e2b->processes, process, link);
     e2b->process_count++;
-    process->work =
+    process->run =
         tenant_run_start(call->service, call->tenant, e2b->box, &request, &handler, process);
     follow(call, process);
     return 0;
@@ -335,9 +335,9 @@ void e2b_signal(Call *call) {
         return;
     if (streq(name, "SIGNAL_SIGKILL")) {
         follow(call, process)->killed_it = true;
-        run_cancel(tenant_run_engine_run(process->work));
+        run_cancel(tenant_run_engine_run(process->run));
     } else if (streq(name, "SIGNAL_SIGTERM")) {
-        run_signal(tenant_run_engine_run(process->work), SIGTERM);
+        run_signal(tenant_run_engine_run(process->run), SIGTERM);
         rpc_reply_empty(call);
     } else {
         e2b_fail(call, &(Error){EINVAL, "the signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM"});
@@ -354,6 +354,6 @@ void e2b_resize(Call *call) {
         e2b_fail(call, &error);
         return;
     }
-    run_resize(tenant_run_engine_run(process->work), rows, columns);
+    run_resize(tenant_run_engine_run(process->run), rows, columns);
     rpc_reply_empty(call);
 }

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "server/core/tenant_run.h"
-#include "server/e2b/session.h"
+#include "server/e2b/sandbox.h"
 
 typedef struct Follower Follower;
 typedef struct Feeder Feeder;
 
 struct Process {
     E2bSandbox *e2b;
-    TenantRun *work;
+    TenantRun *run;
     uint32_t pid;   /* inside the sandbox; 0 until it has started */
     json_t *config; /* as it was asked for */
     char *tag;      /* or NULL */

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "server/core/json_field.h"
-#include "server/e2b/e2b.h"
 
 #define STREAM_TYPE "application/connect+json"
 /* The clients know a sandbox's end by this status together with the words "was not found". */
@@ -31,7 +30,7 @@ static const struct {
 };
 
 static int status_of(const Call *call, const Error *error) {
-    if (call->api == &E2B_SANDBOX_API && (error->code == ESRCH || error->code == ESHUTDOWN))
+    if (call->api->serves_one_sandbox && (error->code == ESRCH || error->code == ESHUTDOWN))
         return STATUS_GONE;
     for (size_t i = 0; i < COUNT(STATUSES); i++)
         if (STATUSES[i].error == error->code)

@@ -1,7 +1,7 @@
 /* The routes of both E2B Apis, by file. */
 #pragma once
 
-#include "server/e2b/session.h"
+#include "server/e2b/sandbox.h"
 
 typedef void E2bRoute(Call *call);
 

@@ -7,8 +7,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "server/core/log.h"
-#include "server/core/offload.h"
-#include "server/http/client.h"
+#include "server/http/offload.h"
 
 #define HEARTBEAT_S 15
 #define LOGGED_PATH_MAX 400
@@ -145,6 +144,17 @@ const char *call_bearer(const Call *call) {
 Tenant *call_tenant_of(const Call *call, const char *token) {
     const Config *config = call->service->config;
     return config->no_auth ? config->tenants.items : tenants_find(&config->tenants, token);
+}
+
+bool call_authenticate_bearer(Call *call) {
+    const char *token = call_bearer(call);
+    if ((call->tenant = call_tenant_of(call, token)))
+        return true;
+    http_add(&call->reply, "WWW-Authenticate", "Bearer");
+    call_refuse(call, 401, "unauthorized", "%s",
+                token ? "the token is not one of this server's"
+                      : "send the server's token as \"Authorization: Bearer TOKEN\"");
+    return false;
 }
 
 /* The tenant is known only some time after the call is made. NULL if there is none. */

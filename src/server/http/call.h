@@ -1,6 +1,8 @@
 /* One HTTP request and its response, as a route sees it. A protocol is an Api: a table of routes, a
- * way to find the tenant, and a shape for errors. router.c lists them. */
+ * way to find the tenant, and a shape for errors. server/apis.c lists them. */
 #pragma once
+
+#include <netinet/in.h>
 
 #include "http/conn.h"
 #include "server/core/service.h"
@@ -8,7 +10,13 @@
 #define CALL_PARAMS_MAX 2
 
 typedef struct Call Call;
-typedef struct Client Client;
+
+/* The connection that a call came on. */
+typedef struct Client {
+    HttpConn *conn;
+    Call *call; /* the one under way, or NULL */
+    char peer[INET6_ADDRSTRLEN];
+} Client;
 
 typedef enum BodyKind {
     BODY_NONE,   /* one that is sent anyway is skipped */
@@ -36,6 +44,7 @@ typedef struct Api {
     /* Sets call->tenant, or refuses the call and returns false. The body has not been read. */
     bool (*authenticate)(Call *call);
     json_t *(*error_body)(const Call *call, int status, const char *code, const char *detail);
+    bool serves_one_sandbox; /* a call is authenticated by a token of that sandbox's own */
 } Api;
 
 /* Any member may be NULL. */
@@ -79,6 +88,8 @@ void call_set_id(Call *call, const char *id);
 const char *call_bearer(const Call *call);
 /* The tenant whose token this is; on a server without authentication, the one tenant. Or NULL. */
 Tenant *call_tenant_of(const Call *call, const char *token);
+/* An Api's `authenticate`, for the server's tokens in Authorization. */
+bool call_authenticate_bearer(Call *call);
 /* For a BODY_STREAM that holds `size` bytes in all. -EAGAIN if the tenant's budget has no room. */
 int call_hold(Call *call, uint64_t size, Error *error);
 /* Back-pressure on a BODY_STREAM. */
@@ -110,7 +121,7 @@ void call_end_with(Call *call, Buf *rest);
 /* Cuts the connection. `status` is what the cause would have been answered with, for the log. */
 void call_abort(Call *call, int status);
 
-/* For client.c and router.c. */
+/* For the other files of this folder. */
 Call *call_new(Service *service, Client *client, HttpHead *head);
 /* Fails with -EAGAIN unless the budget of the call's tenant has room for `size` more bytes. */
 int call_check_budget(Call *call, uint64_t size, Error *error);

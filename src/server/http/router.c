@@ -8,12 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/core/offload.h"
-#include "server/e2b/e2b.h"
-#include "server/mcp/mcp.h"
-
-/* The first that claims a request and knows its path gets it. */
-static const Api *const APIS[] = {&E2B_SANDBOX_API, &V1_API, &MCP_API, &E2B_CONTROL_API};
+#include "server/http/offload.h"
 
 typedef struct Span {
     const char *text;
@@ -40,16 +35,18 @@ static bool matches(const char *pattern, const char *path, Span params[static CA
 
 /* Sets the Api, and the route if there is one; else `allowed` has the methods that the path takes.
  */
-static void find_route(Call *call, Span params[static CALL_PARAMS_MAX], Strv *allowed) {
+static void find_route(Call *call, const ApiList *apis, Span params[static CALL_PARAMS_MAX],
+                       Strv *allowed) {
     const char *method = streq(call->head.method, "HEAD") ? "GET" : call->head.method;
-    for (size_t i = 0; i < COUNT(APIS) && allowed->count == 0; i++) {
-        if (APIS[i]->claims && !APIS[i]->claims(call))
+    for (size_t i = 0; i < apis->count && allowed->count == 0; i++) {
+        const Api *api = apis->items[i];
+        if (api->claims && !api->claims(call))
             continue;
-        for (const Route *route = APIS[i]->routes; route->method; route++) {
+        for (const Route *route = api->routes; route->method; route++) {
             memset(params, 0, CALL_PARAMS_MAX * sizeof *params);
             if (!matches(route->pattern, call->path, params))
                 continue;
-            call->api = APIS[i];
+            call->api = api;
             if (streq(route->method, method)) {
                 call->route = route;
                 return;
@@ -176,11 +173,11 @@ static bool check_body(Call *call) {
 }
 
 /* A check that fails has responded. */
-void router_begin(Call *call, const Address *address) {
+void router_begin(Call *call, const ApiList *apis, const Address *address) {
     Span params[CALL_PARAMS_MAX] = {0};
     cleanup_strv Strv allowed = {0};
-    call->api = &V1_API;
-    find_route(call, params, &allowed);
+    call->api = apis->fallback;
+    find_route(call, apis, params, &allowed);
     if (!check_host(call, address_is_local(address)) || !check_origin(call, address))
         return;
     if (!call->route) {
@@ -224,8 +221,8 @@ void router_end(Call *call) {
     }
 }
 
-void router_malformed(Call *call, int status, const Error *why) {
+void router_malformed(Call *call, const ApiList *apis, int status, const Error *why) {
     const char *code = status == 408 ? "timeout" : status == 431 ? "too_large" : "invalid_http";
-    call->api = call->api ?: &V1_API;
+    call->api = call->api ?: apis->fallback;
     call_refuse(call, status, code, "%s", why->message);
 }

@@ -1,8 +1,7 @@
 /* MCP's Streamable HTTP transport. Each POST is answered with one JSON body. A session id is handed
  * out only so that a cancellation can say whose request it means; nothing is stored under it. */
 #include "base/alloc.h"
-#include "server/core/offload.h"
-#include "server/http/router.h"
+#include "server/http/offload.h"
 #include "server/mcp/mcp.h"
 
 typedef struct Post {
@@ -56,6 +55,6 @@ static const Route ROUTES[] = {{"POST", "/mcp", BODY_BYTES, route_post}, {0}};
 
 const Api MCP_API = {
     .routes = ROUTES,
-    .authenticate = authenticate_bearer,
+    .authenticate = call_authenticate_bearer,
     .error_body = error_body,
 };

@@ -7,7 +7,6 @@
 #include "base/loop/timer.h"
 #include "server/commands.h"
 #include "server/core/json_field.h"
-#include "server/core/offload.h"
 #include "server/mcp/mcp.h"
 
 /* At any of these, reading pauses until there is room, so that no call has to be refused. */

@@ -205,7 +205,7 @@ void tool_call_free(ToolCall *call) {
         return;
     stop_watching(call);
     reset_free(call->reset);
-    tenant_run_release(call->work);
+    tenant_run_release(call->run);
     file_job_cancel(call->file);
     /* Nobody has been told its id. */
     if (call->is_new_box && call->peer->http)

@@ -28,7 +28,7 @@ struct ToolCall {
 
     Reset *reset;
     RunRequest request;
-    TenantRun *work;
+    TenantRun *run;
     Excerpt out, err;
     FileJob *file;
     char *path;

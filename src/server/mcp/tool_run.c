@@ -146,8 +146,8 @@ static int begin_run(ToolCall *call, Error *error) {
     request->file_return = FILES_LISTED;
     /* The engine's cap would keep the start alone. */
     request->discard_output = request->uncapped = true;
-    call->work = tenant_run_start(call->peer->service, call->peer->tenant, call->box, request,
-                                  &handler, call);
+    call->run = tenant_run_start(call->peer->service, call->peer->tenant, call->box, request,
+                                 &handler, call);
     return 0;
 }
 

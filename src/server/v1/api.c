@@ -1,5 +1,6 @@
 /* hutch's own API: its table of routes, its tokens, and the routes about the server itself. */
-#include "server/http/router.h"
+#include "server/v1/api.h"
+
 #include "server/v1/routes.h"
 
 static const unsigned char OPENAPI[] = {
@@ -16,13 +17,6 @@ static void route_health(Call *call) {
                     json_pack("{ss sb}", "status", status, "sandbox_ready", ready));
 }
 
-static void route_metrics(Call *call) {
-    cleanup_buf Buf text = {0};
-    metrics_write(call->service, &text);
-    call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", buf_data(&text),
-               buf_size(&text));
-}
-
 /* The version and the policy's schema are filled in here, so that they cannot go stale. */
 static void route_openapi(Call *call) {
     json_t *document;
@@ -33,17 +27,6 @@ static void route_openapi(Call *call) {
     json_object_set_new(schemas, "Policy", policy_schema(true));
     json_object_set_new(json_object_get(document, "info"), "version", json_string(HUTCH_VERSION));
     call_reply_json(call, 200, document);
-}
-
-bool authenticate_bearer(Call *call) {
-    const char *token = call_bearer(call);
-    if ((call->tenant = call_tenant_of(call, token)))
-        return true;
-    http_add(&call->reply, "WWW-Authenticate", "Bearer");
-    call_refuse(call, 401, "unauthorized", "%s",
-                token ? "the token is not one of this server's"
-                      : "send the server's token as \"Authorization: Bearer TOKEN\"");
-    return false;
 }
 
 static json_t *error_body(const Call *call, int status, const char *code, const char *detail) {
@@ -72,6 +55,6 @@ static const Route ROUTES[] = {
 
 const Api V1_API = {
     .routes = ROUTES,
-    .authenticate = authenticate_bearer,
+    .authenticate = call_authenticate_bearer,
     .error_body = error_body,
 };

@@ -1,6 +1,6 @@
 /* POST /execute: the minimal API that other sandboxes share. */
 #include "server/core/json_field.h"
-#include "server/core/request.h"
+#include "server/http/reading.h"
 #include "server/v1/routes.h"
 
 #define EXECUTE_CHARACTERS_MAX 100000
@@ -29,24 +29,19 @@ static int set_network(const Service *service, bool wanted, Policy **policy, Err
     return policy_finish(copy, error);
 }
 
-static int read_execute_policy(const Service *service, const json_t *body, Policy **out,
-                               Error *error) {
-    cleanup_json json_t *policy = json_object();
+static int read_policy(Reading *reading, Error *error) {
     json_t *env = NULL;
     double timeout = 0;
-    bool network = false;
-    TRY(json_field_number(body, "timeout", 0.001, EXECUTE_TIMEOUT_MAX, &timeout, error));
-    TRY(json_field_object(body, "env_vars", &env, error));
-    TRY(json_field_bool(body, "allow_network", &network, error));
-    if (timeout > 0)
-        json_object_set_new(policy, "timeout_s", json_real(timeout));
-    if (env)
-        json_object_set(policy, "env", env);
-    TRY(request_policy(service, NULL, policy, out, error));
-    return json_field_get(body, "allow_network") ? set_network(service, network, out, error) : 0;
+    TRY(json_field_number(reading->body, "timeout", 0.001, EXECUTE_TIMEOUT_MAX, &timeout, error));
+    TRY(json_field_object(reading->body, "env_vars", &env, error));
+    reading->asked =
+        json_pack("{so* sO*}", "timeout_s", timeout > 0 ? json_real(timeout) : NULL, "env", env);
+    return json_field_bool(reading->body, "allow_network", &(bool){false}, error);
 }
 
-static int read_execute(const Service *service, const json_t *body, RunRequest *out, Error *error) {
+static int read_execute(Reading *reading, Error *error) {
+    const json_t *body = reading->body;
+    RunRequest *out = &reading->request;
     const char *language = NULL;
     TRY(json_fields_check(body, "the body",
                           KEYS("code", "language", "timeout", "allow_network", "env_vars"), error));
@@ -56,8 +51,8 @@ static int read_execute(const Service *service, const json_t *body, RunRequest *
         return fail(error, EINVAL, "\"code\" is over %d characters; /v1/run takes more",
                     EXECUTE_CHARACTERS_MAX);
     TRY(json_field_string(body, "language", &language, error));
-    TRY(request_language(service, language, &out->language, error));
-    return read_execute_policy(service, body, &out->policy, error);
+    TRY(request_language(reading->service, language, &out->language, error));
+    return read_policy(reading, error);
 }
 
 static json_t *show_execution(const Result *result) {
@@ -75,11 +70,16 @@ static json_t *show_execution(const Result *result) {
                      (double)(int64_t)(result->duration_ms * 10) / 10, "execution_id", result->id);
 }
 
-void route_execute(Call *call) {
-    cleanup_run_request RunRequest request = {0};
+static void execute(Call *call, Box *none, RunRequest *request) {
+    const json_t *network = json_field_get(call->json, "allow_network");
     Error error;
-    if (read_execute(call->service, call->json, &request, &error) < 0)
+    if (network && set_network(call->service, json_is_true(network), &request->policy, &error) < 0)
         call_fail(call, &error);
     else
-        route_run_shown(call, &request, show_execution);
+        route_run_shown(call, request, show_execution);
+}
+
+void route_execute(Call *call) {
+    static const RequestReader reader = {read_execute, execute, call_fail};
+    call_read_request(call, NULL, &reader);
 }

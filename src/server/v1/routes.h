@@ -13,6 +13,7 @@ void route_run_in_sandbox(Call *call);
 /* A one-shot run, whose reply is what `show` makes of its result. Takes the request's contents. */
 void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Result *result));
 void route_execute(Call *call);
+void route_metrics(Call *call);
 
 void route_create_sandbox(Call *call);
 void route_list_sandboxes(Call *call);

@@ -1,12 +1,13 @@
 /* The routes that run code, and answer with a result or a stream of events. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "server/core/request.h"
+#include "server/core/json_field.h"
+#include "server/http/reading.h"
 #include "server/v1/routes.h"
 
 typedef struct RunReply {
     Call *call;
-    TenantRun *work;
+    TenantRun *run;
     json_t *(*show)(const Result *result);
     bool streams;
     Buf held[2]; /* of stdout and stderr: the start of a character whose end has not come */
@@ -50,7 +51,7 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     add_output_event(&event, reply, lane, utf8_whole(buf_data(held), buf_size(held)));
     call_send(reply->call, buf_data(&event), buf_size(&event));
     if (!call_has_room(reply->call))
-        tenant_run_pause_output(reply->work, true);
+        tenant_run_pause_output(reply->run, true);
 }
 
 /* The last expression's value is left to the `result` event, which follows at once. */
@@ -62,7 +63,7 @@ static void on_displayed(void *arg, json_t *bundle, bool is_main) {
     add_event(&event, "display", json_incref(bundle));
     call_send(reply->call, buf_data(&event), buf_size(&event));
     if (!call_has_room(reply->call))
-        tenant_run_pause_output(reply->work, true);
+        tenant_run_pause_output(reply->run, true);
 }
 
 static void on_done(void *arg, const Result *result) {
@@ -84,12 +85,12 @@ static void on_refused(void *arg, const Error *why) {
 }
 
 static void on_writable(void *arg) {
-    tenant_run_pause_output(((RunReply *)arg)->work, false);
+    tenant_run_pause_output(((RunReply *)arg)->run, false);
 }
 
 static void on_over(void *arg) {
     RunReply *reply = arg;
-    tenant_run_release(reply->work);
+    tenant_run_release(reply->run);
     buf_clear(&reply->held[0]);
     buf_clear(&reply->held[1]);
     free(reply);
@@ -101,25 +102,19 @@ static RunReply *start(Call *call, Box *box, RunRequest *request) {
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
     RunReply *reply = NEW(RunReply);
     reply->call = call;
-    reply->work =
+    reply->run =
         tenant_run_start(call->service, call->tenant, box, request, &tenant_run_handler, reply);
     call_attach(call, &call_handler, reply);
     json_decref(TAKE(call->json));
     return reply;
 }
 
-static void run_in(Call *call, Box *box) {
-    cleanup_run_request RunRequest request = {0};
-    Error error;
-    if (request_read(call->service, box, call->json, &request, &error) < 0) {
-        call_fail(call, &error);
-        return;
-    }
+static void run_in(Call *call, Box *box, RunRequest *request) {
     bool streams = http_has_token(&call->head, "Accept", "text/event-stream");
     /* The default cap spares memory, of which a stream takes none. One that somebody set holds. */
-    request.uncapped = streams && !request.policy->output_bytes_set &&
-                       !call->service->config->ceiling->max->output_bytes_set;
-    RunReply *reply = start(call, box, &request);
+    request->uncapped = streams && !request->policy->output_bytes_set &&
+                        !call->service->config->ceiling->max->output_bytes_set;
+    RunReply *reply = start(call, box, request);
     reply->show = result_to_json;
     reply->streams = streams;
 }
@@ -128,12 +123,19 @@ void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Resu
     start(call, NULL, request)->show = show;
 }
 
+static int read_run(Reading *reading, Error *error) {
+    reading->asked = json_incref(json_field_get(reading->body, "policy"));
+    return request_run(reading->service, reading->body, &reading->request, error);
+}
+
+static const RequestReader RUN_READER = {read_run, run_in, call_fail};
+
 void route_run(Call *call) {
-    run_in(call, NULL);
+    call_read_request(call, NULL, &RUN_READER);
 }
 
 void route_run_in_sandbox(Call *call) {
     Box *box = route_box(call);
     if (box)
-        run_in(call, box);
+        call_read_request(call, box, &RUN_READER);
 }

@@ -1,9 +1,9 @@
 /* Creating, showing, changing, resetting and deleting long-lived sandboxes. */
 #include "base/alloc.h"
 #include "server/core/json_field.h"
-#include "server/core/request.h"
 #include "server/core/reset.h"
 #include "server/http/await.h"
+#include "server/http/reading.h"
 #include "server/v1/routes.h"
 
 Box *route_box(Call *call) {
@@ -50,8 +50,14 @@ static void create(Call *call, Box *none, RunRequest *request) {
     strv_clear(&spec.packages);
 }
 
+static int read_policy(Reading *reading, Error *error) {
+    reading->asked = json_incref(json_field_get(reading->body, "policy"));
+    return 0;
+}
+
 void route_create_sandbox(Call *call) {
-    request_read_policy(call, create);
+    static const RequestReader reader = {read_policy, create, call_fail};
+    call_read_request(call, NULL, &reader);
 }
 
 void route_list_sandboxes(Call *call) {

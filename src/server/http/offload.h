@@ -3,12 +3,6 @@
 
 #include "server/http/call.h"
 
-/* About the bytes that `value` stands for, with each value counted as what handling it costs. It
- * stops counting once it is over `limit`, so its own time is bounded. */
-uint64_t json_weight(const json_t *value, uint64_t limit);
-/* Whether reading or writing it is too much for the loop. */
-bool json_is_heavy(const json_t *value);
-
 typedef struct Offload {
     /* It must not use the Call, which may be freed meanwhile. */
     TaskWork *work;

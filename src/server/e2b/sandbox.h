@@ -6,7 +6,7 @@
 #include "server/core/box.h"
 #include "server/e2b/reply.h"
 
-#define SESSION_TOKEN_SIZE 65
+#define E2B_TOKEN_SIZE 65
 
 typedef struct Process Process;
 typedef struct Watcher Watcher;
@@ -14,10 +14,10 @@ typedef struct Watcher Watcher;
 typedef struct E2bSandbox {
     Box *box;
     const char *template; /* a literal */
-    char access_token[SESSION_TOKEN_SIZE];
-    char traffic_token[SESSION_TOKEN_SIZE]; /* the only one that clients send to /contexts */
-    char *idempotency_key;                  /* or NULL */
-    json_t *network, *internet;             /* as they were asked for; either may be NULL */
+    char access_token[E2B_TOKEN_SIZE];
+    char traffic_token[E2B_TOKEN_SIZE]; /* the only one that clients send to /contexts */
+    char *idempotency_key;              /* or NULL */
+    json_t *network, *internet;         /* as they were asked for; either may be NULL */
     TAILQ_HEAD(, Process) processes;
     LIST_HEAD(, Watcher) watchers;
     size_t process_count, watcher_count;

@@ -1,6 +1,6 @@
 /* Connections are kept in the order of their last request. When there are too many, the longest
  * unused makes room, so that holding connections open shuts nobody out. */
-#include "server/http/client.h"
+#include "server/http/listener.h"
 
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -8,70 +8,77 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "server/core/log.h"
-#include "server/http/router.h"
 
 #define ACCEPTS_PER_TURN 32
 
+typedef struct Connection {
+    Listener *listener;
+    Client client;
+    TAILQ_ENTRY(Connection) link;
+} Connection;
+
 struct Listener {
     Service *service;
+    const ApiList *apis;
     Address address;
     int fd;
     struct event *incoming, *retry;
-    TAILQ_HEAD(, Client) clients;
+    TAILQ_HEAD(, Connection) connections;
 };
 
-static void client_free(Client *client) {
-    if (client->call)
-        call_drop(client->call);
-    http_conn_free(client->conn);
-    TAILQ_REMOVE(&client->listener->clients, client, link);
-    client->listener->service->connection_count--;
-    free(client);
+static void connection_free(Connection *connection) {
+    if (connection->client.call)
+        call_drop(connection->client.call);
+    http_conn_free(connection->client.conn);
+    TAILQ_REMOVE(&connection->listener->connections, connection, link);
+    connection->listener->service->connection_count--;
+    free(connection);
 }
 
 static void on_head(void *arg, HttpHead *head) {
-    Client *client = arg;
-    Listener *listener = client->listener;
-    TAILQ_REMOVE(&listener->clients, client, link);
-    TAILQ_INSERT_TAIL(&listener->clients, client, link);
-    client->call = call_new(listener->service, client, head);
-    router_begin(client->call, &listener->address);
+    Connection *connection = arg;
+    Listener *listener = connection->listener;
+    TAILQ_REMOVE(&listener->connections, connection, link);
+    TAILQ_INSERT_TAIL(&listener->connections, connection, link);
+    connection->client.call = call_new(listener->service, &connection->client, head);
+    router_begin(connection->client.call, listener->apis, &listener->address);
 }
 
 static void on_body(void *arg, const void *data, size_t size) {
-    Client *client = arg;
-    if (client->call)
-        router_body(client->call, data, size);
+    Connection *connection = arg;
+    if (connection->client.call)
+        router_body(connection->client.call, data, size);
 }
 
 static void on_end(void *arg) {
-    Client *client = arg;
-    if (client->call)
-        router_end(client->call);
+    Connection *connection = arg;
+    if (connection->client.call)
+        router_end(connection->client.call);
 }
 
 static void on_writable(void *arg) {
-    Client *client = arg;
-    if (client->call)
-        call_writable(client->call);
+    Connection *connection = arg;
+    if (connection->client.call)
+        call_writable(connection->client.call);
 }
 
 static void on_refuse(void *arg, int status, const Error *why) {
-    Client *client = arg;
-    if (!client->call)
-        client->call = call_new(client->listener->service, client, &(HttpHead){0});
-    router_malformed(client->call, status, why);
+    Connection *connection = arg;
+    if (!connection->client.call)
+        connection->client.call =
+            call_new(connection->listener->service, &connection->client, &(HttpHead){0});
+    router_malformed(connection->client.call, connection->listener->apis, status, why);
 }
 
 static void on_closed(void *arg, const Error *why) {
-    client_free(arg);
+    connection_free(arg);
 }
 
 static bool make_room(Listener *listener) {
-    Client *client;
-    TAILQ_FOREACH (client, &listener->clients, link) {
-        if (!client->call) {
-            client_free(client);
+    Connection *connection;
+    TAILQ_FOREACH (connection, &listener->connections, link) {
+        if (!connection->client.call) {
+            connection_free(connection);
             return true;
         }
     }
@@ -91,7 +98,8 @@ static void turn_away(int fd) {
     close(fd);
 }
 
-static void add_client(Listener *listener, int fd, const struct sockaddr *peer, socklen_t size) {
+static void add_connection(Listener *listener, int fd, const struct sockaddr *peer,
+                           socklen_t size) {
     static const HttpHandler handler = {on_head,     on_body,   on_end,
                                         on_writable, on_refuse, .closed = on_closed};
     Service *service = listener->service;
@@ -106,18 +114,21 @@ static void add_client(Listener *listener, int fd, const struct sockaddr *peer, 
         .paced = true,
         .plain_socket = true,
     };
-    Client *client = NEW(Client);
-    client->listener = listener;
+    Connection *connection = NEW(Connection);
+    connection->listener = listener;
     if (peer->sa_family == AF_UNIX) {
-        strcpy(client->peer, "unix"); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
+        strcpy(connection->client.peer,
+               "unix"); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
     } else {
-        getnameinfo(peer, size, client->peer, sizeof client->peer, NULL, 0, NI_NUMERICHOST);
+        getnameinfo(peer, size, connection->client.peer, sizeof connection->client.peer, NULL, 0,
+                    NI_NUMERICHOST);
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     }
-    client->conn = http_conn_new(bufferevent_socket_new(service->base, fd, BEV_OPT_CLOSE_ON_FREE),
-                                 &options, &handler, client);
-    TAILQ_INSERT_TAIL(&listener->clients, client, link);
+    connection->client.conn =
+        http_conn_new(bufferevent_socket_new(service->base, fd, BEV_OPT_CLOSE_ON_FREE), &options,
+                      &handler, connection);
+    TAILQ_INSERT_TAIL(&listener->connections, connection, link);
     service->connection_count++;
 }
 
@@ -138,7 +149,7 @@ static void on_incoming(evutil_socket_t socket, short what, void *arg) {
         if (fd < 0)
             return;
         if (service->connection_count < service->config->connections || make_room(listener))
-            add_client(listener, fd, (struct sockaddr *)&peer, size);
+            add_connection(listener, fd, (struct sockaddr *)&peer, size);
         else
             turn_away(fd);
     }
@@ -148,18 +159,20 @@ static void on_retry(evutil_socket_t fd, short what, void *arg) {
     listener_start(arg);
 }
 
-int listener_open(Service *service, Address *address, Listener **out, Error *error) {
+int listener_open(Service *service, const ApiList *apis, Address *address, Listener **out,
+                  Error *error) {
     int fd = address_listen(address, error);
     TRY(fd);
     Listener *listener = *out = NEW(Listener);
     *listener = (Listener){
         .service = service,
+        .apis = apis,
         .address = *address,
         .fd = fd,
         .incoming = xevent_new(service->base, fd, EV_READ | EV_PERSIST, on_incoming, listener),
         .retry = timer_new(service->base, on_retry, listener),
     };
-    TAILQ_INIT(&listener->clients);
+    TAILQ_INIT(&listener->connections);
     return 0;
 }
 
@@ -168,22 +181,22 @@ void listener_start(Listener *listener) {
 }
 
 void listener_finish(Listener *listener) {
-    Client *client;
+    Connection *connection;
     event_del(listener->incoming);
     event_del(listener->retry);
     if (listener->fd >= 0)
         address_unlink(&listener->address);
     close_fd(&listener->fd);
-    TAILQ_FOREACH (client, &listener->clients, link)
-        http_conn_finish(client->conn);
+    TAILQ_FOREACH (connection, &listener->connections, link)
+        http_conn_finish(connection->client.conn);
 }
 
 void listener_free(Listener *listener) {
     if (!listener)
         return;
     listener_finish(listener);
-    while (!TAILQ_EMPTY(&listener->clients))
-        client_free(TAILQ_FIRST(&listener->clients));
+    while (!TAILQ_EMPTY(&listener->connections))
+        connection_free(TAILQ_FIRST(&listener->connections));
     event_free(listener->incoming);
     event_free(listener->retry);
     free(listener);

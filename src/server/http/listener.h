@@ -1,23 +1,13 @@
 /* The listening socket and the connections that it has accepted. */
 #pragma once
 
-#include <netinet/in.h>
-
-#include "server/core/address.h"
-#include "server/http/call.h"
+#include "server/http/router.h"
 
 typedef struct Listener Listener;
 
-struct Client {
-    Listener *listener;
-    HttpConn *conn;
-    Call *call; /* or NULL */
-    char peer[INET6_ADDRSTRLEN];
-    TAILQ_ENTRY(Client) link;
-};
-
 /* Binds, and corrects `address` if it asked for any port. */
-int listener_open(Service *service, Address *address, Listener **out, Error *error);
+int listener_open(Service *service, const ApiList *apis, Address *address, Listener **out,
+                  Error *error);
 void listener_start(Listener *listener);
 /* Accepts no more, and ends each connection once what it has queued is sent. */
 void listener_finish(Listener *listener);

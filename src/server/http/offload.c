@@ -1,24 +1,7 @@
-#include "server/core/offload.h"
+#include "server/http/offload.h"
 
 #include "base/alloc.h"
 #include "server/core/json_field.h"
-
-#define VALUE_WEIGHT 32
-
-uint64_t json_weight(const json_t *value, uint64_t limit) {
-    uint64_t weight = VALUE_WEIGHT + json_string_length(value);
-    for (size_t i = 0; i < json_array_size(value) && weight <= limit; i++)
-        weight += json_weight(json_array_get(value, i), limit - weight);
-    for (void *at = json_object_iter((json_t *)value); at && weight <= limit;
-         at = json_object_iter_next((json_t *)value, at))
-        weight +=
-            json_object_iter_key_len(at) + json_weight(json_object_iter_value(at), limit - weight);
-    return weight;
-}
-
-bool json_is_heavy(const json_t *value) {
-    return json_weight(value, LOOP_BYTES_MAX) > LOOP_BYTES_MAX;
-}
 
 typedef struct Offloaded {
     Call *call; /* NULL once it has been freed */

@@ -1,4 +1,4 @@
-#include "server/e2b/session.h"
+#include "server/e2b/sandbox.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"

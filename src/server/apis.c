@@ -1,0 +1,9 @@
+#include "server/apis.h"
+
+#include "server/e2b/api.h"
+#include "server/mcp/mcp.h"
+#include "server/v1/api.h"
+
+static const Api *const APIS[] = {&E2B_SANDBOX_API, &V1_API, &MCP_API, &E2B_CONTROL_API};
+
+const ApiList SERVER_APIS = {APIS, COUNT(APIS), .fallback = &V1_API};

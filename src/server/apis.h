@@ -1,0 +1,6 @@
+/* The protocols that `hutch serve` speaks. */
+#pragma once
+
+#include "server/http/router.h"
+
+extern const ApiList SERVER_APIS;
