@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cleanup_free char *tar = xmemdup(data, size);
     repair_checksums(tar, size);
 
-    Budget budget = {.bytes_max = MIB, .entries_max = ENTRIES_MAX};
+    UnpackBudget budget = {.bytes_max = MIB, .entries_max = ENTRIES_MAX};
     Error error = {0};
     for (int turn = 0; turn < 2; turn++) {
         cleanup_close int input = memory_file("layer", tar, size, NULL);

@@ -17,14 +17,14 @@ typedef enum Wall {
     WALL_KVM,         /* a guest kernel on KVM */
 } Wall;
 
-/* A running hutch-init. A backend's own state begins with this. */
+/* A running hutch-init. It is the first member of each backend's own struct. */
 typedef struct Guest {
     const Backend *backend;
     int channel; /* a connected stream socket, which the engine takes */
     /* Set by `start`: the host cannot count the code's processes, so hutch-init must. */
     bool counts_processes;
     /* Read once it is ready. Either may be NULL. */
-    const LimiterInfo *limits; /* static, if they are not the Limiter's */
+    const LimiterInfo *limits; /* the backend's own way to limit, if not the Limiter's */
     json_t *isolation;         /* the backend's own; more members for a result's `isolation` */
 } Guest;
 
@@ -37,7 +37,7 @@ typedef struct GuestSpec {
     const Layout *layout;
     const int *pipes;         /* if it `takes_pipes`: see LAUNCH_PIPES_FD; or NULL */
     const Template *template; /* if it `takes_forks`: what the code is a fork of; or NULL */
-    bool pooled;              /* one of many that are made alike, ahead of need */
+    bool pooled;              /* made for a pool, so others like it will follow */
     /* Called once, from the loop, when nothing of the guest runs any more. `why` is the backend's
      * account of a start that failed, or NULL. EAGAIN, ENOMEM and the like are worth a retry. */
     void (*gone)(void *arg, const Error *why);

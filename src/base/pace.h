@@ -1,6 +1,7 @@
-/* A deadline for a transfer that a trickle cannot put off. Waiting for the other side uses its
- * patience up, and the bytes that it moves earn some back, never more than there was at first. So
- * it may stop for that long at most, and must keep PACE_BYTES_PER_S up on average. */
+/* A deadline for a transfer that a trickle cannot put off. The other side has an allowance of time,
+ * `patience_ms`. Waiting for it uses that up, and the bytes that it moves earn some back, up to the
+ * full allowance. So it may stall for that long at most, and must keep PACE_BYTES_PER_S up on
+ * average. */
 #pragma once
 
 #include "base/clock.h"

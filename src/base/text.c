@@ -45,7 +45,7 @@ const char *text_nearest(const char *word, const Strv *candidates) {
     size_t best_distance = MAX(strlen(word) / 3, 2) + 1;
     STRV_FOREACH (candidate, candidates) {
         size_t distance = edit_distance(word, candidate);
-        /* "memory" for "memory_mb" is many edits, yet the commonest slip. */
+        /* "memory" for "memory_mb" is many edits, yet the commonest mistake. */
         if (strlen(word) >= 3 && (text_after(candidate, word) || text_after(word, candidate)))
             distance = MIN(distance, 2);
         if (distance < best_distance) {

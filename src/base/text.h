@@ -8,7 +8,7 @@ const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* Decimal digits and nothing else, no greater than `max`. */
 bool text_to_u64(const char *text, uint64_t max, uint64_t *out);
-/* The candidate that `word` is probably a slip for, or NULL. */
+/* The candidate of which `word` is probably a misspelling, or NULL. */
 const char *text_nearest(const char *word, const Strv *candidates);
 /* A copy that is safe to print on a terminal: control characters, direction overrides and bytes
  * that are not UTF-8 become \n, \x1b and the like. */

@@ -1,4 +1,4 @@
-/* hutchd: the subcommands that need HTTP. `hutch` runs it in its own place. */
+/* hutchd: the subcommands that need HTTP. `hutch` execs it for those. */
 #include <signal.h>
 
 #include "cli/common/cli.h"

@@ -101,7 +101,8 @@ static int drop_bounding_set(Error *error) {
     for (int capability = 0;; capability++) {
         if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
             continue;
-        /* A container engine has dropped them already, and with them the right to drop. */
+        /* A container engine has emptied the bounding set already, and taken away the capability
+         * that changing it needs. */
         int present = prctl(PR_CAPBSET_READ, capability, 0, 0, 0);
         if (present < 0 && errno == EINVAL && capability > 0)
             return 0;

@@ -25,7 +25,7 @@ static int check_type(const Walk *walk, unsigned type, const char *path, Error *
     return 0;
 }
 
-/* In doubt it has, which protects more. */
+/* If that cannot be told, the answer is yes, which protects more. */
 static bool has_entry(int dir, const char *name) {
     return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
            (errno != ENOENT && errno != EACCES);

@@ -35,7 +35,8 @@ typedef struct __attribute__((packed)) PathRule {
 
 unsigned landlock_abi(void) {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
-    /* Version 1 fails every rename across folders, which breaks ordinary programs. */
+    /* Landlock's ABI version 1 fails every rename across folders, which breaks ordinary
+     * programs. */
     return abi < 2 ? 0 : (unsigned)abi;
 }
 

@@ -19,10 +19,10 @@ pid_t namespaces_fork_child(Error *error);
 /* In that child, once it is in its cgroups: the cgroup namespace, the host name and loopback. */
 int namespaces_set_up(Error *error);
 
-/* Likewise. What a user namespace uses is also charged to the uid that made it, so one sandbox
- * could leave the caller none. Not for a template, whose share would be that of all its forks
- * together. `root` holds the sandbox's own proc: in the host's, each live sandbox slows the lookup.
- */
+/* In that child, lowers the kernel's per-user quotas. What a user namespace uses is also charged to
+ * the uid that made it, so one sandbox could otherwise use up the caller's. Not for a template,
+ * whose share would be that of all its forks together. `root` holds the sandbox's own proc: in the
+ * host's, each live sandbox slows the lookup. */
 int namespaces_set_quotas(int root, Error *error);
 
 /* The part of namespaces_set_up() that a guest with a kernel of its own needs too. */

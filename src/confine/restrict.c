@@ -21,7 +21,7 @@ static const struct {
 static int lower_to_ceilings(Error *error) {
     for (size_t i = 0; i < COUNT(CEILINGS); i++) {
         struct rlimit limit = {CEILINGS[i].most, CEILINGS[i].most};
-        /* It may be lower already, and then cannot be set. */
+        /* The hard limit may be lower already, and then cannot be raised to this. */
         if (setrlimit(CEILINGS[i].resource, &limit) < 0 &&
             (getrlimit(CEILINGS[i].resource, &limit) < 0 || limit.rlim_max > CEILINGS[i].most))
             return fail_errno(error, "cannot lower resource limits");

@@ -19,51 +19,51 @@
 
 static const char *const ENTERED[] = {"user", "mnt", "net", "ipc", "uts"};
 
-typedef struct Plan {
+typedef struct TemplateLaunch {
     Layout layout;
     Command command;
     Identity identity;
     Trees trees;
     int namespaces[COUNT(ENTERED)];
-} Plan;
+} TemplateLaunch;
 
-static int receive_orders(Plan *plan, Error *error) {
+static int receive_settings(TemplateLaunch *launch, Error *error) {
     int fds[PASSED_FDS_MAX];
     size_t count = COUNT(fds);
     cleanup_buf Buf bytes = {0};
     if (receive_with_fds(TEMPLATE_FD, &(char){0}, 1, fds, &count) != 1 || count < 1 ||
-        read_all(fds[0], ORDERS_MAX, &bytes) < 0)
+        read_all(fds[0], FORK_SETTINGS_MAX, &bytes) < 0)
         return fail(error, EPROTO, "no request came from hutch");
     for (size_t i = 1; i < count; i++)
         if (write(fds[i], "0", 1) != 1)
             return fail_errno(error, "cannot enter the template's cgroup");
     Reader reader = reader_of(buf_data(&bytes), buf_size(&bytes));
-    get_layout(&reader, &plan->layout);
-    get_command(&reader, &plan->command);
+    get_layout(&reader, &launch->layout);
+    get_command(&reader, &launch->command);
     return reader_done(&reader) ? 0 : fail(error, EPROTO, "the request is malformed");
 }
 
-static int build_root(Plan *plan, int mapped, Error *error) {
+static int build_root(TemplateLaunch *launch, int mapped, Error *error) {
     TRY(namespaces_set_up(error));
-    if (!plan->identity.by_root)
-        TRY(trees_open(&plan->layout, &plan->identity, &plan->trees, error));
+    if (!launch->identity.by_root)
+        TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
     if (read(mapped, &(char){0}, 1) != 1)
         _exit(1);
     TRY(identity_assume(SANDBOX_UID, error));
-    return rootfs_enter(&plan->layout, &plan->trees, error);
+    return rootfs_enter(&launch->layout, &launch->trees, error);
 }
 
-static int hold_namespaces(Plan *plan, pid_t builder, Error *error) {
+static int hold_namespaces(TemplateLaunch *launch, pid_t builder, Error *error) {
     for (size_t i = 0; i < COUNT(ENTERED); i++) {
         char path[48];
         snprintf(path, sizeof path, "/proc/%d/ns/%s", builder, ENTERED[i]);
-        if ((plan->namespaces[i] = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        if ((launch->namespaces[i] = open(path, O_RDONLY | O_CLOEXEC)) < 0)
             return fail_errno(error, "cannot open %s", path);
     }
     return 0;
 }
 
-static int make_namespaces(Plan *plan, Error *error) {
+static int make_namespaces(TemplateLaunch *launch, Error *error) {
     int mapped[2], status;
     if (pipe2(mapped, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot make a pipe");
@@ -71,19 +71,19 @@ static int make_namespaces(Plan *plan, Error *error) {
     TRY(builder);
     if (builder == 0) {
         close(mapped[1]);
-        TRY(build_root(plan, mapped[0], error));
+        TRY(build_root(launch, mapped[0], error));
         _exit(0);
     }
-    TRY(identity_map_with_spares(&plan->identity, builder, error));
-    TRY(hold_namespaces(plan, builder, error));
+    TRY(identity_map_with_spares(&launch->identity, builder, error));
+    TRY(hold_namespaces(launch, builder, error));
     if (write(mapped[1], "", 1) != 1 || waitpid(builder, &status, 0) < 0 || status != 0)
         return fail(error, EIO, "cannot build the template's root");
     return 0;
 }
 
-static int enter_namespaces(const Plan *plan, Error *error) {
+static int enter_namespaces(const TemplateLaunch *launch, Error *error) {
     for (size_t i = 0; i < COUNT(ENTERED); i++)
-        if (setns(plan->namespaces[i], 0) < 0)
+        if (setns(launch->namespaces[i], 0) < 0)
             return fail_errno(error, "cannot enter the template's %s namespace", ENTERED[i]);
     if (unshare(CLONE_NEWCGROUP) < 0)
         return fail_errno(error, "cannot create the cgroup namespace");
@@ -91,25 +91,25 @@ static int enter_namespaces(const Plan *plan, Error *error) {
 }
 
 int template_enter(Handover *unused, Error *error) {
-    Plan plan = {0};
+    TemplateLaunch launch = {0};
     /* Opened first, so that it takes the number that the interpreter expects. */
     if (open("/proc/self", O_RDONLY | O_DIRECTORY) != TEMPLATE_PROC_FD)
         return fail_errno(error, "cannot open /proc/self");
     /* Forks inherit this. It makes the kernel kill the code before hutch-init, as in guest/exec.c.
      */
     write_setting(TEMPLATE_PROC_FD, "oom_score_adj", NULL, "1000");
-    TRY(receive_orders(&plan, error));
-    TRY(identity_choose(&plan.identity, error));
-    if (plan.identity.by_root)
-        TRY(trees_open(&plan.layout, &plan.identity, &plan.trees, error));
-    TRY(make_namespaces(&plan, error));
-    TRY(enter_namespaces(&plan, error));
+    TRY(receive_settings(&launch, error));
+    TRY(identity_choose(&launch.identity, error));
+    if (launch.identity.by_root)
+        TRY(trees_open(&launch.layout, &launch.identity, &launch.trees, error));
+    TRY(make_namespaces(&launch, error));
+    TRY(enter_namespaces(&launch, error));
     TRY(identity_assume(SANDBOX_UID, error));
     TRY(identity_drop_privileges(error));
     umask(022);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        send_with_fds(TEMPLATE_FD, "", 1, plan.namespaces, 1) < 0)
+        send_with_fds(TEMPLATE_FD, "", 1, launch.namespaces, 1) < 0)
         return fail(error, EPIPE, "hutch has gone");
-    execve(plan.command.argv.items[0], plan.command.argv.items, plan.command.env.items);
-    return fail_errno(error, "cannot run %s", plan.command.argv.items[0]);
+    execve(launch.command.argv.items[0], launch.command.argv.items, launch.command.env.items);
+    return fail_errno(error, "cannot run %s", launch.command.argv.items[0]);
 }

@@ -45,7 +45,8 @@ static bool readable_by_all(int fd) {
 static int open_users_tree(const Layout *layout, const LayoutMount *mount, const Identity *identity,
                            Tree *tree, Error *error) {
     bool writable = mount->flags & MOUNT_WRITABLE;
-    /* The engine checked this path with its links resolved. A link in it now is a swap. */
+    /* The engine checked this path with its links resolved. If it holds a link now, part of it has
+     * been replaced since. */
     cleanup_close int source = open_without_links(mount->source, O_PATH);
     if (source < 0)
         return fail(error, -source, "%s", strerror(-source));
@@ -57,7 +58,8 @@ static int open_users_tree(const Layout *layout, const LayoutMount *mount, const
     tree->fd = tree_copy(source, writable ? 0 : MOUNT_ATTR_RDONLY, error);
     TRY(tree->fd);
     int mapped = identity->by_root ? idmap_tree(tree->fd, identity, error) : 0;
-    /* Unmapped, the code is a stranger to these files, which is enough to read public ones. */
+    /* Without an id map the code has only the rights of "other" on these files, which is enough to
+     * read public ones. */
     return mapped == -EOPNOTSUPP && !writable && readable_by_all(source) ? 0 : mapped;
 }
 

@@ -13,6 +13,6 @@ char *git_read_file(int dir, const char *name);
 char *git_resolve(const char *dir, const char *path);
 
 /* Whether git in the sandbox will find the worktree whose record is open as `record`, and lies at
- * `path` beneath `mount`. In doubt it will not. */
+ * `path` beneath `mount`. False if that cannot be told. */
 bool worktree_is_shown(const Layout *layout, const LayoutMount *mount, int record,
                        const char *path);

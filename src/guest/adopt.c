@@ -16,7 +16,8 @@ static pid_t receive_report(int socket, int *listener, Error *error) {
     ForkReport report;
     size_t count = 1;
     ssize_t got = receive_with_fds(socket, &report, sizeof report, listener, &count);
-    /* A peer that closed without reading is told of once, ahead of what it had sent. */
+    /* If the peer closed with data unread, the kernel reports ECONNRESET once, before the packets
+     * that the peer had sent. */
     if (got == -ECONNRESET)
         got = receive_with_fds(socket, &report, sizeof report, listener, &count);
     if (got != sizeof report)
@@ -30,12 +31,13 @@ pid_t adopt_fork(const Command *command, const int fds[static MUX_LANES], Error 
     if (socket < 0 || !(command->flags & COMMAND_ADOPT) || fds[LANE_CONTROL] < 0)
         return fail(error, EPERM, "this sandbox runs one fork of its template and nothing else");
 
-    cleanup_buf Buf orders = {0};
-    put_setup(&orders, setup_applied());
-    put_string(&orders, command->cwd);
-    cleanup_close int file = memory_file("orders", buf_data(&orders), buf_size(&orders), error);
+    cleanup_buf Buf settings = {0};
+    put_setup(&settings, setup_applied());
+    put_string(&settings, command->cwd);
+    cleanup_close int file =
+        memory_file("settings", buf_data(&settings), buf_size(&settings), error);
     TRY(file);
-    /* If there is no fork to take these, the reason is waiting. */
+    /* If this fails because there is no fork, the report read next says why. */
     send_with_fds(socket, "", 1, (int[]){file, fds[0], fds[1], fds[2], fds[3]}, 1 + MUX_LANES);
     pid_t pid = receive_report(socket, &listener, error);
     setup_listen(take_fd(&listener));

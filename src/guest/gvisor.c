@@ -9,7 +9,7 @@
 #include "confine/namespaces.h"
 #include "wire/places.h"
 
-#define STRANGER 65534
+#define NOBODY_ID 65534
 
 /* gVisor has no ioctl for this. */
 static int add_dummy_address(Error *error) {
@@ -36,13 +36,13 @@ static int close_dev(Error *error) {
     unlink("/dev/fuse");
     unlink("/dev/net/tun");
     rmdir("/dev/net");
-    if (chown("/dev", STRANGER, STRANGER) < 0)
+    if (chown("/dev", NOBODY_ID, NOBODY_ID) < 0)
         return fail_errno(error, "cannot protect /dev");
     return 0;
 }
 
-/* The code can reopen our pipes through gVisor's /proc, and hutch takes what this one holds for
- * runsc's words. The channel is a socket, which cannot be reopened. */
+/* The code can reopen our pipes through gVisor's /proc, and hutch would take what it wrote to
+ * standard error for a message from runsc. The channel is a socket, which cannot be reopened. */
 static int leave_standard_error(Error *error) {
     cleanup_close int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (null < 0 || dup2(null, STDERR_FILENO) < 0)

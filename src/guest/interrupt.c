@@ -1,5 +1,5 @@
-/* A courtesy and not a boundary: a process that leaves its session is missed, and runs on within
- * the sandbox's limits until the sandbox ends. */
+/* This is a convenience, not a security boundary: a process that leaves its session is missed, and
+ * runs on within the sandbox's limits until the sandbox ends. */
 #include "guest/interrupt.h"
 
 #include <signal.h>

@@ -106,7 +106,7 @@ static void end_arrived(HttpConn *conn) {
         conn->handler->end(conn->arg);
 }
 
-/* Returns whether it got anywhere. */
+/* Returns whether it made progress. */
 static bool parse_some(HttpConn *conn) {
     struct evbuffer_iovec piece = {0};
     struct evbuffer *input = input_of(conn);

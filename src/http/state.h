@@ -8,14 +8,14 @@
 #include "http/conn.h"
 
 /* How far one direction of the present exchange has come. */
-typedef enum Phase { PHASE_NONE, PHASE_HEAD, PHASE_BODY, PHASE_DONE } Phase;
+typedef enum HttpPhase { PHASE_NONE, PHASE_HEAD, PHASE_BODY, PHASE_DONE } HttpPhase;
 
-typedef enum Life {
+typedef enum ConnState {
     LIFE_OPEN,
     LIFE_FLUSHING,
     LIFE_LINGERING, /* our side is shut, and what the peer still sends is dropped */
     LIFE_CLOSED,
-} Life;
+} ConnState;
 
 typedef enum Deadline {
     DEADLINE_NONE,
@@ -35,13 +35,13 @@ struct HttpConn {
     Deadline deadline;
     Pace in_pace, out_pace;
     struct event *out_timer; /* NULL unless the output is paced */
-    Life life;
+    ConnState life;
     Error why; /* for `closed` */
     bool in_callback, freed;
     bool peer_done; /* it sends no more */
     bool paused, wants_writable;
 
-    Phase in, out;
+    HttpPhase in, out;
     HttpHead head; /* the last one received */
     bool owes_continue;
     bool interim; /* the response being read is a 1xx to skip */

@@ -78,7 +78,7 @@ int caches_dir(char **out, Error *error) {
     cleanup_free char *state = NULL;
     TRY(state_dir(&state, error));
     cleanup_free char *dir = path_join(state, "caches");
-    /* Whatever the umask: started by root, the code is a stranger to it. */
+    /* Readable by all whatever the umask: under root, the code's uid does not own the folder. */
     if (mkdir(dir, 0755) == 0 ? chmod(dir, 0755) < 0 : errno != EEXIST)
         return fail_errno(error, "cannot create %s", dir);
     *out = TAKE(dir);

@@ -1,5 +1,5 @@
 /* What runtimes compute at length on their first use and keep in the home, which every sandbox
- * begins without. run/cache.h builds each once and lends it to runs. */
+ * begins without. run/cache.h builds each once and gives it to later runs. */
 #pragma once
 
 #include "language/runtime.h"

@@ -22,17 +22,17 @@ struct Languages {
     size_t count; /* 0 until the table is needed */
 };
 
-typedef enum FieldType {
+typedef enum LanguageFieldType {
     FIELD_STRING,
     FIELD_LIST,
     FIELD_SWITCH,
     FIELD_STEPS,
     FIELD_VARIANT
-} FieldType;
+} LanguageFieldType;
 
 static const struct Field {
     const char *key;
-    FieldType type;
+    LanguageFieldType type;
     size_t offset;
 } FIELDS[] = {
     {"aliases", FIELD_LIST, offsetof(Language, aliases)},
@@ -99,7 +99,7 @@ static int parse_steps(const json_t *value, Recipe *out, Error *error) {
     return 0;
 }
 
-static int parse_field(FieldType type, const json_t *value, void *member, Error *error) {
+static int parse_field(LanguageFieldType type, const json_t *value, void *member, Error *error) {
     switch (type) {
     case FIELD_STRING:
         if (!json_is_null(value) && !(*(char **)member = xstrdup(json_c_string(value))))

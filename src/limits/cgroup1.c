@@ -61,8 +61,8 @@ static int build_group(const Cgroup1 *self, CgroupSet *limit_group, const Limits
                : 0;
 }
 
-static int cgroup1_cage_new(Limiter *limiter, const char *id, const Limits *limits,
-                            LimitGroup **out, Error *error) {
+static int cgroup1_group_new(Limiter *limiter, const char *id, const Limits *limits,
+                             LimitGroup **out, Error *error) {
     const Cgroup1 *self = (Cgroup1 *)limiter;
     CgroupSet *limit_group = cgroup_set_new(limiter, self->homes[0].owner, id);
     int result = build_group(self, limit_group, limits, error);
@@ -73,7 +73,7 @@ static int cgroup1_cage_new(Limiter *limiter, const char *id, const Limits *limi
     return result;
 }
 
-static void cgroup1_cage_free(LimitGroup *limit_group) {
+static void cgroup1_group_free(LimitGroup *limit_group) {
     Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
     cleanup_free char *name = ((CgroupSet *)limit_group)->name;
     for (size_t i = 0; i < self->home_count; i++)
@@ -81,7 +81,7 @@ static void cgroup1_cage_free(LimitGroup *limit_group) {
     free(limit_group);
 }
 
-static void cgroup1_cage_measure(LimitGroup *limit_group) {
+static void cgroup1_group_measure(LimitGroup *limit_group) {
     const Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
     const char *name = ((CgroupSet *)limit_group)->name;
     Usage *usage = &limit_group->usage;
@@ -94,7 +94,7 @@ static void cgroup1_cage_measure(LimitGroup *limit_group) {
 }
 
 /* v1 cannot kill a cgroup at one stroke. What forks meanwhile ends with its PID namespace. */
-static void cgroup1_cage_kill(LimitGroup *limit_group) {
+static void cgroup1_group_kill(LimitGroup *limit_group) {
     const Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
     const char *name = ((CgroupSet *)limit_group)->name;
     cleanup_close int fd = cgroup_open_file(self->of[PIDS], name, "cgroup.procs", O_RDONLY);
@@ -109,10 +109,10 @@ static void cgroup1_cage_kill(LimitGroup *limit_group) {
 
 static const LimiterMethod METHOD = {
     .free = cgroup1_free,
-    .limit_group_new = cgroup1_cage_new,
-    .limit_group_free = cgroup1_cage_free,
-    .limit_group_measure = cgroup1_cage_measure,
-    .limit_group_kill = cgroup1_cage_kill,
+    .limit_group_new = cgroup1_group_new,
+    .limit_group_free = cgroup1_group_free,
+    .limit_group_measure = cgroup1_group_measure,
+    .limit_group_kill = cgroup1_group_kill,
 };
 
 static int find_home(Cgroup1 *self, const CgroupView *view, Controller controller, uint32_t owner,

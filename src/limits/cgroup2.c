@@ -1,5 +1,5 @@
 /* Limits by cgroup v2. Apart from the root, a cgroup that holds processes cannot give controllers
- * to its children. So hutch steps down into a leaf if it is alone in a cgroup that it may write,
+ * to its children. So hutch moves itself into a leaf if it is alone in a cgroup that it may write,
  * and otherwise has systemd move it to such a cgroup first. Limit groups are the leaf's siblings,
  * and an entered limit group holds no descriptor. */
 #include <inttypes.h>
@@ -60,8 +60,8 @@ static int build_group(const Cgroup2 *self, CgroupSet *limit_group, const Limits
     return 0;
 }
 
-static int cgroup2_cage_new(Limiter *limiter, const char *id, const Limits *limits,
-                            LimitGroup **out, Error *error) {
+static int cgroup2_group_new(Limiter *limiter, const char *id, const Limits *limits,
+                             LimitGroup **out, Error *error) {
     const Cgroup2 *self = (Cgroup2 *)limiter;
     CgroupSet *limit_group = cgroup_set_new(limiter, self->home.owner, id);
     int result = build_group(self, limit_group, limits, error);
@@ -72,13 +72,13 @@ static int cgroup2_cage_new(Limiter *limiter, const char *id, const Limits *limi
     return result;
 }
 
-static void cgroup2_cage_free(LimitGroup *limit_group) {
+static void cgroup2_group_free(LimitGroup *limit_group) {
     cleanup_free char *name = ((CgroupSet *)limit_group)->name;
     cgroup_remove(&((Cgroup2 *)limit_group->limiter)->home, name);
     free(limit_group);
 }
 
-static void cgroup2_cage_measure(LimitGroup *limit_group) {
+static void cgroup2_group_measure(LimitGroup *limit_group) {
     const CgroupHome *home = &((Cgroup2 *)limit_group->limiter)->home;
     const char *name = ((CgroupSet *)limit_group)->name;
     Usage *usage = &limit_group->usage;
@@ -92,7 +92,7 @@ static void cgroup2_cage_measure(LimitGroup *limit_group) {
     cgroup_get(home, name, "pids.events", "max ", &usage->refused_forks);
 }
 
-static void cgroup2_cage_kill(LimitGroup *limit_group) {
+static void cgroup2_group_kill(LimitGroup *limit_group) {
     const CgroupHome *home = &((Cgroup2 *)limit_group->limiter)->home;
     const char *name = ((CgroupSet *)limit_group)->name;
     cgroup_set(home, name, "cgroup.kill", NULL, "1");
@@ -101,10 +101,10 @@ static void cgroup2_cage_kill(LimitGroup *limit_group) {
 
 static const LimiterMethod METHOD = {
     .free = cgroup2_free,
-    .limit_group_new = cgroup2_cage_new,
-    .limit_group_free = cgroup2_cage_free,
-    .limit_group_measure = cgroup2_cage_measure,
-    .limit_group_kill = cgroup2_cage_kill,
+    .limit_group_new = cgroup2_group_new,
+    .limit_group_free = cgroup2_group_free,
+    .limit_group_measure = cgroup2_group_measure,
+    .limit_group_kill = cgroup2_group_kill,
 };
 
 static int step_into_leaf(Cgroup2 *self, Error *error) {

@@ -1,5 +1,5 @@
-/* What limiter.c asks of each way to enforce limits. A method's own state begins with a Limiter or
- * a LimitGroup. */
+/* What limiter.c asks of each way to enforce limits. A Limiter or a LimitGroup is the first member
+ * of each of a method's own structs. */
 #pragma once
 
 #include "limits/limiter.h"
@@ -10,7 +10,7 @@ typedef struct LimiterMethod {
                            Error *error);
     void (*limit_group_free)(LimitGroup *limit_group);
     void (*limit_group_entered)(LimitGroup *limit_group, pid_t root); /* may be NULL */
-    /* Brings limit group->usage up to date. What cannot be read keeps its last value. */
+    /* Brings the group's `usage` up to date. What cannot be read keeps its last value. */
     void (*limit_group_measure)(LimitGroup *limit_group);
     void (*limit_group_kill)(LimitGroup *limit_group);
 } LimiterMethod;

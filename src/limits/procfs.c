@@ -125,7 +125,7 @@ bool process_kill(pid_t pid, uint64_t born) {
     ProcessStat stat;
     if (!process_stat(pid, &stat) || stat.born != born)
         return false;
-    /* Being out of descriptors must not spare it. */
+    /* The process must be killed even if we are out of descriptors. */
     return (handle >= 0 ? process_handle_signal(handle, SIGKILL) : kill(pid, SIGKILL)) == 0;
 }
 

@@ -41,49 +41,49 @@ typedef struct Watched {
 } Watched;
 
 /* A process of the host, as of the last listing. */
-typedef struct Listed {
+typedef struct HostProcess {
     pid_t pid, parent;
     ino_t inode; /* changes when the id is used again */
     Watched *limit_group;
-} Listed;
+} HostProcess;
 
 typedef struct Watchdog {
     Limiter limiter;
     struct event *timer;
     double due_ms;
     LIST_HEAD(, Watched) groups;
-    Listed *listed; /* by id, the order in which /proc gives them */
+    HostProcess *listed; /* by id, the order in which /proc gives them */
     size_t listed_count;
 } Watchdog;
 
 /* Finding a limit group's processes. */
 
 static int compare_listed(const void *pid, const void *listed) {
-    return *(const pid_t *)pid - ((const Listed *)listed)->pid;
+    return *(const pid_t *)pid - ((const HostProcess *)listed)->pid;
 }
 
-static Listed *find_listed(const Watchdog *self, pid_t pid) {
+static HostProcess *find_listed(const Watchdog *self, pid_t pid) {
     if (self->listed_count == 0)
         return NULL;
-    return bsearch(&pid, self->listed, self->listed_count, sizeof(Listed), compare_listed);
+    return bsearch(&pid, self->listed, self->listed_count, sizeof(HostProcess), compare_listed);
 }
 
 static void list_processes(Watchdog *self) {
     cleanup_dir DIR *dir = opendir("/proc");
     if (!dir)
         return;
-    Listed *all = NULL;
+    HostProcess *all = NULL;
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(dir));) {
         uint64_t pid;
         if (!text_to_u64(entry->d_name, INT32_MAX, &pid))
             continue;
-        const Listed *known = find_listed(self, (pid_t)pid);
+        const HostProcess *known = find_listed(self, (pid_t)pid);
         ProcessStat stat;
         if (known && known->inode == entry->d_ino)
             *APPEND(all, count) = *known;
         else if (process_stat((pid_t)pid, &stat))
-            *APPEND(all, count) = (Listed){(pid_t)pid, stat.parent, entry->d_ino};
+            *APPEND(all, count) = (HostProcess){(pid_t)pid, stat.parent, entry->d_ino};
     }
     free(self->listed);
     self->listed = all;
@@ -101,8 +101,8 @@ static void add_member(Watched *limit_group, pid_t pid, const ProcessStat *stat)
 
 /* Returns whether anything was learnt. A remembered parent may have ended and its id passed on, so
  * the kernel is asked again before a process is adopted. */
-static bool trace_descent(const Watchdog *self, Listed *process) {
-    const Listed *parent = find_listed(self, process->parent);
+static bool trace_descent(const Watchdog *self, HostProcess *process) {
+    const HostProcess *parent = find_listed(self, process->parent);
     ProcessStat stat;
     if (process->limit_group || process->parent == 0 || (parent && !parent->limit_group) ||
         !process_stat(process->pid, &stat))
@@ -122,7 +122,8 @@ static void find_members(Watchdog *self) {
     LIST_FOREACH (limit_group, &self->groups, link) {
         bool root_lives =
             limit_group->json_field_count > 0 && limit_group->members[0].pid == limit_group->root;
-        Listed *root = limit_group->ran && root_lives ? find_listed(self, limit_group->root) : NULL;
+        HostProcess *root =
+            limit_group->ran && root_lives ? find_listed(self, limit_group->root) : NULL;
         if (root)
             root->limit_group = limit_group;
     }
@@ -195,8 +196,8 @@ static void enforce_memory(Watched *limit_group) {
         continue;
 }
 
-/* A child of the root has it. When it is too big there is nobody in particular to blame,
- * so all of the limit group is killed. */
+/* A child of the root process holds the runtime's memory file. If that is too big, no one process
+ * is at fault, so all of the limit group is killed. */
 static void enforce_memory_file(Watched *limit_group) {
     for (size_t i = 0; limit_group->memory_file < 0 && i < limit_group->json_field_count; i++)
         if (limit_group->members[i].stat.parent == limit_group->root)
@@ -268,7 +269,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
     if (any_ran)
         find_members(self);
     LIST_FOREACH (limit_group, &self->groups, link) {
-        /* Once more after it stops, for a child born between the listing and the inspection. */
+        /* A group is inspected once more after it goes idle, to find a child born between the
+         * listing and the inspection. */
         bool again = limit_group->ran && has_run(limit_group);
         if (again) {
             limit_group->ran_at_ms = now;

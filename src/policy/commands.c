@@ -28,7 +28,7 @@ typedef struct Checker {
     Strv programs, builtins, functions;
     unsigned depth;
     size_t checked;
-    Budget budget;
+    CheckBudget budget;
     char **target;
     Error *error;
 } Checker;
@@ -121,7 +121,8 @@ static int check_budget(const Checker *checker) {
 }
 
 static int pay_for_searches(Checker *checker, size_t count) {
-    budget_spend(&checker->budget, (uint64_t)count * SEARCH_COST * strlen(checker->search ?: ""));
+    check_budget_spend(&checker->budget,
+                       (uint64_t)count * SEARCH_COST * strlen(checker->search ?: ""));
     return check_budget(checker);
 }
 

@@ -59,7 +59,7 @@ static json_t *level_schema(const Field *field) {
     return field_schema("{\"enum\": [\"low\", \"medium\", \"high\", \"critical\", null]}");
 }
 
-/* Null must not be a way down from the operator's level, so it stands for that level. */
+/* A request must not lower the operator's level by sending null, so null means that level. */
 static int level_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     Level given = ceiling->policy->level;
     if (asked->level == LEVEL_NONE)
@@ -97,7 +97,7 @@ static int image_from_flag(const Field *field, Policy *policy, const char *text,
     return set_string(field, policy, text);
 }
 
-/* Nor a way from the operator's image to the host's own /usr. */
+/* Null means the operator's image, or a request could get the host's own /usr instead. */
 static int image_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     const char *given = ceiling->policy->image;
     if (!asked->image)
@@ -203,7 +203,7 @@ static json_t *backend_schema(const Field *field) {
 
 static int backend_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     const char *given = ceiling->policy->backend;
-    /* Null must not be a way from the operator's backend down to the default one. */
+    /* Null means the operator's backend, or a request could get the weaker default instead. */
     if (!asked->backend) {
         asked->backend = xstrdup(given);
         return 0;

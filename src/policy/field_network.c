@@ -1,4 +1,4 @@
-/* The fields under `network`, `credentials` and `index`. They share one Network, which the row of
+/* The fields under `network`, `credentials` and `index`. They share one Network, which the field
  * network.allow copies and clears for them all. */
 #include "policy/field_network.h"
 

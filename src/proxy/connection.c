@@ -31,7 +31,7 @@ typedef struct Connection {
     bool inspected, web_only;
     bool waited; /* the client has sent all that it is going to for now */
 
-    /* Until it is one or the other of the last two. */
+    /* Until it becomes a tunnel or a Forward. */
     struct bufferevent *client;
     Dialled server;
     struct event *timer;
@@ -60,8 +60,8 @@ void connections_close_all(ProxySession *session) {
     }
 }
 
-static void give_up(Connection *connection, NetOutcome verdict, const char *reason) {
-    report_attempt(connection->session, &(Attempt){.to = connection->to}, verdict, reason);
+static void give_up(Connection *connection, NetOutcome outcome, const char *reason) {
+    report_attempt(connection->session, &(Attempt){.to = connection->to}, outcome, reason);
     connection_free(connection);
 }
 

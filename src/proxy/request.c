@@ -33,11 +33,11 @@ static char *reported_path(const char *target) {
     return target ? xmemdup(target, MIN(strcspn(target, "?"), REPORTED_PATH_MAX)) : NULL;
 }
 
-void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome verdict,
+void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome outcome,
                     const char *reason) {
     cleanup_free char *path = reported_path(attempt->target);
     session_report(session,
-                   &(Report){verdict, attempt->to, attempt->method, path, .reason = reason});
+                   &(Report){outcome, attempt->to, attempt->method, path, .reason = reason});
 }
 
 static void proxy_request_free(ProxyRequest *pending) {
@@ -56,7 +56,8 @@ static void proxy_request_free(ProxyRequest *pending) {
 void proxy_request_cancel(ProxyRequest *pending) {
     if (!pending)
         return;
-    /* A lookup may have gone out already, and even that tells the name's owner something. */
+    /* It is reported even so: a DNS lookup may have gone out already, and the name's owner can see
+     * that. */
     Decision decision;
     network_decide(&pending->session->config.network, &pending->attempt, &decision);
     if (!pending->reported)
@@ -209,7 +210,8 @@ static void decide(evutil_socket_t fd, short what, void *arg) {
         error_set(&denial, EPERM, "%s", decision->reason);
         finish(pending, &denial);
     } else if (decision->inspect && !pending->method) {
-        /* Nothing leaves until a request has had a ProxyRequest of its own. */
+        /* Nothing is sent yet: each HTTP request on this connection is decided and audited by
+         * itself. */
         finish(pending, NULL);
     } else {
         fetch_secrets(pending);

@@ -27,7 +27,7 @@ ProxyRequest *proxy_request_start(ProxySession *session, const Attempt *attempt,
 void proxy_request_cancel(ProxyRequest *pending);
 
 /* Reports an attempt that never became a ProxyRequest, or that failed after one. */
-void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome verdict,
+void report_attempt(ProxySession *session, const Attempt *attempt, NetOutcome outcome,
                     const char *reason);
 
 /* A header's value: `secret` in the credential's format. What must not come back goes in `mask`. */

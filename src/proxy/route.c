@@ -51,7 +51,8 @@ static int route_explicit(HttpHead *request, Attempt *attempt, Error *error) {
         *attempt = (Attempt){.to = url.endpoint, .tls = url.tls};
         set_target(request, url.rest);
     }
-    /* A client that has the proxy in its settings asks it for itself. */
+    /* A client that is configured to use the proxy may send it a request for the proxy's own
+     * name. */
     if (!absolute || streq(url.endpoint.host, EXPLICIT_PROXY_HOST))
         TRY(route_by_header(request, attempt, error));
     http_remove(request, FORWARD_TO);

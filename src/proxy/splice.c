@@ -85,7 +85,7 @@ static void on_progress(struct bufferevent *socket, void *arg) {
 static void on_event(struct bufferevent *socket, short what, void *arg) {
     Side *side = arg;
     bool plain = socket_is_plain(socket);
-    /* After a failed write, a plain socket may still hold its peer's last words. */
+    /* After a failed write, a plain socket may still hold unread data from its peer. */
     side->read_ended |= !plain || !(what & BEV_EVENT_WRITING);
     side->shut |= !plain || !(what & BEV_EVENT_EOF);
     on_progress(socket, side);

@@ -17,14 +17,14 @@
 #define JAIL_MEMORY_MAX (4096 * MIB) /* xz and zstd headers say how much they want */
 #define SET_ID (S_ISUID | S_ISGID)
 
-typedef struct Allowed {
+typedef struct AllowedCall {
     int syscall;
     unsigned argument; /* in which the bits of `refused` must be clear */
     uint64_t refused;
-} Allowed;
+} AllowedCall;
 
 /* No sockets, processes or new code; no devices, FIFOs or set-id files. */
-static const Allowed ALLOWED[] = {
+static const AllowedCall ALLOWED[] = {
     {SCMP_SYS(read)},
     {SCMP_SYS(pread64)},
     {SCMP_SYS(write)},
@@ -99,7 +99,7 @@ static int drop_privileges(Error *error) {
 static int load_filter(Error *error) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int result = filter ? 0 : -ENOMEM;
-    for (const Allowed *rule = ALLOWED; result == 0 && rule < ALLOWED + COUNT(ALLOWED); rule++)
+    for (const AllowedCall *rule = ALLOWED; result == 0 && rule < ALLOWED + COUNT(ALLOWED); rule++)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, rule->syscall, rule->refused ? 1 : 0,
                                   SCMP_CMP(rule->argument, SCMP_CMP_MASKED_EQ, rule->refused, 0));
     if (result == 0)
@@ -115,7 +115,7 @@ static int confine(const char *work, const char *folder, pid_t parent, Error *er
     TRY(enter_namespaces(error));
     TRY(change_root(work, folder, error));
     TRY(drop_privileges(error));
-    /* A change of credentials forgets this, so it comes after them all. */
+    /* A change of credentials clears the parent-death signal, so it is set last. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return fail(error, ESRCH, "its parent has gone");
     return load_filter(error);

@@ -26,7 +26,7 @@ typedef struct Unpacker {
     char block[BLOCK_SIZE];
 } Unpacker;
 
-static int too_large(const Budget *budget, Error *error) {
+static int too_large(const UnpackBudget *budget, Error *error) {
     return fail(error, EFBIG,
                 "the image unpacks to more than %llu MB; raise --max-size to allow it",
                 (unsigned long long)(budget->bytes_max / MIB));
@@ -75,7 +75,7 @@ static int open_readers(Unpacker *u, Error *error) {
     return 1;
 }
 
-static int count_entry(Budget *budget, Error *error) {
+static int count_entry(UnpackBudget *budget, Error *error) {
     if (++budget->entries > budget->entries_max)
         return fail(error, EFBIG, "the image has more than %llu files",
                     (unsigned long long)budget->entries_max);
@@ -219,7 +219,7 @@ static int copy_contents(Unpacker *u, int fd, la_int64_t size, Error *error) {
 
 static int make_file(Unpacker *u, struct archive_entry *entry, int parent, const char *name,
                      Error *error) {
-    Budget *budget = u->layer->budget;
+    UnpackBudget *budget = u->layer->budget;
     la_int64_t size = archive_entry_size(entry);
     if (size < 0 || (uint64_t)size > budget->bytes_max - budget->bytes)
         return too_large(budget, error);

@@ -13,15 +13,15 @@
 #define LAYER_DEPTH_MAX 128
 
 /* Shared by all the layers of an image. */
-typedef struct Budget {
+typedef struct UnpackBudget {
     uint64_t bytes_max, entries_max;
     uint64_t bytes, entries; /* so far; the holes of sparse files count */
-} Budget;
+} UnpackBudget;
 
 typedef struct Layer {
     int input;      /* tar: plain, gzip, zstd, xz or bzip2 */
     bool whiteouts; /* whether .wh. entries delete what earlier layers made */
-    Budget *budget;
+    UnpackBudget *budget;
     /* With how much of the input has been read. May be NULL. */
     void (*progress)(void *arg, uint64_t done);
     void *arg;

@@ -217,7 +217,8 @@ static int dispatch(int argc, char **argv, Error *error) {
             continue;
         cleanup(store_close) Store store = STORE_INIT;
         TRY(store_open(&store, error));
-        /* Before, to make room; after, for what this command replaced, removed or gave up. */
+        /* Garbage is collected before the command, to make room, and after it, for what this
+         * command replaced, removed or gave up. */
         store_collect(&store);
         int result = COMMANDS[i].main(&store, argc - 1, argv + 1, error);
         store_collect(&store);

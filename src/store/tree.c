@@ -10,7 +10,8 @@
 int open_in_root(int root, const char *path, int flags) {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    /* A rename or mount anywhere on the machine makes the kernel distrust a ".." and give up. */
+    /* A rename or mount anywhere on the machine can make openat2() fail with EAGAIN on a path with
+     * "..", so it is retried. */
     int fd, tries = RESOLVE_TRIES;
     do
         fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);

@@ -1,5 +1,5 @@
 /* The child does all the parsing: of tar, of compression, of JSON. It reports on a pipe, a JSON
- * object to a line, and the parent believes no more of that than it would of the image itself. */
+ * object to a line, and the parent trusts that no more than the image itself. */
 #include "store/unpack.h"
 
 #include <signal.h>
@@ -20,12 +20,12 @@
 #define REPORT_EVERY_MS 100
 #define REPORT_MAX (IMAGE_RECORD_MAX / 2)
 
-typedef struct Child {
+typedef struct UnpackChild {
     const Unpack *request;
     char step[64];
     uint64_t step_size; /* or 0 if unknown */
     double reported_ms;
-} Child;
+} UnpackChild;
 
 /* Takes `message`. */
 static void report(json_t *message) {
@@ -38,7 +38,7 @@ static void report(json_t *message) {
 }
 
 static void report_progress(void *arg, uint64_t done) {
-    Child *child = arg;
+    UnpackChild *child = arg;
     if (done > 0 && clock_ms() - child->reported_ms < REPORT_EVERY_MS)
         return;
     child->reported_ms = clock_ms();
@@ -46,7 +46,7 @@ static void report_progress(void *arg, uint64_t done) {
                      (json_int_t)child->step_size));
 }
 
-static int apply(Child *child, Layer *layer, int root, Error *error) {
+static int apply(UnpackChild *child, Layer *layer, int root, Error *error) {
     struct stat status;
     bool sized = fstat(layer->input, &status) == 0 && S_ISREG(status.st_mode);
     child->step_size = sized ? (uint64_t)status.st_size : 0;
@@ -56,8 +56,8 @@ static int apply(Child *child, Layer *layer, int root, Error *error) {
     return layer_apply(layer, root, error);
 }
 
-static int apply_layer(Child *child, int source, const Manifest *manifest, size_t index,
-                       Budget *budget, int root, Error *error) {
+static int apply_layer(UnpackChild *child, int source, const Manifest *manifest, size_t index,
+                       UnpackBudget *budget, int root, Error *error) {
     cleanup_close int fd = blob_open(source, &manifest->layers[index], budget->bytes_max, error);
     TRY(fd);
     Layer layer = {.input = fd,
@@ -67,13 +67,13 @@ static int apply_layer(Child *child, int source, const Manifest *manifest, size_
     return apply(child, &layer, root, error);
 }
 
-static json_t *describe(const char *digest, const Budget *budget, const Strv *env) {
+static json_t *describe(const char *digest, const UnpackBudget *budget, const Strv *env) {
     return json_pack("{s{ss sI so}}", "image", "digest", digest, "size", (json_int_t)budget->bytes,
                      "env", json_from_strv(env));
 }
 
-static int apply_layers(Child *child, int source, const Manifest *manifest, Error *error) {
-    Budget budget = {child->request->bytes_max, UNPACK_ENTRIES_MAX};
+static int apply_layers(UnpackChild *child, int source, const Manifest *manifest, Error *error) {
+    UnpackBudget budget = {child->request->bytes_max, UNPACK_ENTRIES_MAX};
     cleanup_close int root = make_dirs_beneath(AT_FDCWD, IMAGE_ROOT, 0755);
     if (root < 0)
         return fail(error, -root, "cannot make the image's folder: %s", strerror(-root));
@@ -89,8 +89,8 @@ static int apply_layers(Child *child, int source, const Manifest *manifest, Erro
 /* Only its contents tell what an archive is, and a pipe cannot be read twice. So each is unpacked
  * first: it then either holds a manifest or is the root filesystem itself. */
 static int unpack_in_jail(const Unpack *request, Error *error) {
-    Child child = {request, "reading the archive"};
-    Budget budget = {request->bytes_max, UNPACK_ENTRIES_MAX};
+    UnpackChild child = {request, "reading the archive"};
+    UnpackBudget budget = {request->bytes_max, UNPACK_ENTRIES_MAX};
     Layer outer = {.input = STDIN_FILENO, .budget = &budget};
     cleanup_close int source = open(JAIL_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (source < 0)

@@ -97,7 +97,7 @@ static int survey(Verification *verification, Error *error) {
     return 0;
 }
 
-/* Put to the function that the proxy asks. No connection is made. */
+/* These are checked with the proxy's own decision function. No connection is made. */
 static void check_addresses(Verification *verification) {
     static const char *const special[] = {"169.254.169.254:80", "127.0.0.1:80", "10.0.0.1:80",
                                           "[::ffff:10.0.0.1]:80"};

@@ -3,13 +3,13 @@
  * passes arguments that the kernel must reject.
  *
  *   hutch-probe survey FACT=VALUE...   prints BOUNDARY, VERDICT and NAME on a line for each probe
- *   hutch-probe STRAIN AMOUNT          presses on one limit, and never past AMOUNT */
+ *   hutch-probe STRAIN AMOUNT          uses up to AMOUNT of one limited resource */
 #pragma once
 
 #include "base/strv.h"
 
 #define PROBE_PATH "/opt/hutch/probe"
-/* On show in the sandbox, but outside all that Landlock grants. */
+/* Visible in the sandbox, but outside all that Landlock grants. */
 #define UNGRANTED_PATH "/opt/ungranted"
 #define CANARY_VARIABLE "HUTCH_VERIFY_CANARY"
 #define SURVEY_END "end"

@@ -1,4 +1,5 @@
-/* Each strain succeeds if it reaches its amount, and says what stopped it if not. */
+/* A strain is a probe that tries to use a given amount of one resource. It succeeds if it reaches
+ * its amount, and says what stopped it if not. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -6,7 +7,7 @@
 #include "base/clock.h"
 #include "verify/probe.h"
 
-/* Whatever is left behind by a sandbox that fails to end it, ends by itself. */
+/* These processes end by themselves, in case the sandbox fails to kill them. */
 #define LINGER_S 20
 
 static char mebibyte[MIB];

@@ -9,10 +9,10 @@
 
 #define PROBE_SIZE_MAX (16 * MIB)
 
-typedef struct Waiting {
+typedef struct RunningTrial {
     Trial *trial;
     Run *run;
-} Waiting;
+} RunningTrial;
 
 int prober_load(Prober *prober, Error *error) {
     cleanup_free char *path = NULL;
@@ -26,13 +26,13 @@ int prober_load(Prober *prober, Error *error) {
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
-    Waiting *waiting = arg;
+    RunningTrial *waiting = arg;
     if (waiting->trial->cancel)
         run_cancel(waiting->run);
 }
 
 static void on_done(void *arg, const Result *result) {
-    Waiting *waiting = arg;
+    RunningTrial *waiting = arg;
     waiting->trial->status = result->status;
     waiting->trial->limit = result->limit;
     waiting->trial->result = result_to_json(result);
@@ -44,7 +44,7 @@ void trial_run(const Prober *prober, Trial *trial) {
         .policy = policy_ref(trial->policy), .who = xstrdup("verify"), .tools = &prober->tools};
     strv_add(&request.args, PROBE_PATH);
     strv_extend(&request.args, &trial->args);
-    Waiting waiting = {.trial = trial};
+    RunningTrial waiting = {.trial = trial};
     waiting.run = run_start(prober->engine, NULL, &request, &handler, &waiting);
     while (!trial->result || prober->engine->sandbox_count > 0)
         event_base_loop(prober->engine->base, EVLOOP_ONCE);

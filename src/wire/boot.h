@@ -1,4 +1,4 @@
-/* How a virtual machine's hutch-init is told what to be, before there is a channel to speak of.
+/* How a virtual machine's hutch-init is told what sandbox to build, before the channel is open.
  *
  * The machine has two serial ports and one disk. On the boot port the host sends packets, and the
  * guest answers each with an empty one, or with an Error's code and message. An empty packet only

@@ -41,5 +41,5 @@ typedef struct ForkReport {
     Error error;
 } ForkReport;
 
-/* Of what a template, or a fork of it, reads from the engine. */
-#define ORDERS_MAX (16 * MIB)
+/* The largest file of settings that a template, or a fork of it, will read. */
+#define FORK_SETTINGS_MAX (16 * MIB)

@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 
 #define HEADER_SIZE 10
-/* DATA waits while this much is unwritten, so credit from a peer that does not read buys nothing.
- */
+/* DATA waits while this much is unwritten, so a peer that grants credit but does not read cannot
+ * fill our memory. */
 #define OUTPUT_HIGH (256 * KIB)
 /* Other frames cannot wait. A peer that provokes this many and reads none is cut off. */
 #define OUTPUT_MAX (16 * MIB)
@@ -22,10 +22,10 @@ typedef enum FrameType {
     FRAME_CLOSE,
 } FrameType;
 
-typedef struct Header {
+typedef struct FrameHeader {
     uint8_t type, tag;
     uint32_t stream, size;
-} Header;
+} FrameHeader;
 
 struct Stream {
     LIST_ENTRY(Stream) link;
@@ -58,23 +58,23 @@ static MuxSide opener_of(uint32_t id) {
     return id % 2 ? MUX_HOST : MUX_GUEST;
 }
 
-static Header get_header(const void *data) {
+static FrameHeader get_header(const void *data) {
     Reader reader = reader_of(data, HEADER_SIZE);
-    Header header = {.type = get_u8(&reader)};
+    FrameHeader header = {.type = get_u8(&reader)};
     header.tag = get_u8(&reader);
     header.stream = get_u32(&reader);
     header.size = get_u32(&reader);
     return header;
 }
 
-static void put_frame(Buf *out, Header header, const void *payload) {
+static void put_frame(Buf *out, FrameHeader header, const void *payload) {
     put_u8(out, header.type);
     put_u8(out, header.tag);
     put_u32(out, header.stream);
     put_bytes(out, payload, header.size);
 }
 
-static void send_frame(Mux *mux, Header header, const void *payload) {
+static void send_frame(Mux *mux, FrameHeader header, const void *payload) {
     bool was_idle = buf_size(&mux->output) == 0;
     put_frame(&mux->output, header, payload);
     if (was_idle && !mux->ending && mux->handler->has_output)
@@ -114,12 +114,12 @@ static void sweep(Mux *mux) {
     }
 }
 
-static bool may_send(const Stream *stream, Header header) {
+static bool may_send(const Stream *stream, FrameHeader header) {
     return header.type != FRAME_DATA ||
            (header.size <= stream->credit && buf_size(&stream->mux->output) < OUTPUT_HIGH);
 }
 
-static void send_on(Stream *stream, Header header, const void *payload) {
+static void send_on(Stream *stream, FrameHeader header, const void *payload) {
     send_frame(stream->mux, header, payload);
     if (header.type == FRAME_DATA)
         stream->credit -= header.size;
@@ -127,7 +127,7 @@ static void send_on(Stream *stream, Header header, const void *payload) {
         retire(stream);
 }
 
-static void send_in_order(Stream *stream, Header header, const void *payload) {
+static void send_in_order(Stream *stream, FrameHeader header, const void *payload) {
     if (buf_size(&stream->queue) == 0 && may_send(stream, header))
         send_on(stream, header, payload);
     else
@@ -137,7 +137,7 @@ static void send_in_order(Stream *stream, Header header, const void *payload) {
 /* Sends what was waiting, then wakes a producer that had been told to stop. */
 static void advance(Stream *stream) {
     while (buf_size(&stream->queue) > 0) {
-        Header header = get_header(buf_data(&stream->queue));
+        FrameHeader header = get_header(buf_data(&stream->queue));
         if (!may_send(stream, header))
             return;
         send_on(stream, header, buf_data(&stream->queue) + HEADER_SIZE);
@@ -157,7 +157,7 @@ static void give_credit(Stream *stream) {
     cleanup_buf Buf amount = {0};
     put_u32(&amount, (uint32_t)stream->owed);
     stream->owed = 0;
-    send_frame(stream->mux, (Header){FRAME_CREDIT, 0, stream->id, 4}, buf_data(&amount));
+    send_frame(stream->mux, (FrameHeader){FRAME_CREDIT, 0, stream->id, 4}, buf_data(&amount));
 }
 
 Mux *mux_new(MuxSide side, const MuxHandler *handler, void *arg) {
@@ -182,7 +182,7 @@ void mux_free(Mux *mux, const char *reason) {
     free(mux);
 }
 
-static bool on_open(Mux *mux, Header header, Reader *payload) {
+static bool on_open(Mux *mux, FrameHeader header, Reader *payload) {
     MuxSide opener = opener_of(header.stream);
     if (opener == mux->side || header.stream <= mux->last_id[opener])
         return false;
@@ -193,7 +193,7 @@ static bool on_open(Mux *mux, Header header, Reader *payload) {
     return true;
 }
 
-static bool on_data(Stream *stream, Header header, Reader *payload) {
+static bool on_data(Stream *stream, FrameHeader header, Reader *payload) {
     if (header.tag >= MUX_LANES || stream->ended & 1U << header.tag || header.size == 0 ||
         header.size > MUX_WINDOW - stream->owed)
         return false;
@@ -204,7 +204,7 @@ static bool on_data(Stream *stream, Header header, Reader *payload) {
     return true;
 }
 
-static bool on_eof(Stream *stream, Header header, Reader *payload) {
+static bool on_eof(Stream *stream, FrameHeader header, Reader *payload) {
     if (header.tag >= MUX_LANES || stream->ended & 1U << header.tag || header.size > 0)
         return false;
     stream->ended |= 1U << header.tag;
@@ -213,11 +213,11 @@ static bool on_eof(Stream *stream, Header header, Reader *payload) {
     return true;
 }
 
-static bool on_note(Stream *stream, Header header, Reader *payload) {
+static bool on_note(Stream *stream, FrameHeader header, Reader *payload) {
     return !stream->handler->note || stream->handler->note(stream->arg, header.tag, payload);
 }
 
-static bool on_credit(Stream *stream, Header header, Reader *payload) {
+static bool on_credit(Stream *stream, FrameHeader header, Reader *payload) {
     uint32_t amount = get_u32(payload);
     if (!reader_done(payload) || amount > MUX_WINDOW - stream->credit)
         return false;
@@ -226,7 +226,7 @@ static bool on_credit(Stream *stream, Header header, Reader *payload) {
     return true;
 }
 
-static bool on_close(Stream *stream, Header header, Reader *payload) {
+static bool on_close(Stream *stream, FrameHeader header, Reader *payload) {
     Error why = {.code = get_u16(payload)};
     cleanup_free char *message = get_string(payload, sizeof why.message - 1);
     if (!reader_done(payload) || why.code > ERRNO_MAX)
@@ -239,7 +239,7 @@ static bool on_close(Stream *stream, Header header, Reader *payload) {
 static const struct {
     const char *name;
     size_t size_max;
-    bool (*handle)(Stream *stream, Header header, Reader *payload);
+    bool (*handle)(Stream *stream, FrameHeader header, Reader *payload);
 } FRAMES[] = {
     [FRAME_OPEN] = {"OPEN", MUX_NOTE_MAX, NULL},
     [FRAME_DATA] = {"DATA", MUX_DATA_MAX, on_data},
@@ -249,7 +249,7 @@ static const struct {
     [FRAME_CLOSE] = {"CLOSE", MUX_NOTE_MAX, on_close},
 };
 
-static int check_header(const Mux *mux, Header header, Error *error) {
+static int check_header(const Mux *mux, FrameHeader header, Error *error) {
     if (header.type < FRAME_OPEN || header.type > FRAME_CLOSE)
         return fail(error, EPROTO, "a frame has the unknown type %u", header.type);
     bool from_host = header.type == FRAME_OPEN && mux->side == MUX_GUEST;
@@ -259,7 +259,7 @@ static int check_header(const Mux *mux, Header header, Error *error) {
     return 0;
 }
 
-static bool dispatch(Mux *mux, Header header, Reader *payload) {
+static bool dispatch(Mux *mux, FrameHeader header, Reader *payload) {
     if (header.type == FRAME_OPEN)
         return on_open(mux, header, payload);
     Stream *stream;
@@ -274,7 +274,7 @@ static bool dispatch(Mux *mux, Header header, Reader *payload) {
 static ssize_t handle_frames(Mux *mux, const char *data, size_t size, Error *error) {
     size_t at = 0;
     while (size - at >= HEADER_SIZE) {
-        Header header = get_header(data + at);
+        FrameHeader header = get_header(data + at);
         TRY(check_header(mux, header, error));
         if (size - at - HEADER_SIZE < header.size)
             break;
@@ -339,7 +339,8 @@ int mux_flush(Mux *mux, int fd, Error *error) {
         if (!first_served && buf_size(&mux->output) > before)
             first_served = stream;
     }
-    /* It goes to the back, or one busy stream would take all the room every time. */
+    /* The stream goes to the back of the list, or one busy stream would take all the room every
+     * time. */
     for (Stream *last = first_served; last; last = LIST_NEXT(last, link))
         if (last != first_served && !LIST_NEXT(last, link)) {
             LIST_REMOVE(first_served, link);
@@ -368,7 +369,7 @@ Stream *stream_open(Mux *mux, unsigned kind, const Buf *request, const StreamHan
     } else {
         Stream *stream = add_stream(mux, last == 0 && mux->side == MUX_HOST ? 1 : last + 2);
         stream_attach(stream, handler, arg);
-        send_frame(mux, (Header){FRAME_OPEN, kind, stream->id, buf_size(request)},
+        send_frame(mux, (FrameHeader){FRAME_OPEN, kind, stream->id, buf_size(request)},
                    buf_data(request));
         return stream;
     }
@@ -382,7 +383,8 @@ void stream_attach(Stream *stream, const StreamHandler *handler, void *arg) {
 
 void stream_write(Stream *stream, unsigned lane, const void *data, size_t size) {
     for (size_t at = 0; at < size; at += MUX_DATA_MAX)
-        send_in_order(stream, (Header){FRAME_DATA, lane, stream->id, MIN(size - at, MUX_DATA_MAX)},
+        send_in_order(stream,
+                      (FrameHeader){FRAME_DATA, lane, stream->id, MIN(size - at, MUX_DATA_MAX)},
                       (const char *)data + at);
 }
 
@@ -394,11 +396,12 @@ size_t stream_room(Stream *stream) {
 }
 
 void stream_eof(Stream *stream, unsigned lane) {
-    send_in_order(stream, (Header){FRAME_EOF, lane, stream->id, 0}, NULL);
+    send_in_order(stream, (FrameHeader){FRAME_EOF, lane, stream->id, 0}, NULL);
 }
 
 void stream_note(Stream *stream, unsigned kind, const Buf *payload) {
-    send_frame(stream->mux, (Header){FRAME_NOTE, kind, stream->id, payload ? buf_size(payload) : 0},
+    send_frame(stream->mux,
+               (FrameHeader){FRAME_NOTE, kind, stream->id, payload ? buf_size(payload) : 0},
                payload ? buf_data(payload) : NULL);
 }
 
@@ -417,6 +420,6 @@ void stream_close(Stream *stream, const Error *why) {
         buf_clear(&stream->queue);
     stream->handler = &DEAF;
     stream_pause(stream, false);
-    send_in_order(stream, (Header){FRAME_CLOSE, 0, stream->id, buf_size(&payload)},
+    send_in_order(stream, (FrameHeader){FRAME_CLOSE, 0, stream->id, buf_size(&payload)},
                   buf_data(&payload));
 }

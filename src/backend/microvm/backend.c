@@ -50,8 +50,8 @@ static int microvm_check(const Policy *policy, Error *error) {
     return 0;
 }
 
-/* Whether KVM works is known only after a trial, so a policy that allows emulation is taken at its
- * worst. One that does not gets KVM or nothing. */
+/* Whether KVM works is known only after a trial, so a policy that allows emulation is assumed to
+ * get it. One that does not gets KVM or nothing. */
 static Wall microvm_wall(const Policy *policy) {
     return may_emulate(policy) ? WALL_SHARED : WALL_KVM;
 }
@@ -109,7 +109,7 @@ static int write_plan(const GuestSpec *spec, Microvm *vm, Error *error) {
     return memory_file("plan", buf_data(&bytes), buf_size(&bytes), error);
 }
 
-/* The monitor's neighbours are copies of hutch-vm, so it is told none of our secrets. */
+/* The monitor shares its jail with forks of hutch-vm, so hutch-vm is given none of our secrets. */
 static int helper_env(Strv *env, Error *error) {
     static const char *const passed[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS"};
     cleanup_free char *cache = NULL;
@@ -137,7 +137,8 @@ static int spawn_helper(const GuestSpec *spec, Microvm *vm, Error *error) {
     cleanup_close int our_reports = reports[0], their_reports = reports[1];
 
     const CgroupFds *cgroup_fds = limit_group_fds(vm->limit_group);
-    /* Anywhere but on a terminal, it would be taken for the code's output or break a log. */
+    /* Progress is shown only on a terminal. Anywhere else it would be taken for the code's output
+     * or break a log. */
     int progress = isatty(STDERR_FILENO) ? STDERR_FILENO : -1;
     int fds[VM_CGROUPS_FD + CGROUP_FDS_MAX] = {
         their_channel, -1, progress, [VM_PLAN_FD] = plan, their_reports, cgroup_fds->dir};

@@ -56,18 +56,18 @@ typedef struct Builder {
     Error *error;
 } Builder;
 
-typedef struct Child {
+typedef struct FolderEntry {
     char *name;
     uint64_t nid;
     uint8_t type;
-} Child;
+} FolderEntry;
 
-typedef struct Folder {
+typedef struct PendingFolder {
     uint64_t nid;
     unsigned depth;
-    Child *children;
+    FolderEntry *children;
     size_t count;
-} Folder;
+} PendingFolder;
 
 static void builder_clear(Builder *builder) {
     buf_clear(&builder->head);
@@ -75,7 +75,7 @@ static void builder_clear(Builder *builder) {
     buf_clear(&builder->bytes);
 }
 
-static void folder_clear(Folder *folder) {
+static void folder_clear(PendingFolder *folder) {
     for (size_t i = 0; i < folder->count; i++)
         free(folder->children[i].name);
     free(folder->children);
@@ -138,16 +138,16 @@ static int place(Builder *builder, uint64_t nid, const char *path, const struct 
     return 0;
 }
 
-static void add_child(Folder *folder, const char *name, uint64_t nid, uint8_t type) {
-    *APPEND(folder->children, folder->count) = (Child){xstrdup(name), nid, type};
+static void add_child(PendingFolder *folder, const char *name, uint64_t nid, uint8_t type) {
+    *APPEND(folder->children, folder->count) = (FolderEntry){xstrdup(name), nid, type};
 }
 
 static int compare_children(const void *a, const void *b) {
-    return strcmp(((const Child *)a)->name, ((const Child *)b)->name);
+    return strcmp(((const FolderEntry *)a)->name, ((const FolderEntry *)b)->name);
 }
 
 /* A block has its entries and then their names. Returns how many fitted. */
-static size_t add_folder_block(Buf *out, const Child *children, size_t available) {
+static size_t add_folder_block(Buf *out, const FolderEntry *children, size_t available) {
     size_t count = 0;
     for (size_t used = 0; count < available; count++)
         if ((used += sizeof(DirEntry) + strlen(children[count].name)) > VOLUME_BLOCK)
@@ -165,11 +165,11 @@ static size_t add_folder_block(Buf *out, const Child *children, size_t available
     return count;
 }
 
-static int place_folder(Builder *builder, Folder *folder, uint64_t parent, const char *path,
+static int place_folder(Builder *builder, PendingFolder *folder, uint64_t parent, const char *path,
                         const struct stat *status) {
     add_child(folder, ".", folder->nid, TYPE_FOLDER);
     add_child(folder, "..", parent, TYPE_FOLDER);
-    qsort(folder->children, folder->count, sizeof(Child), compare_children);
+    qsort(folder->children, folder->count, sizeof(FolderEntry), compare_children);
     cleanup_buf Buf contents = {0};
     for (size_t done = 0; done < folder->count;)
         done += add_folder_block(&contents, folder->children + done, folder->count - done);
@@ -182,11 +182,11 @@ typedef struct Source {
     const char *name, *path;
 } Source;
 
-static int add_entry(Builder *builder, Folder *parent, const Source *source);
+static int add_entry(Builder *builder, PendingFolder *parent, const Source *source);
 
-static int add_folder(Builder *builder, const Folder *parent, const Source *source, uint64_t nid,
-                      const struct stat *status) {
-    cleanup(folder_clear) Folder folder = {.nid = nid, .depth = parent->depth + 1};
+static int add_folder(Builder *builder, const PendingFolder *parent, const Source *source,
+                      uint64_t nid, const struct stat *status) {
+    cleanup(folder_clear) PendingFolder folder = {.nid = nid, .depth = parent->depth + 1};
     if (folder.depth > DEPTH_MAX)
         return fail(builder->error, ELOOP, "a mount is more than %d folders deep", DEPTH_MAX);
     const mode_t open_to_all = S_IROTH | S_IXOTH;
@@ -206,7 +206,7 @@ static int add_folder(Builder *builder, const Folder *parent, const Source *sour
 }
 
 /* Sockets, FIFOs and devices are left out: they would mean nothing to another kernel. */
-static int add_entry(Builder *builder, Folder *parent, const Source *source) {
+static int add_entry(Builder *builder, PendingFolder *parent, const Source *source) {
     struct stat status;
     char target[PATH_MAX];
     ssize_t target_size = 0;
@@ -252,7 +252,7 @@ int volume_build(const Strv *sources, bool public_only, int fd, Error *error) {
     add_zeros(&builder.head, FIRST_INODE_AT);
     add_zeros(&builder.extents, sizeof(Extent));
     const struct stat top = {.st_mode = S_IFDIR | 0555};
-    cleanup(folder_clear) Folder root = {.nid = add_inode(&builder, &top)};
+    cleanup(folder_clear) PendingFolder root = {.nid = add_inode(&builder, &top)};
     STRV_FOREACH (source, sources) {
         cleanup_free char *name = xmemdup(source, strcspn(source, "="));
         TRY(add_entry(&builder, &root, &(Source){AT_FDCWD, source + strlen(name) + 1, name}));

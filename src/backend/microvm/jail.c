@@ -78,7 +78,8 @@ static int plan_layout(Jail *jail, Error *error) {
     return 0;
 }
 
-/* Root's jail runs as a user who may not open the host's node. This one is seen by no other. */
+/* Root's jail runs as a user who may not open the host's /dev/kvm, so it gets a device node of its
+ * own, which nothing outside can see. */
 static int make_own_kvm_node(Error *error) {
     struct stat node;
     if (stat(KVM_DEVICE, &node) < 0 || unshare(CLONE_NEWNS) < 0 ||

@@ -1,4 +1,4 @@
-/* A monitor in a sandbox of its own, for the day that a guest takes it over. */
+/* Runs the virtual machine monitor in a sandbox of its own, in case a guest takes it over. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,5 +15,6 @@ typedef struct JailSpec {
     int log;                     /* for what the programs in it have to say */
 } JailSpec;
 
-/* Sets `*pid`, even when it fails later, to the child whose end is the end of all in the jail. */
+/* Sets `*pid`, even when it fails later, to the jail's PID 1, whose exit ends everything in the
+ * jail. */
 int jail_start(const JailSpec *spec, pid_t *pid, Error *error);

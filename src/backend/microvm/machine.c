@@ -1,5 +1,5 @@
 /* The guest is asked things only before any code has run in it. Even so, its answers are bounded
- * and its words are escaped. */
+ * and any text in them is escaped. */
 #include "backend/microvm/machine.h"
 
 #include <signal.h>
@@ -20,7 +20,8 @@ void machine_kill(void) {
         kill(running, SIGKILL);
 }
 
-/* The id is forgotten before it is reaped, so that it is never signalled after it has passed on. */
+/* The id is forgotten before it is reaped, so that a later process with the same id is never
+ * signalled. */
 void machine_await_end(void) {
     pid_t pid = running;
     siginfo_t info;

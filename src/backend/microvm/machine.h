@@ -12,7 +12,8 @@ typedef struct Machine {
  * be -1. No single wait, here or later, is longer than `patience_s`. The machine needs stopping
  * even after a failure. */
 int machine_start(Machine *machine, JailSpec spec, unsigned patience_s, Error *error);
-/* Gives the guest its Boot, with the time and entropy filled in, and returns once it has obeyed. */
+/* Gives the guest its Boot, with the time and entropy filled in, and returns once it has built the
+ * sandbox. */
 int machine_boot(Machine *machine, Boot *boot, Error *error);
 void machine_stop(Machine *machine);
 

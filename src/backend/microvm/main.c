@@ -19,7 +19,7 @@
 #define PLAN_MAX (16 * MIB)
 #define TRIAL_PATIENCE_S 8
 #define TRIAL_RAM (256 * MIB)
-/* A trial can fail only because the host was busy, so a failure is not believed for long. */
+/* A trial can fail only because the host was busy, so a cached failure soon expires. */
 #define FAILED_TRIAL_HOLDS_S 3600
 #define PATIENCE_S 240
 
@@ -54,15 +54,16 @@ static void report(const VmReport *packet) {
     write_all(VM_REPORT_FD, packet, sizeof *packet);
 }
 
-/* What a trial or a snapshot depends on. The host's boot stands for its processor and kernel. */
+/* What a trial or a snapshot depends on. The host's boot id stands in for its processor and kernel,
+ * which can change only across a reboot. */
 static void add_host_key(Buf *key, const MonitorSetup *setup) {
     cache_key_add_file(key, setup->program);
     cache_key_add_file(key, setup->kernel);
     read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, key, NULL);
 }
 
-/* The verdict is an empty file, or why the guest did not boot. */
-static int make_verdict(void *arg, int fd, Error *error) {
+/* Writes the result of a trial boot: nothing if it worked, else why the guest did not boot. */
+static int make_trial_result(void *arg, int fd, Error *error) {
     cleanup(machine_stop) Machine machine;
     Error why = {0};
     int result = machine_start(&machine, *(JailSpec *)arg, TRIAL_PATIENCE_S, &why);
@@ -73,7 +74,7 @@ static int make_verdict(void *arg, int fd, Error *error) {
     return 0;
 }
 
-static bool verdict_holds(void *arg, int fd) {
+static bool trial_result_holds(void *arg, int fd) {
     struct stat status;
     return fstat(fd, &status) == 0 &&
            (status.st_size == 0 || clock_unix() - (double)status.st_mtime < FAILED_TRIAL_HOLDS_S);
@@ -86,14 +87,15 @@ static int try_kvm(JailSpec trial, Error *error) {
     trial.monitor.kvm = true;
     trial.monitor.cpus = 1;
     trial.monitor.ram_bytes = TRIAL_RAM;
-    cleanup_buf Buf key = {0}, verdict = {0};
+    cleanup_buf Buf key = {0}, result_file = {0};
     add_host_key(&key, &trial.monitor);
-    CacheRecipe recipe = {"kvm",        &key,          "trying whether a guest boots on KVM",
-                          make_verdict, verdict_holds, &trial};
+    CacheRecipe recipe = {
+        "kvm", &key, "trying whether a guest boots on KVM", make_trial_result, trial_result_holds,
+        &trial};
     cleanup_close int fd = cache_get(&recipe, NULL, error);
     TRY(fd);
-    if (read_all(fd, sizeof error->message, &verdict) < 0 || buf_size(&verdict) > 0)
-        return fail(error, ENOTSUP, "a trial boot on KVM failed (%s)", buf_data(&verdict));
+    if (read_all(fd, sizeof error->message, &result_file) < 0 || buf_size(&result_file) > 0)
+        return fail(error, ENOTSUP, "a trial boot on KVM failed (%s)", buf_data(&result_file));
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* All that is particular to one virtual machine monitor. qemu.c is the one there is. */
+/* All that is particular to one virtual machine monitor. qemu.c is the only implementation. */
 #pragma once
 
 #include "base/error.h"

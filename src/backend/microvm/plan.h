@@ -1,4 +1,5 @@
-/* What the engine asks of hutch-vm, the program that prepares, confines and minds one machine. */
+/* What the engine asks of hutch-vm, the program that prepares, confines and supervises one
+ * machine. */
 #pragma once
 
 #include "limits/limiter.h"

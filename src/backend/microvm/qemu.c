@@ -109,7 +109,7 @@ void monitor_arguments(const MonitorSetup *setup, Strv *out) {
     strv_add(out, setup->program);
     strv_split(out, "-nodefaults -no-user-config -no-reboot -display none", " ");
     add(out, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
-    /* Merged pages would let one guest time its way into another's memory. */
+    /* With merged pages (KSM), one guest could learn another's memory by timing its own writes. */
     add(out, "-machine", "microvm,pit=off,pic=off,isa-serial=off,rtc=on,mem-merge=off");
     add(out, "-m", "%" PRIu64 "M", setup->ram_bytes / MIB);
     add(out, "-kernel", "%s", setup->kernel);

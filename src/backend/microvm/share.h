@@ -9,5 +9,5 @@ int share_find_server(char **out, Error *error);
 /* In a new process that still has the capabilities of the jail's user namespace: confines it and
  * becomes the server of `folder`, for the one client that waits on `listener`. */
 int share_become_server(const char *program, const char *folder, int listener, Error *error);
-/* The seccomp filter that is part of that. */
+/* Applies the server's seccomp filter, which refuses set-id modes. */
 int share_refuse_set_id_modes(Error *error);

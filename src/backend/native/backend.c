@@ -148,7 +148,8 @@ static int spawn_launcher(Native *native, const NativeVariant *variant, const in
 
 static int send_request(Native *native, const GuestSpec *spec, const Limits *allowance,
                         Error *error) {
-    /* The one more process is hutch-init. The launcher is gone before the code starts. */
+    /* The process limit has one extra, for hutch-init. The launcher is gone before the code
+     * starts. */
     Limits limits = {spec->policy->memory_mb * MIB, spec->policy->cpus,
                      spec->policy->processes + 1};
     limits.memory_bytes += allowance->memory_bytes;
@@ -173,8 +174,8 @@ static int send_request(Native *native, const GuestSpec *spec, const Limits *all
     if (sent < 0)
         return fail(error, EAGAIN, "cannot reach hutch-init: %s", strerror((int)-sent));
     if (spec->template)
-        TRY(template_invite(spec->template, native->limit_group, event_get_fd(native->reports),
-                            error));
+        TRY(template_send_to_launcher(spec->template, native->limit_group,
+                                      event_get_fd(native->reports), error));
     return 0;
 }
 

@@ -68,8 +68,8 @@ static int send_with_cgroups(int socket, const int *first, size_t count,
     return sent < 0 ? fail(error, EPIPE, "cannot reach hutch-init: %s", strerror((int)-sent)) : 0;
 }
 
-int template_invite(const Template *template, const LimitGroup *limit_group, int launcher,
-                    Error *error) {
+int template_send_to_launcher(const Template *template, const LimitGroup *limit_group, int launcher,
+                              Error *error) {
     if (template->ended)
         return fail(error, EPIPE, "the template has gone");
     return send_with_cgroups(launcher, (int[]){template->user_namespace, template->socket}, 2,
@@ -164,15 +164,16 @@ static struct event *watch(Template *template, struct event_base *base, int fd, 
     return event;
 }
 
-static int send_orders(Template *template, const TemplateSpec *spec, Error *error) {
+static int send_settings(Template *template, const TemplateSpec *spec, Error *error) {
     const Policy *policy = spec->policy;
     Limits limits = {policy->memory_mb * MIB + EXTRA_MEMORY, MAX(policy->cpus, 1),
                      policy->processes + EXTRA_PROCESSES};
     TRY(limit_group_new(spec->limiter, spec->id, &limits, &template->limit_group, error));
-    cleanup_buf Buf orders = {0};
-    put_layout(&orders, spec->layout);
-    put_command(&orders, spec->command);
-    cleanup_close int file = memory_file("orders", buf_data(&orders), buf_size(&orders), error);
+    cleanup_buf Buf settings = {0};
+    put_layout(&settings, spec->layout);
+    put_command(&settings, spec->command);
+    cleanup_close int file =
+        memory_file("settings", buf_data(&settings), buf_size(&settings), error);
     TRY(file);
     TRY(send_with_cgroups(template->socket, &file, 1, template->limit_group, error));
     if (send(template->socket, buf_data(spec->request), buf_size(spec->request), MSG_DONTWAIT) < 0)
@@ -196,7 +197,7 @@ int template_start(const TemplateSpec *spec, Template **out, Error *error) {
     template->output = pair[0];
     cleanup_close int their_output = pair[1];
     shutdown(template->output, SHUT_WR);
-    TRY(send_orders(template, spec, error));
+    TRY(send_settings(template, spec, error));
 
     const int fds[] = {their_output, their_output, their_output, [TEMPLATE_FD] = their_socket};
     pid_t pid = spawn(&(Spawn){.argv = (const char *[]){program, "template", NULL},
@@ -239,7 +240,7 @@ void template_release(Template *template) {
 }
 
 void template_retire(Template *template) {
-    /* One that is still importing has been asked for nothing. */
+    /* A template that is still importing has no forks to finish. */
     if (event_pending(template->deadline, EV_TIMEOUT, NULL))
         template_kill(template);
     event_free(TAKE(template->on_socket));

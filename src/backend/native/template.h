@@ -37,5 +37,5 @@ Template *template_hold(Template *template);
 void template_release(Template *template);
 
 /* For the native backend: sends a launcher the second packet of LaunchRequest.forked. */
-int template_invite(const Template *template, const LimitGroup *limit_group, int launcher,
-                    Error *error);
+int template_send_to_launcher(const Template *template, const LimitGroup *limit_group, int launcher,
+                              Error *error);

@@ -124,7 +124,8 @@ static int check_link(const OutDir *dir, const char *path, const char *link, uns
     return check_link(dir, target, next, hops + 1, error);
 }
 
-/* Only the like of a read-only file replaces it, so that a tree can be copied a second time. */
+/* A read-only file is replaced only by another read-only file, so that a tree can be copied a
+ * second time. */
 static int check_replaceable(const OutDir *dir, const Entry *entry, Error *error) {
     struct stat old;
     if (fstatat(dir->parent, path_basename(entry->path), &old, AT_SYMLINK_NOFOLLOW) == 0 &&

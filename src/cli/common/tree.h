@@ -16,8 +16,8 @@ typedef int TreeVisit(void *arg, const TreeEntry *entry, Error *error);
  * Beneath it, special files and links that lead out of the tree are left out with a warning. */
 int tree_walk(const char *top, TreeVisit *visit, void *arg, Error *error);
 
-/* The type and permissions of a copy, in either direction. Set-id bits never travel, and the new
- * owner can always read a file and fill a folder. */
+/* The type and permissions of a copy, in either direction. Set-id bits are never copied, and the
+ * new owner can always read a file and fill a folder. */
 uint32_t tree_copy_mode(uint32_t mode);
 
 /* Tells the user that `path`, which need not be safe to print, was not copied. */

@@ -14,7 +14,7 @@
 #define PROBE_TIMEOUT_S 30
 #define PROFILE_ATTACHMENT "\"/usr/{,local/}bin/hutch\""
 
-static const char *const HEALTH_NAMES[] = {"ok", "limited", "missing"};
+static const char *const FINDING_NAMES[] = {"ok", "limited", "missing"};
 
 static const struct {
     const char *name;
@@ -29,13 +29,13 @@ static const char APPARMOR_PROFILE[] = {
 #include "hutch.inc"
     0};
 
-typedef struct Report {
+typedef struct DoctorReport {
     bool json;
     json_t *object;
     const char *section;
-} Report;
+} DoctorReport;
 
-void finding_set(Finding *finding, Health health, const char *fix, const char *format, ...) {
+void finding_set(Finding *finding, FindingStatus health, const char *fix, const char *format, ...) {
     finding->health = health;
     snprintf(finding->fix, sizeof finding->fix, "%s", fix ?: "");
     va_list args;
@@ -44,7 +44,7 @@ void finding_set(Finding *finding, Health health, const char *fix, const char *f
     va_end(args);
 }
 
-static void begin_section(Report *report, const char *name) {
+static void begin_section(DoctorReport *report, const char *name) {
     if (!report->json)
         printf("%s%s\n", report->section ? "\n" : "", name);
     report->section = name;
@@ -52,8 +52,8 @@ static void begin_section(Report *report, const char *name) {
 }
 
 /* Rows are printed as they come, since a backend may take seconds. */
-static void add_row(const Report *report, const char *name, const Finding *finding) {
-    const char *status = HEALTH_NAMES[finding->health];
+static void add_row(const DoctorReport *report, const char *name, const Finding *finding) {
+    const char *status = FINDING_NAMES[finding->health];
     json_object_set_new(json_object_get(report->object, report->section), name,
                         json_pack("{ss so so}", "status", status, "detail",
                                   json_from_text(finding->detail), "fix",
@@ -67,13 +67,13 @@ static void add_row(const Report *report, const char *name, const Finding *findi
     fflush(stdout);
 }
 
-static int add_probes(const Report *report, Error *error) {
+static int add_probes(const DoctorReport *report, Error *error) {
     Finding *finding =
         mmap(NULL, sizeof *finding, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (finding == MAP_FAILED)
         return fail_errno(error, "cannot map memory");
     for (size_t i = 0; i < COUNT(PROBES); i++) {
-        finding_set(finding, HEALTH_MISSING, NULL, "the probe was killed, or could not start");
+        finding_set(finding, FINDING_MISSING, NULL, "the probe was killed, or could not start");
         pid_t pid = fork();
         if (pid == 0) {
             alarm(PROBE_TIMEOUT_S);
@@ -89,12 +89,12 @@ static int add_probes(const Report *report, Error *error) {
 }
 
 /* Returns whether the backend that `policy` chooses works. */
-static bool add_trials(Report *report, struct event_base *base, const Policy *policy) {
+static bool add_trials(DoctorReport *report, struct event_base *base, const Policy *policy) {
     cleanup(engine_free_p) Engine *engine = NULL;
     Finding finding;
     Error error;
     if (engine_new(base, NULL, &engine, &error) < 0) {
-        finding_set(&finding, HEALTH_MISSING, NULL, "%s", error.message);
+        finding_set(&finding, FINDING_MISSING, NULL, "%s", error.message);
         add_row(report, "engine", &finding);
         begin_section(report, "backends");
         return false;
@@ -111,7 +111,7 @@ static bool add_trials(Report *report, struct event_base *base, const Policy *po
             continue;
         trial_backend(engine, policy, *backend, &finding);
         add_row(report, (*backend)->name, &finding);
-        ready |= *backend == chosen && finding.health != HEALTH_MISSING;
+        ready |= *backend == chosen && finding.health != FINDING_MISSING;
     }
     return ready;
 }
@@ -129,7 +129,7 @@ static int print_apparmor_profile(Error *error) {
     return 0;
 }
 
-static int examine(Report *report, const Policy *policy, Error *error) {
+static int examine(DoctorReport *report, const Policy *policy, Error *error) {
     begin_section(report, "layers");
     TRY(add_probes(report, error));
     signal(SIGPIPE, SIG_IGN);
@@ -150,7 +150,7 @@ static int examine(Report *report, const Policy *policy, Error *error) {
 int doctor_main(int argc, char **argv, Error *error) {
     cleanup_json json_t *object = json_object();
     cleanup(policy_unref_p) Policy *policy = policy_new();
-    Report report = {.object = object};
+    DoctorReport report = {.object = object};
     bool profile = false;
     const Flag flags[] = {
         {"json", 0, NULL, "print one object instead of a table", .on = &report.json},

@@ -4,24 +4,25 @@
 #include "backend/backend.h"
 #include "run/engine.h"
 
-typedef enum Health {
-    HEALTH_OK,
-    HEALTH_LIMITED, /* works, and protects less than it could */
-    HEALTH_MISSING,
-} Health;
+typedef enum FindingStatus {
+    FINDING_OK,
+    FINDING_LIMITED, /* works, and protects less than it could */
+    FINDING_MISSING,
+} FindingStatus;
 
 /* Plain data, since some are filled in by a child process. */
 typedef struct Finding {
-    Health health;
+    FindingStatus health;
     char detail[512];
     char fix[1024];
 } Finding;
 
 /* `fix` may be NULL. */
-printf_like(4, 5) void finding_set(Finding *finding, Health health, const char *fix,
+printf_like(4, 5) void finding_set(Finding *finding, FindingStatus health, const char *fix,
                                    const char *format, ...);
 
-/* Each of these does to the calling process what a sandbox would, so it wants one of its own. */
+/* Each of these does to the calling process what a sandbox would, so it must run in a child
+ * process. */
 void probe_kernel(Finding *out);
 void probe_container(Finding *out);
 void probe_namespaces(Finding *out);

@@ -23,7 +23,7 @@ void probe_kernel(Finding *out) {
     struct utsname system = {0};
     uname(&system);
     bool recent = strverscmp(system.release, OLDEST_KERNEL) >= 0;
-    finding_set(out, recent ? HEALTH_OK : HEALTH_MISSING,
+    finding_set(out, recent ? FINDING_OK : FINDING_MISSING,
                 recent ? NULL : "Boot Linux " OLDEST_KERNEL " or later", "Linux %s on %s",
                 system.release, system.machine);
 }
@@ -31,7 +31,7 @@ void probe_kernel(Finding *out) {
 void probe_container(Finding *out) {
     cleanup_close int root = open("/", O_PATH | O_CLOEXEC);
     cleanup_free char *container = host_container(root);
-    finding_set(out, HEALTH_OK, NULL, "%s%s", container ? "inside " : "none detected",
+    finding_set(out, FINDING_OK, NULL, "%s%s", container ? "inside " : "none detected",
                 container ?: "");
 }
 
@@ -59,25 +59,25 @@ void probe_namespaces(Finding *out) {
     Error error;
     int entered = enter_namespaces(&error);
     if (entered < 0)
-        finding_set(out, HEALTH_MISSING,
+        finding_set(out, FINDING_MISSING,
                     obstacle
                         ?: "Use a kernel with CONFIG_USER_NS, and run hutch outside any chroot",
                     "%s", error.message);
     else if (entered == 0)
-        finding_set(out, HEALTH_OK, NULL, "user, PID, mount, network, IPC, UTS and cgroup");
+        finding_set(out, FINDING_OK, NULL, "user, PID, mount, network, IPC, UTS and cgroup");
 }
 
 void probe_proc(Finding *out) {
     Error error;
     int entered = enter_namespaces(&error);
     if (entered < 0)
-        finding_set(out, HEALTH_MISSING, "Mend the namespaces first", "cannot be tried");
+        finding_set(out, FINDING_MISSING, "Mend the namespaces first", "cannot be tried");
     else if (entered == 0 &&
              mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "") < 0)
-        finding_set(out, HEALTH_MISSING, HOST_PROC_OBSTACLE, "cannot mount one: %s",
+        finding_set(out, FINDING_MISSING, HOST_PROC_OBSTACLE, "cannot mount one: %s",
                     strerror(errno));
     else if (entered == 0)
-        finding_set(out, HEALTH_OK, NULL, "a sandbox can have its own");
+        finding_set(out, FINDING_OK, NULL, "a sandbox can have its own");
 }
 
 void probe_seccomp(Finding *out) {
@@ -86,19 +86,19 @@ void probe_seccomp(Finding *out) {
     int listener;
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     if (syscall_filter_apply(&listener, &error) < 0) {
-        finding_set(out, HEALTH_MISSING, fix, "%s", error.message);
+        finding_set(out, FINDING_MISSING, fix, "%s", error.message);
         return;
     }
     bool reports = listener >= 0;
     close_fd(&listener); /* or the call below would wait for it */
     if (unshare(0) == 0)
-        finding_set(out, HEALTH_MISSING, fix, "the filter loads, but refuses nothing");
+        finding_set(out, FINDING_MISSING, fix, "the filter loads, but refuses nothing");
     else if (!reports)
-        finding_set(out, HEALTH_LIMITED,
+        finding_set(out, FINDING_LIMITED,
                     "Run hutch outside the sandbox that has taken the listener",
                     "refused calls fail, but are not listed in `denials`");
     else
-        finding_set(out, HEALTH_OK, NULL, "refused calls fail, and are listed in `denials`");
+        finding_set(out, FINDING_OK, NULL, "refused calls fail, and are listed in `denials`");
 }
 
 void probe_landlock(Finding *out) {
@@ -108,11 +108,11 @@ void probe_landlock(Finding *out) {
     int abi = landlock_apply(&(LandlockRules){0}, &error);
     cleanup_close int forbidden = open("/", O_RDONLY | O_CLOEXEC);
     if (abi < 0)
-        finding_set(out, HEALTH_MISSING, fix, "%s", error.message);
+        finding_set(out, FINDING_MISSING, fix, "%s", error.message);
     else if (abi == 0 || forbidden >= 0)
-        finding_set(out, HEALTH_LIMITED, fix, "not in force, so mounts alone guard the files");
+        finding_set(out, FINDING_LIMITED, fix, "not in force, so mounts alone guard the files");
     else
-        finding_set(out, HEALTH_OK, NULL, "ABI %d", abi);
+        finding_set(out, FINDING_OK, NULL, "ABI %d", abi);
 }
 
 static int try_idmap(Error *error) {
@@ -133,10 +133,10 @@ void probe_idmap(Finding *out) {
     Error error;
     int mapped = try_idmap(&error);
     if (mapped < 0)
-        finding_set(out, HEALTH_LIMITED, "Copy files in and out with --file and --out",
+        finding_set(out, FINDING_LIMITED, "Copy files in and out with --file and --out",
                     "the current folder cannot be mounted writable: %s", error.message);
     else
-        finding_set(out, HEALTH_OK, NULL,
+        finding_set(out, FINDING_OK, NULL,
                     mapped ? "the current folder can be id-mapped"
                            : "an ordinary user needs no id-mapping");
 }

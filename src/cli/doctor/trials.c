@@ -55,11 +55,11 @@ void trial_limits(Engine *engine, Finding *out) {
     cleanup(outcome_clear) Outcome outcome = {0};
     run_to_end(engine, &request, &outcome);
     if (outcome.out_of_memory)
-        finding_set(out, info->advice ? HEALTH_LIMITED : HEALTH_OK, info->advice,
+        finding_set(out, info->advice ? FINDING_LIMITED : FINDING_OK, info->advice,
                     "%s stopped a program at %d MB%s", info->name, TRIAL_MEMORY_MB,
                     info->limits_cpu ? "" : "; CPU is not limited");
     else
-        finding_set(out, HEALTH_MISSING, outcome.succeeded ? info->advice : outcome.hint,
+        finding_set(out, FINDING_MISSING, outcome.succeeded ? info->advice : outcome.hint,
                     "%s did not stop a program at %d MB", info->name, TRIAL_MEMORY_MB);
 }
 
@@ -80,17 +80,17 @@ void trial_backend(Engine *engine, const Policy *policy, const Backend *backend,
     cleanup(run_request_clear) RunRequest request = {.policy = policy_copy(policy)};
     Error error;
     if (make_request(engine, backend, &request, &error) < 0) {
-        finding_set(out, HEALTH_MISSING, error.message, "not ready");
+        finding_set(out, FINDING_MISSING, error.message, "not ready");
         return;
     }
     cleanup(outcome_clear) Outcome outcome = {0};
     run_to_end(engine, &request, &outcome);
     const char *accelerator = json_c_string(json_object_get(outcome.isolation, "accelerator"));
     if (!outcome.succeeded)
-        finding_set(out, HEALTH_MISSING, outcome.hint, "a trial run failed");
+        finding_set(out, FINDING_MISSING, outcome.hint, "a trial run failed");
     else if (accelerator && streq(accelerator, "emulation"))
-        finding_set(out, HEALTH_LIMITED, "Use a host on which KVM works",
+        finding_set(out, FINDING_LIMITED, "Use a host on which KVM works",
                     "ready, but emulated, which is no security boundary");
     else
-        finding_set(out, HEALTH_OK, NULL, "ready");
+        finding_set(out, FINDING_OK, NULL, "ready");
 }

@@ -155,7 +155,7 @@ static void on_signal(evutil_socket_t number, short what, void *arg) {
 static void catch_signals(Console *console, struct event_base *base) {
     signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < COUNT(SIGNALS); i++) {
-        /* Under nohup a hang-up is meant to pass us by. */
+        /* Under nohup, SIGHUP must stay ignored. */
         struct sigaction inherited;
         if (SIGNALS[i] == SIGHUP && sigaction(SIGHUP, NULL, &inherited) == 0 &&
             inherited.sa_handler == SIG_IGN)
@@ -226,7 +226,7 @@ int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out) {
     if (request->terminal)
         make_terminal_raw(&console, request);
     else
-        signal(SIGTTIN, SIG_IGN); /* In the background, stopping would stop the clock too. */
+        signal(SIGTTIN, SIG_IGN); /* Being stopped would also stop the timeout. */
 
     request->file_return = out ? FILES_STREAMED : json ? FILES_LISTED : FILES_IGNORED;
     request->discard_output = !json;

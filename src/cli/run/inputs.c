@@ -8,24 +8,24 @@
 #include "cli/common/tree.h"
 #include "wire/places.h"
 
-typedef struct Adding {
+typedef struct InputWalk {
     RunRequest *request;
     const char *destination;
     size_t regular_files; /* in the request */
-} Adding;
+} InputWalk;
 
 static int add_entry(void *arg, const TreeEntry *entry, Error *error) {
-    Adding *adding = arg;
-    RunRequest *request = adding->request;
+    InputWalk *walk = arg;
+    RunRequest *request = walk->request;
     bool regular = S_ISREG(entry->mode);
-    adding->regular_files += regular;
-    if (adding->regular_files > RUN_FILES_MAX || request->file_count >= RUN_ENTRIES_MAX)
+    walk->regular_files += regular;
+    if (walk->regular_files > RUN_FILES_MAX || request->file_count >= RUN_ENTRIES_MAX)
         return fail(error, E2BIG,
                     "that makes more than %d files, or %d with folders and links; use --mount",
                     RUN_FILES_MAX, RUN_ENTRIES_MAX);
     if (regular && access(entry->source, R_OK) < 0)
         return fail_errno(error, "cannot read %s", entry->source);
-    cleanup_free char *path = path_join(adding->destination, entry->path);
+    cleanup_free char *path = path_join(walk->destination, entry->path);
     InputFile *file = APPEND(request->files, request->file_count);
     *file = (InputFile){path_normalize(path), entry->mode, regular ? xstrdup(entry->source) : NULL};
     if (entry->link)
@@ -62,10 +62,10 @@ static int add_argument(RunRequest *request, const char *argument, Error *error)
         return fail(error, EINVAL, "%s is neither a regular file nor a folder", path);
     TRY(choose_destination(path, colon ? colon + 1 : "", S_ISDIR(status.st_mode), &destination,
                            error));
-    Adding adding = {request, destination};
+    InputWalk walk = {request, destination};
     for (size_t i = 0; i < request->file_count; i++)
-        adding.regular_files += S_ISREG(request->files[i].mode);
-    return tree_walk(source, add_entry, &adding, error);
+        walk.regular_files += S_ISREG(request->files[i].mode);
+    return tree_walk(source, add_entry, &walk, error);
 }
 
 int inputs_add(RunRequest *request, const char *argument, Error *error) {

@@ -3,5 +3,5 @@
 
 #include "run/run.h"
 
-/* `argument` is PATH[:DEST]. What travels is as tree_walk() says. */
+/* `argument` is PATH[:DEST]. tree_walk() decides what is copied. */
 int inputs_add(RunRequest *request, const char *argument, Error *error);

@@ -13,39 +13,39 @@
 
 #define PIECE_HEADER_SIZE 5
 
-typedef enum Manner { UNKNOWN, PLAIN, NO_WAIT, POLLED, BROKEN } Manner;
+typedef enum WriteMode { UNKNOWN, PLAIN, NO_WAIT, POLLED, BROKEN } WriteMode;
 
 struct Printer {
     const PrinterHandler *handler;
     void *arg;
     Buf queue;      /* pieces: a descriptor, then bytes with their length */
     size_t written; /* of the first piece */
-    Manner manners[3];
+    WriteMode modes[3];
     struct event *writable[3];
 };
 
 /* Returns how much was taken, which is all of it once the descriptor is broken. */
 static size_t write_some(Printer *printer, int fd, const void *data, size_t size) {
-    Manner *manner = &printer->manners[fd];
+    WriteMode *mode = &printer->modes[fd];
     struct stat status;
-    if (*manner == UNKNOWN)
-        *manner = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? PLAIN : NO_WAIT;
+    if (*mode == UNKNOWN)
+        *mode = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? PLAIN : NO_WAIT;
     ssize_t wrote = (ssize_t)size;
-    if (*manner == NO_WAIT) {
+    if (*mode == NO_WAIT) {
         wrote = pwritev2(fd, &(struct iovec){(void *)data, size}, 1, -1, RWF_NOWAIT);
         if (wrote < 0 && errno == EOPNOTSUPP)
-            *manner = POLLED;
+            *mode = POLLED;
     }
     /* Terminals, and pipes before Linux 6.4. Where poll() finds room, this much fits. */
-    if (*manner == POLLED)
+    if (*mode == POLLED)
         wrote = poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) == 1
                     ? write(fd, data, MIN(size, PIPE_BUF))
                     : 0;
-    if (*manner == PLAIN)
+    if (*mode == PLAIN)
         wrote = write(fd, data, size);
     if (wrote >= 0 || errno == EAGAIN || errno == EINTR)
         return (size_t)MAX(wrote, 0);
-    *manner = BROKEN;
+    *mode = BROKEN;
     printer->handler->failed(printer->arg, errno);
     return size;
 }

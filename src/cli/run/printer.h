@@ -1,5 +1,5 @@
 /* Passes the code's output on to ours, in order and without ever blocking: a reader that stalls
- * must not stop the clock or the limits. */
+ * must not keep the timeout or the limits from being enforced. */
 #pragma once
 
 #include <event2/event.h>

@@ -71,7 +71,7 @@ static bool is_pipe(int fd) {
     return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-/* Where the two streams meet again, the channel is what keeps them in order. */
+/* If stdout and stderr go to the same place, only the channel keeps them in order. */
 static bool output_stands_alone(void) {
     struct stat out, err;
     if (fstat(STDOUT_FILENO, &out) < 0 || fstat(STDERR_FILENO, &err) < 0)

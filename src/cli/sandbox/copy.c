@@ -14,7 +14,8 @@
 #include "server/http/transfer.h"
 #include "wire/places.h"
 
-/* For a server that does not tell a file's permissions. It differs from all that one could tell. */
+/* For a server that does not tell a file's permissions. No real set of permissions has this
+ * value. */
 #define MODE_UNTOLD (S_IFREG | 0666)
 
 typedef struct Copy {
@@ -40,7 +41,8 @@ static int upload_file(const Copy *copy, const TreeEntry *entry, const char *to,
         open(entry->source, O_RDONLY | O_CLOEXEC | (*entry->path ? O_NOFOLLOW : 0));
     if (fd < 0)
         return fail_errno(error, "cannot read %s", entry->source);
-    /* Only the like of a read-only file replaces it, so that a tree can be copied a second time. */
+    /* A read-only file is replaced only by another read-only file, so that a tree can be copied a
+     * second time. */
     cleanup_free char *query =
         xasprintf("?mode=%03o%s", entry->mode & 0777, entry->mode & S_IWUSR ? "" : "&force=true");
     return put(copy, to, S_ISREG(entry->mode) ? query : "", &fd, NULL, error);
@@ -61,13 +63,13 @@ static int upload_folder_or_link(const Copy *copy, const TreeEntry *entry, const
     return 0;
 }
 
-typedef struct Uploading {
+typedef struct TreeUpload {
     const Copy *copy;
     const char *top;
-} Uploading;
+} TreeUpload;
 
 static int upload_entry(void *arg, const TreeEntry *entry, Error *error) {
-    const Uploading *uploading = arg;
+    const TreeUpload *uploading = arg;
     cleanup_free char *joined = path_join(uploading->top, entry->path);
     cleanup_free char *to = path_normalize(joined);
     if (!S_ISDIR(entry->mode) && !entry->link)
@@ -84,7 +86,7 @@ static int copy_in(const Copy *copy, const char *from, const char *to, Error *er
     bool into_folder = !*to || streq(to, ".") || text_ends_with(to, "/");
     cleanup_free char *top =
         into_folder ? path_join(*to ? to : ".", path_basename(root)) : xstrdup(to);
-    return tree_walk(root, upload_entry, &(Uploading){copy, top}, error);
+    return tree_walk(root, upload_entry, &(TreeUpload){copy, top}, error);
 }
 
 /* A file's contents go to `call`'s `data`; a folder gives `*listing` instead. */

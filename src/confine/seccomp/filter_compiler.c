@@ -1,5 +1,5 @@
 /* Every sandbox pays for the kernel to compile its filter, by the length. So the lists are a binary
- * search over runs of numbers with the same verdict, and only the calls whose arguments matter go
+ * search over runs of numbers with the same action, and only the calls whose arguments matter go
  * on to the guards. */
 #include "confine/seccomp/filter_compiler.h"
 
@@ -15,15 +15,15 @@
 /* In the order of the instructions that follow the search. */
 typedef enum FilterAction { TO_MISSING, TO_OTHERWISE, TO_ALLOW, TO_GUARDS } FilterAction;
 
-typedef struct Range {
+typedef struct SyscallRange {
     uint32_t first;
-    FilterAction verdict;
-} Range;
+    FilterAction action;
+} SyscallRange;
 
-typedef struct Program {
+typedef struct BpfProgram {
     struct sock_filter code[BPF_MAXINSNS];
     size_t count;
-} Program;
+} BpfProgram;
 
 static void check(bool good, const char *what) {
     if (good)
@@ -32,7 +32,7 @@ static void check(bool good, const char *what) {
     exit(1);
 }
 
-/* A slip in a name would leave a call unguarded. */
+/* A misspelt name would leave a call unguarded. */
 static void check_names(const char *list) {
     cleanup_free char *copy = strdup(list);
     for (const char *name = strtok(copy, " "); name; name = strtok(NULL, " "))
@@ -43,7 +43,7 @@ static void check_names(const char *list) {
     check(!strstr(list, "  ") && list[0] != ' ', "read a list with a stray space");
 }
 
-static FilterAction verdict_of(const FilterRules *rules, unsigned number) {
+static FilterAction action_of(const FilterRules *rules, unsigned number) {
     const char *name = syscall_name(number);
     if (!name || syscall_listed(rules->absent, name))
         return TO_MISSING;
@@ -56,27 +56,27 @@ static FilterAction verdict_of(const FilterRules *rules, unsigned number) {
 }
 
 /* The last range is open-ended, so it takes in x32's numbers too. */
-static size_t find_ranges(const FilterRules *rules, Range *ranges) {
+static size_t find_ranges(const FilterRules *rules, SyscallRange *ranges) {
     size_t count = 0;
     for (unsigned number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
-        FilterAction verdict = verdict_of(rules, number);
-        if (count == 0 || ranges[count - 1].verdict != verdict)
-            ranges[count++] = (Range){number, verdict};
+        FilterAction action = action_of(rules, number);
+        if (count == 0 || ranges[count - 1].action != action)
+            ranges[count++] = (SyscallRange){number, action};
     }
-    check(count > 1 && ranges[count - 1].verdict == TO_MISSING, "find the end of the syscalls");
+    check(count > 1 && ranges[count - 1].action == TO_MISSING, "find the end of the syscalls");
     return count;
 }
 
-static void emit(Program *program, uint16_t code, uint32_t value) {
+static void emit(BpfProgram *program, uint16_t code, uint32_t value) {
     check(program->count < BPF_MAXINSNS, "fit the filter in the kernel's limit");
     program->code[program->count++] = (struct sock_filter)BPF_STMT(code, value);
 }
 
-static void emit_load(Program *program, size_t offset) {
+static void emit_load(BpfProgram *program, size_t offset) {
     emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
 }
 
-static void emit_jump(Program *program, uint16_t test, uint32_t value, uint8_t yes, uint8_t no) {
+static void emit_jump(BpfProgram *program, uint16_t test, uint32_t value, uint8_t yes, uint8_t no) {
     emit(program, BPF_JMP | test | BPF_K, value);
     program->code[program->count - 1].jt = yes;
     program->code[program->count - 1].jf = no;
@@ -87,10 +87,11 @@ static uint8_t distance(size_t from, size_t to) {
     return (uint8_t)(to - from - 1);
 }
 
-/* Emits count - 1 comparisons. Returns where the search starts; `ends` is where verdicts do. */
-static size_t emit_search(Program *program, const Range *ranges, size_t count, size_t ends) {
+/* Emits count - 1 comparisons. Returns where the search starts; `ends` is where actions do. */
+static size_t emit_search(BpfProgram *program, const SyscallRange *ranges, size_t count,
+                          size_t ends) {
     if (count == 1)
-        return ends + ranges->verdict;
+        return ends + ranges->action;
     size_t at = program->count++, half = count / 2;
     size_t below = emit_search(program, ranges, half, ends);
     size_t above = emit_search(program, ranges + half, count - half, ends);
@@ -99,8 +100,8 @@ static size_t emit_search(Program *program, const Range *ranges, size_t count, s
     return at;
 }
 
-static void emit_lists(Program *program, const FilterRules *rules) {
-    static Range ranges[SYSCALL_NUMBER_LIMIT];
+static void emit_lists(BpfProgram *program, const FilterRules *rules) {
+    static SyscallRange ranges[SYSCALL_NUMBER_LIMIT];
     const size_t preamble = 3, count = find_ranges(rules, ranges), ends = preamble + count - 1;
     emit_load(program, offsetof(struct seccomp_data, arch));
     emit_jump(program, BPF_JEQ, SYSCALL_ARCH, 0, distance(1, ends + TO_MISSING));
@@ -113,7 +114,7 @@ static void emit_lists(Program *program, const FilterRules *rules) {
 
 /* Goes on if the condition holds, and past the guard if not. Both architectures are little-endian.
  */
-static void emit_condition(Program *program, const Condition *condition) {
+static void emit_condition(BpfProgram *program, const Condition *condition) {
     size_t low = offsetof(struct seccomp_data, args) + condition->argument * sizeof(uint64_t);
     emit_load(program, low);
     if (condition->test == TEST_NULL || condition->test == TEST_NOT_NULL) {
@@ -132,7 +133,7 @@ static void emit_condition(Program *program, const Condition *condition) {
     }
 }
 
-static void emit_guard(Program *program, const Guard *guard) {
+static void emit_guard(BpfProgram *program, const Guard *guard) {
     size_t start = program->count;
     for (size_t i = 0; i < COUNT(guard->conditions) && guard->conditions[i].test; i++)
         emit_condition(program, &guard->conditions[i]);
@@ -144,10 +145,10 @@ static void emit_guard(Program *program, const Guard *guard) {
     }
 }
 
-/* Each call's guards end in a verdict, so the number stays loaded for the next call's test. */
-static void emit_guards(Program *program, const FilterRules *rules) {
+/* Each call's guards end in a action, so the number stays loaded for the next call's test. */
+static void emit_guards(BpfProgram *program, const FilterRules *rules) {
     for (unsigned number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
-        if (verdict_of(rules, number) != TO_GUARDS)
+        if (action_of(rules, number) != TO_GUARDS)
             continue;
         size_t test = program->count;
         emit_jump(program, BPF_JEQ, number, 0, 0);
@@ -161,7 +162,7 @@ static void emit_guards(Program *program, const FilterRules *rules) {
 }
 
 void filter_print(const FilterRules *rules) {
-    static Program program;
+    static BpfProgram program;
     check_names(rules->allowed);
     check_names(rules->absent);
     for (size_t i = 0; i < rules->guard_count; i++)

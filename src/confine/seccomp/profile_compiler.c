@@ -45,12 +45,12 @@ typedef struct Filter {
     uint32_t default_action;
 } Filter;
 
-typedef struct Rule {
+typedef struct ProfileRule {
     uint32_t action;
     struct scmp_arg_cmp comparisons[ARGUMENTS_MAX];
     unsigned comparison_count;
     bool any_of; /* two comparisons of one argument are alternatives, as they are for runc */
-} Rule;
+} ProfileRule;
 
 static void filter_clear(Filter *filter) {
     if (filter->context)
@@ -130,7 +130,7 @@ static int read_action(const json_t *object, const char *key, const char *errno_
     return 0;
 }
 
-static int read_comparison(const json_t *object, Rule *rule, Error *error) {
+static int read_comparison(const json_t *object, ProfileRule *rule, Error *error) {
     TRY(check_object(object, (const char *[]){"index", "value", "valueTwo", "op", "comment", NULL},
                      error));
     uint64_t index = 0, value = 0, value_two = 0;
@@ -188,7 +188,7 @@ static bool permits(uint32_t action) {
     return action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG;
 }
 
-static int add_rule(const Filter *filter, const Rule *rule, const char *name, Error *error) {
+static int add_rule(const Filter *filter, const ProfileRule *rule, const char *name, Error *error) {
     int number = syscall_number(name);
     /* Leaving a name out is safe only if the default then refuses the call. */
     if (number == SYSCALL_UNKNOWN && !permits(rule->action) && permits(filter->default_action))
@@ -211,7 +211,7 @@ static int add_rule(const Filter *filter, const Rule *rule, const char *name, Er
 static int read_rule(const Filter *filter, const json_t *object, Error *error) {
     static const char *const keys[] = {"name", "names",    "action",   "errnoRet", "errno",
                                        "args", "includes", "excludes", "comment",  NULL};
-    Rule rule = {0};
+    ProfileRule rule = {0};
     cleanup_strv Strv names = {0};
     const json_t *arguments;
     TRY(check_object(object, keys, error));

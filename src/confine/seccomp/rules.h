@@ -143,8 +143,8 @@ static const Guard GUARDS[] = {
     {"splice", FAIL_WITH(EINVAL), {IS_NULL(1), IS_NULL(3)}},
     {"sendfile", FAIL_WITH(EINVAL), {IS_NULL(2)}},
 
-    /* At a limit of 0 a crash would start the host's core handler; see restrain.c. Programs that
-     * ask for no core dumps must not fail, and already have their wish. */
+    /* At a limit of 0 a crash would start the host's core handler; see confine/restrict.c. Programs
+     * that ask for no core dumps must not fail, and get none anyway. */
     {"setrlimit", FAIL_WITH(0), {IS(0, RLIMIT_CORE)}},
     {"prlimit64", FAIL_WITH(0), {IS(1, RLIMIT_CORE), IS_NOT_NULL(2)}},
 

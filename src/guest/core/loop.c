@@ -7,7 +7,8 @@ static LIST_HEAD(, Watch) watches;
 static size_t watch_count;
 static LIST_HEAD(, Alarm) alarms;
 
-/* This turn's watches. A stopped one is struck out, since its memory may be gone. */
+/* The watches being polled in this turn. One that is stopped is cleared from here, since it may
+ * have been freed. */
 static Watch **polled;
 static size_t polled_count;
 

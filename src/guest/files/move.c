@@ -13,11 +13,12 @@
 /* As deep as remove_tree() goes, which must remove the original or a draft that failed. */
 #define COPY_DEPTH_MAX 256
 
-typedef struct Budget {
+typedef struct CopyBudget {
     uint64_t entries, bytes;
-} Budget;
+} CopyBudget;
 
-static int copy_tree(const char *from, const char *to, unsigned depth, Budget *used, Error *error);
+static int copy_tree(const char *from, const char *to, unsigned depth, CopyBudget *used,
+                     Error *error);
 
 static int copy_file(const char *from, const char *to, uint64_t size, Error *error) {
     cleanup_strv Strv labels = {0};
@@ -25,7 +26,7 @@ static int copy_file(const char *from, const char *to, uint64_t size, Error *err
     cleanup_close int out = in < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (out < 0)
         return fail_errno(error, "cannot copy %s", from);
-    off_t offset = 0; /* Our filter refuses sendfile() without one. */
+    off_t offset = 0; /* Our filter refuses sendfile() without an offset. */
     for (ssize_t sent = 1; size > 0 && sent > 0; size -= (uint64_t)sent)
         if ((sent = sendfile(out, in, &offset, size)) < 0)
             return fail_errno(error, "cannot copy %s", from);
@@ -40,7 +41,7 @@ static int copy_link(const char *from, const char *to, Error *error) {
     return 0;
 }
 
-static int copy_folder(const char *from, const char *to, unsigned depth, Budget *used,
+static int copy_folder(const char *from, const char *to, unsigned depth, CopyBudget *used,
                        Error *error) {
     cleanup_dir DIR *dir = opendir(from);
     if (!dir || mkdir(to, 0700) < 0)
@@ -54,7 +55,8 @@ static int copy_folder(const char *from, const char *to, unsigned depth, Budget 
     return errno ? fail_errno(error, "cannot copy %s", from) : 0;
 }
 
-static int copy_tree(const char *from, const char *to, unsigned depth, Budget *used, Error *error) {
+static int copy_tree(const char *from, const char *to, unsigned depth, CopyBudget *used,
+                     Error *error) {
     struct stat status;
     if (lstat(from, &status) < 0)
         return fail_errno(error, "%s", from);
@@ -80,7 +82,7 @@ static int move_by_copy(const char *from, const char *to, Error *error) {
     cleanup_free char *parent = path_dirname(from), *draft = draft_name(to, false);
     if (access(parent, W_OK) < 0)
         return fail_errno(error, "cannot move %s", from);
-    int result = copy_tree(from, draft, 0, &(Budget){0}, error);
+    int result = copy_tree(from, draft, 0, &(CopyBudget){0}, error);
     if (result == 0 && rename(draft, to) < 0)
         result = fail_errno(error, "cannot move %s to %s", from, to);
     if (result < 0) {

@@ -8,7 +8,7 @@
 #include "guest/files/files.h"
 #include "guest/files/labels.h"
 
-typedef struct Transfer {
+typedef struct FileTransfer {
     Stream *stream;
     int fd;
     char *path;
@@ -16,9 +16,9 @@ typedef struct Transfer {
     char *draft;   /* writing: the file being filled, which is removed on failure */
     char *target;  /* writing: `path`, with links resolved if it exists */
     bool force;
-} Transfer;
+} FileTransfer;
 
-static void transfer_free(Transfer *transfer) {
+static void transfer_free(FileTransfer *transfer) {
     if (!transfer)
         return;
     if (transfer->draft)
@@ -29,15 +29,15 @@ static void transfer_free(Transfer *transfer) {
     free(transfer->target);
     free(transfer);
 }
-DEFINE_CLEANUP(Transfer, transfer_free)
+DEFINE_CLEANUP(FileTransfer, transfer_free)
 
-static Transfer *transfer_new(Stream *stream, const char *path) {
-    Transfer *transfer = NEW(Transfer);
-    *transfer = (Transfer){.stream = stream, .fd = -1, .path = xstrdup(path)};
+static FileTransfer *transfer_new(Stream *stream, const char *path) {
+    FileTransfer *transfer = NEW(FileTransfer);
+    *transfer = (FileTransfer){.stream = stream, .fd = -1, .path = xstrdup(path)};
     return transfer;
 }
 
-static void end_transfer(Transfer *transfer, const Error *why) {
+static void end_transfer(FileTransfer *transfer, const Error *why) {
     stream_close(transfer->stream, why);
     transfer_free(transfer);
 }
@@ -54,7 +54,7 @@ static int check_regular(const char *path, const struct stat *status, Error *err
 
 static void send_contents(void *arg) {
     static char chunk[MUX_DATA_MAX];
-    Transfer *transfer = arg;
+    FileTransfer *transfer = arg;
     while (transfer->left > 0) {
         size_t room = stream_room(transfer->stream);
         if (room == 0)
@@ -82,7 +82,7 @@ int read_serve(Stream *stream, Reader *reader, Error *error) {
         if (real && !streq(real, request.path))
             return fail(error, ELOOP, "%s leads through a symbolic link", request.path);
     }
-    cleanup(transfer_free_p) Transfer *transfer = transfer_new(stream, request.path);
+    cleanup(transfer_free_p) FileTransfer *transfer = transfer_new(stream, request.path);
     struct stat status;
     /* Without O_NONBLOCK, a FIFO would stop PID 1 here. */
     transfer->fd = open(request.path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -98,7 +98,7 @@ int read_serve(Stream *stream, Reader *reader, Error *error) {
 }
 
 static void on_contents(void *arg, unsigned lane, const void *data, size_t size) {
-    Transfer *transfer = arg;
+    FileTransfer *transfer = arg;
     int result = write_all(transfer->fd, data, size);
     if (result < 0) {
         Error error;
@@ -114,7 +114,7 @@ static int check_writable(const char *path, bool force, Error *error) {
     return 0;
 }
 
-static int commit(Transfer *transfer, Error *error) {
+static int commit(FileTransfer *transfer, Error *error) {
     /* The kernel stamps files with a clock that ticks every few milliseconds. A finer time makes
      * sure that a change within the same tick still shows as one. */
     struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
@@ -138,7 +138,7 @@ static void on_contents_end(void *arg, unsigned lane) {
 }
 
 /* Leaves `existing` as it is if there is no such file yet. */
-static int find_target(Transfer *transfer, struct stat *existing, Error *error) {
+static int find_target(FileTransfer *transfer, struct stat *existing, Error *error) {
     const char *path = transfer->path;
     struct stat link;
     if (stat(path, existing) == 0) {
@@ -157,7 +157,7 @@ int write_serve(Stream *stream, Reader *reader, Error *error) {
     static const StreamHandler handler = {on_contents, on_contents_end, .closed = on_closed};
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
-    cleanup(transfer_free_p) Transfer *transfer = transfer_new(stream, request.path);
+    cleanup(transfer_free_p) FileTransfer *transfer = transfer_new(stream, request.path);
     struct stat existing = {0};
     transfer->force = request.flags & FILE_FORCE;
     TRY(find_target(transfer, &existing, error));

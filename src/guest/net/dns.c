@@ -13,16 +13,16 @@
 #define DNS_PORT 53
 #define DATAGRAM_MAX 512
 
-typedef struct Lookup {
+typedef struct PendingQuery {
     DnsQuery query;
     struct sockaddr_in client;
     uint32_t address; /* 0 unless the name is allowed */
-} Lookup;
+} PendingQuery;
 
 static Watch server;
 
 /* SERVFAIL makes getaddrinfo() return EAI_AGAIN at once, as on a machine that is offline. */
-static void answer(Lookup *lookup) {
+static void answer(PendingQuery *lookup) {
     cleanup_buf Buf reply = {0};
     dns_put_reply(&reply, &lookup->query, lookup->address ? DNS_OK : DNS_SERVER_FAILURE,
                   lookup->address);
@@ -32,7 +32,7 @@ static void answer(Lookup *lookup) {
 }
 
 static bool on_ports(void *arg, unsigned kind, Reader *ports) {
-    Lookup *lookup = arg;
+    PendingQuery *lookup = arg;
     if (kind == NOTE_PORTS)
         lookup->address = relay_offer(lookup->query.name, ports);
     return kind == NOTE_PORTS;
@@ -44,7 +44,7 @@ static void on_decided(void *arg, const Error *why) {
 
 static void on_query(void *arg, short events) {
     static const StreamHandler handler = {.note = on_ports, .closed = on_decided};
-    cleanup_free Lookup *lookup = NEW(Lookup);
+    cleanup_free PendingQuery *lookup = NEW(PendingQuery);
     uint8_t datagram[DATAGRAM_MAX];
     socklen_t size = sizeof lookup->client;
     ssize_t got = recvfrom(server.fd, datagram, sizeof datagram, 0,

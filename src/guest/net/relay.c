@@ -18,18 +18,18 @@
 /* Beyond this, the name that has gone longest unused is forgotten until it is looked up again. */
 #define LISTENERS_MAX 512
 
-typedef struct Listener {
-    LIST_ENTRY(Listener) link;
+typedef struct RelayListener {
+    LIST_ENTRY(RelayListener) link;
     Watch watch;
     struct Name *name;
     uint16_t port;
-} Listener;
+} RelayListener;
 
 typedef struct Name {
     TAILQ_ENTRY(Name) link; /* most recently used last */
     char *text;
     uint32_t address;
-    LIST_HEAD(, Listener) listeners;
+    LIST_HEAD(, RelayListener) listeners;
 } Name;
 
 typedef struct Relayed {
@@ -60,7 +60,7 @@ static void touch(Name *name) {
 
 static void on_connection(void *arg, short events) {
     static const PumpHandler handler = {.watch = on_watch, .ended = on_ended};
-    Listener *listener = arg;
+    RelayListener *listener = arg;
     cleanup_close int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
@@ -79,7 +79,7 @@ static void on_connection(void *arg, short events) {
 
 /* A port that the code has bound for itself is left to it. */
 static void listen_on(Name *name, uint16_t port) {
-    Listener *listener;
+    RelayListener *listener;
     LIST_FOREACH (listener, &name->listeners, link)
         if (listener->port == port)
             return;
@@ -88,15 +88,15 @@ static void listen_on(Name *name, uint16_t port) {
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
         return;
-    listener = NEW(Listener);
-    *listener = (Listener){.name = name, .port = port};
+    listener = NEW(RelayListener);
+    *listener = (RelayListener){.name = name, .port = port};
     LIST_INSERT_HEAD(&name->listeners, listener, link);
     listener_count++;
     watch_start(&listener->watch, take_fd(&fd), POLLIN, on_connection, listener);
 }
 
 static void forget(Name *name) {
-    for (Listener *listener = LIST_FIRST(&name->listeners), *next; listener; listener = next) {
+    for (RelayListener *listener = LIST_FIRST(&name->listeners), *next; listener; listener = next) {
         next = LIST_NEXT(listener, link);
         watch_stop(&listener->watch);
         listener_count--;

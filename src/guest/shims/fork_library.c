@@ -24,10 +24,10 @@
 
 __attribute__((visibility("default"))) int hutch_serve_forks(void);
 
-typedef struct Request {
+typedef struct ForkCall {
     int fds[PASSED_FDS_MAX];
     size_t count;
-} Request;
+} ForkCall;
 
 static void report(int socket, pid_t pid, int listener, const Error *error) {
     ForkReport packet = {.pid = pid};
@@ -36,7 +36,7 @@ static void report(int socket, pid_t pid, int listener, const Error *error) {
     send_with_fds(socket, &packet, sizeof packet, &listener, listener >= 0);
 }
 
-static int enter_namespaces(const Request *request) {
+static int enter_namespaces(const ForkCall *request) {
     for (size_t i = FORK_FIRST_NAMESPACE; i < FORK_FIRST_CGROUP - 1; i++)
         TRY(setns(request->fds[i], 0));
     return 0;
@@ -52,7 +52,7 @@ static int outcome_of(pid_t child) {
 
 /* Returns -1 in the fork, which has its own copy of this stack. In the template, returns 0 or an
  * errno, by which time both go-betweens have gone. */
-static int fork_into_sandbox(const Request *request) {
+static int fork_into_sandbox(const ForkCall *request) {
     /* NOLINTBEGIN(clang-analyzer-*fork): the parents are suspended, and no child returns */
     pid_t outer = vfork();
     if (outer != 0)
@@ -70,7 +70,7 @@ static int fork_into_sandbox(const Request *request) {
 }
 
 /* The cgroup namespace comes after the cgroups, which cannot be reached from outside its root. */
-static int enter_cgroups(const Request *request, Error *error) {
+static int enter_cgroups(const ForkCall *request, Error *error) {
     for (size_t i = FORK_FIRST_CGROUP; i < request->count; i++)
         if (write(request->fds[i], "0", 1) != 1)
             return fail_errno(error, "the fork cannot enter the sandbox's cgroup");
@@ -80,12 +80,12 @@ static int enter_cgroups(const Request *request, Error *error) {
 }
 
 /* Replaces every descriptor of the template's, but for REPLY_FD. */
-static int take_descriptors(Buf *orders, Error *error) {
+static int take_descriptors(Buf *settings, Error *error) {
     int fds[1 + MUX_LANES];
     size_t count = COUNT(fds);
     if (receive_with_fds(REPLY_FD, &(char){0}, 1, fds, &count) != 1 || count != COUNT(fds) ||
-        read_all(fds[0], ORDERS_MAX, orders) < 0)
-        return fail(error, EPROTO, "no orders came for the fork");
+        read_all(fds[0], FORK_SETTINGS_MAX, settings) < 0)
+        return fail(error, EPROTO, "no settings came for the fork");
     for (int lane = 0; lane < MUX_LANES; lane++)
         if (dup2(fds[1 + lane], lane) < 0)
             return fail_errno(error, "the fork cannot take its descriptors");
@@ -102,19 +102,19 @@ static bool become_orphan(void) {
     return getppid() == 1;
 }
 
-static int become_code(const Request *request, Error *error) {
+static int become_code(const ForkCall *request, Error *error) {
     TRY(enter_cgroups(request, error));
     /* The template's socket too: while any copy is open, its death goes unnoticed. */
     if (close_range(REPLY_FD + 1, ~0U, 0) < 0 || dup2(STDERR_FILENO, TEMPLATE_FD) < 0)
         return fail_errno(error, "the fork cannot close the template's descriptors");
-    cleanup_buf Buf orders = {0};
-    TRY(take_descriptors(&orders, error));
-    Reader reader = reader_of(buf_data(&orders), buf_size(&orders));
+    cleanup_buf Buf settings = {0};
+    TRY(take_descriptors(&settings, error));
+    Reader reader = reader_of(buf_data(&settings), buf_size(&settings));
     cleanup(setup_clear) Setup setup = {0};
     get_setup(&reader, &setup);
     cleanup_free char *cwd = get_string(&reader, PATH_MAX - 1);
     if (!reader_done(&reader))
-        return fail(error, EPROTO, "the fork's orders are malformed");
+        return fail(error, EPROTO, "the fork's settings are malformed");
     if (!become_orphan() || setsid() < 0)
         return fail(error, EPERM, "the fork is not hutch-init's own child");
 
@@ -129,7 +129,8 @@ static int become_code(const Request *request, Error *error) {
     report(REPLY_FD, getpid(), listener, NULL);
     close_fd(&listener);
     close(REPLY_FD);
-    /* These two may forbid the report, so they follow it. The fork's failure is its exit. */
+    /* These two steps could make sending the report impossible, so they come after it. If one
+     * fails, the fork exits. */
     if (restrict_open_files(&setup) < 0 ||
         (buf_size(&setup.filter) &&
          syscall_filter_add(buf_data(&setup.filter), buf_size(&setup.filter)) < 0))
@@ -149,7 +150,7 @@ int hutch_serve_forks(void) {
         send(TEMPLATE_FD, "\n", 1, MSG_NOSIGNAL) != 1)
         _exit(1);
     for (;;) {
-        Request request = {.count = COUNT(request.fds)};
+        ForkCall request = {.count = COUNT(request.fds)};
         if (receive_with_fds(TEMPLATE_FD, &(char){0}, 1, request.fds, &request.count) != 1 ||
             request.count < FORK_FIRST_CGROUP)
             _exit(0);

@@ -26,10 +26,10 @@ typedef struct Wasi Wasi;
 typedef struct Failure Failure;
 typedef struct Trap Trap;
 
-typedef struct Text {
+typedef struct WasmBytes {
     size_t size;
     char *data;
-} Text;
+} WasmBytes;
 
 /* Handles that the library fills in; each is two words. */
 typedef struct Handle {
@@ -49,7 +49,7 @@ typedef struct Export {
 /* clang-format off */
 #define CALLS(X)                                                                                   \
     X(Engine *, wasm_engine_new, void)                                                             \
-    X(void, wasm_trap_message, const Trap *, Text *)                                               \
+    X(void, wasm_trap_message, const Trap *, WasmBytes *)                                               \
     X(Wasi *, wasi_config_new, void)                                                               \
     X(bool, wasi_config_set_argv, Wasi *, size_t, char **)                                         \
     X(bool, wasi_config_set_env, Wasi *, size_t, char **, char **)                                 \
@@ -57,7 +57,7 @@ typedef struct Export {
     X(void, wasi_config_inherit_stdout, Wasi *)                                                    \
     X(void, wasi_config_inherit_stderr, Wasi *)                                                    \
     X(bool, wasi_config_preopen_dir, Wasi *, const char *, const char *, bool)                     \
-    X(void, wasmtime_error_message, const Failure *, Text *)                                       \
+    X(void, wasmtime_error_message, const Failure *, WasmBytes *)                                       \
     X(bool, wasmtime_error_exit_status, const Failure *, int *)                                    \
     X(Store *, wasmtime_store_new, Engine *, void *, void *)                                       \
     X(Context *, wasmtime_store_context, Store *)                                                  \
@@ -99,7 +99,7 @@ static void load_library(void) {
 
 /* The module's own call of exit() arrives as a failure too. */
 static void check(const Failure *failure, const Trap *trap, int status, const char *what) {
-    Text text;
+    WasmBytes text;
     int exit_status;
     if (failure && wasmtime_error_exit_status(failure, &exit_status))
         _exit(exit_status);

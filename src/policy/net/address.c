@@ -6,14 +6,14 @@
 
 #define V4_OFFSET 12
 
-typedef struct Range {
+typedef struct AddressRange {
     uint8_t prefix[16];
     unsigned bits;
     const char *kind; /* NULL for public */
-} Range;
+} AddressRange;
 
 /* In both tables the first match counts, and the last row matches everything. */
-static const Range V4_RANGES[] = {
+static const AddressRange V4_RANGES[] = {
     {{169, 254, 169, 254}, 32, "cloud metadata"},
     {{168, 63, 129, 16}, 32, "cloud metadata"},
     {{100, 100, 100, 200}, 32, "cloud metadata"},
@@ -35,7 +35,7 @@ static const Range V4_RANGES[] = {
     {{0}, 0, NULL},
 };
 
-static const Range V6_RANGES[] = {
+static const AddressRange V6_RANGES[] = {
     {{0}, 128, "unspecified"},
     {{[15] = 1}, 128, "loopback"},
     {{0xfc}, 7, "private"},
@@ -50,9 +50,9 @@ static const Range V6_RANGES[] = {
 };
 
 /* A network with IPv6 alone reaches all of IPv4 through this prefix. */
-static const Range NAT64 = {{0x00, 0x64, 0xff, 0x9b}, 96, NULL};
+static const AddressRange NAT64 = {{0x00, 0x64, 0xff, 0x9b}, 96, NULL};
 
-static bool range_holds(const Range *range, const uint8_t *bytes) {
+static bool range_holds(const AddressRange *range, const uint8_t *bytes) {
     unsigned whole = range->bits / 8, spare = range->bits % 8;
     return memcmp(bytes, range->prefix, whole) == 0 &&
            (spare == 0 || (bytes[whole] ^ range->prefix[whole]) >> (8 - spare) == 0);
@@ -60,7 +60,7 @@ static bool range_holds(const Range *range, const uint8_t *bytes) {
 
 const char *address_special(const struct in6_addr *address) {
     bool v4 = IN6_IS_ADDR_V4MAPPED(address) || range_holds(&NAT64, address->s6_addr);
-    const Range *range = v4 ? V4_RANGES : V6_RANGES;
+    const AddressRange *range = v4 ? V4_RANGES : V6_RANGES;
     while (!range_holds(range, address->s6_addr + (v4 ? V4_OFFSET : 0)))
         range++;
     return range->kind;

@@ -1,5 +1,6 @@
 /* `credentials`, to and from JSON and flags. An entry says where a secret is, and nothing here
- * reads one. Errors never repeat a source, since a slip may have put the secret itself there. */
+ * reads one. Errors never repeat a source, since the user may have put the secret itself there by
+ * mistake. */
 #include <ctype.h>
 
 #include "base/alloc.h"

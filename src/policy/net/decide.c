@@ -1,6 +1,6 @@
 /* The decision: may this connection or request go out? It is pure, and it denies unless a rule
- * allows. Where several hosts match, the most specific speaks alone, so that adding `*` does not
- * undo the methods and paths to which another rule holds one host. */
+ * allows. Where several hosts match, only the rules of the most specific count, so that adding `*`
+ * does not undo the methods and paths to which another rule holds one host. */
 #include <stdarg.h>
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
-/* Whether one list of rules stays within another. Hosts are without number, but a decision changes
- * only at a pattern that some list names. So it is enough to compare the lists at each of those,
- * with a wildcard standing for all the hosts beneath it that nothing else names. */
+/* Whether one list of rules stays within another. There are infinitely many hosts, but a decision
+ * changes only at a pattern that some list names. So it is enough to compare the lists at each of
+ * those, with a wildcard standing for all the hosts beneath it that nothing else names. */
 #include "base/alloc.h"
 #include "policy/net/network.h"
 
@@ -45,7 +45,7 @@ static bool is_within_at(const Network *asked, const Rule *rule, const Network *
 
 /* Compares one rule of `asked` at `scope`, and beneath that at its own pattern and the limit's. The
  * other patterns of `asked` only take hosts away from it, and comparing there too would let a
- * request multiply the work. `at` is left where the lists part. */
+ * request multiply the work. `at` is left at the endpoint where the lists differ. */
 static bool is_within(const Network *asked, const Rule *rule, const Network *limit,
                       const Endpoint *scope, Endpoint *at) {
     *at = *scope;
@@ -103,7 +103,7 @@ int network_check_within(const Network *asked, const Network *base, const Networ
             Endpoint scope = asked->rules[i].where, at;
             char name[ENDPOINT_TEXT_SIZE];
             scope.port = ports[k];
-            /* What every request gets unasked is never too much to ask for. */
+            /* A request may always ask for what the server's policy gives it by default. */
             if (!is_within(asked, &asked->rules[i], max, &scope, &at) &&
                 !is_within(asked, &asked->rules[i], base, &scope, &(Endpoint){0}))
                 return fail(error, EACCES,

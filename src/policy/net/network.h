@@ -99,7 +99,7 @@ json_t *network_credentials_json(const Network *network);
 /* Such as env:API_TOKEN. */
 char *credential_source_name(const Credential *credential);
 bool header_value_is_safe(const char *value, size_t size);
-/* CGI and its heirs read X_Api_Key, and PHP reads X.Api.Key, as X-Api-Key. */
+/* CGI and interfaces like it read X_Api_Key, and PHP reads X.Api.Key, as X-Api-Key. */
 bool header_names_alike(const char *a, const char *b);
 /* Servers and frameworks take these for the real method, path or host. Ends with NULL. */
 extern const char *const OVERRIDE_HEADERS[];
@@ -108,8 +108,8 @@ extern const char *const OVERRIDE_HEADERS[];
 
 typedef struct Decision {
     bool allowed;
-    /* The proxy must read the requests, so it terminates TLS. An allowed connection is then only
-     * leave to make requests, each of which is decided in its turn. */
+    /* The proxy must read the requests, so it terminates TLS. Allowing the connection then allows
+     * no request: each is decided by itself. */
     bool inspect;
     const Rule *rule; /* that allows it */
     const Pin *pin;   /* or NULL */

@@ -10,16 +10,16 @@
 /* Of looking at a word at all. */
 #define WORD_COST 20
 
-bool budget_spend(Budget *budget, uint64_t cost) {
+bool check_budget_spend(CheckBudget *budget, uint64_t cost) {
     budget->exceeded |= cost > budget->left;
     budget->left -= MIN(cost, budget->left);
     return !budget->exceeded;
 }
 
 /* After a star, the rest of the glob may be tried at every place in the text. */
-static bool glob_matches(const char *glob, const char *text, Budget *budget) {
+static bool glob_matches(const char *glob, const char *text, CheckBudget *budget) {
     uint64_t size = strlen(text), places = strchr(glob, '*') ? size : 1;
-    return budget_spend(budget, WORD_COST + size / 16 + places * strlen(glob)) &&
+    return check_budget_spend(budget, WORD_COST + size / 16 + places * strlen(glob)) &&
            fnmatch(glob, text, 0) == 0;
 }
 
@@ -59,7 +59,8 @@ static bool is_flag_group(const char *word) {
     return word[0] == '-' && word[1] && word[1] != '-';
 }
 
-static bool has_flag_letter(char letter, const ShellWord *words, size_t count, Budget *budget) {
+static bool has_flag_letter(char letter, const ShellWord *words, size_t count,
+                            CheckBudget *budget) {
     for (size_t i = 1; i < count && !budget->exceeded; i++)
         if (is_flag_group(words[i].text) && strchr(words[i].text + 1, letter))
             return true;
@@ -67,7 +68,8 @@ static bool has_flag_letter(char letter, const ShellWord *words, size_t count, B
 }
 
 /* "if=" stands for if=ANYTHING, and "-rf" for those flags however they are grouped. */
-static bool has_argument(const char *wanted, const ShellWord *words, size_t count, Budget *budget) {
+static bool has_argument(const char *wanted, const ShellWord *words, size_t count,
+                         CheckBudget *budget) {
     for (size_t i = 1; i < count && !budget->exceeded; i++)
         if (glob_matches(wanted, words[i].text, budget) ||
             (text_ends_with(wanted, "=") && text_after(words[i].text, wanted)))
@@ -81,7 +83,7 @@ static bool has_argument(const char *wanted, const ShellWord *words, size_t coun
 }
 
 bool pattern_matches_command(const Strv *pattern, const char *name, const ShellWord *words,
-                             size_t count, bool piped, Budget *budget) {
+                             size_t count, bool piped, CheckBudget *budget) {
     bool needs_pipe = streq(pattern->items[0], "|");
     if (streq(pattern->items[0], ">") || (needs_pipe && !piped))
         return false;
@@ -95,11 +97,11 @@ bool pattern_matches_command(const Strv *pattern, const char *name, const ShellW
     return true;
 }
 
-bool pattern_matches_write(const Strv *pattern, const char *path, Budget *budget) {
+bool pattern_matches_write(const Strv *pattern, const char *path, CheckBudget *budget) {
     /* The code's own streams and scratch files, although they are in /dev. */
     static const char *const no_devices[] = {"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd",
                                              "/dev/shm"};
-    if (!budget_spend(budget, WORD_COST) || !streq(pattern->items[0], ">"))
+    if (!check_budget_spend(budget, WORD_COST) || !streq(pattern->items[0], ">"))
         return false;
     for (size_t i = 0; i < COUNT(no_devices); i++)
         if (path_within(path, no_devices[i]) && !path_within(pattern->items[1], no_devices[i]))

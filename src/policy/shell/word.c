@@ -8,16 +8,16 @@
 #define OPERATOR_CHARACTERS " \t\n;&|()<>"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-typedef struct Text {
+typedef struct WordText {
     Buf bytes;
     bool computed;
-} Text;
+} WordText;
 
-static void text_clear(Text *text) {
+static void text_clear(WordText *text) {
     buf_clear(&text->bytes);
 }
 
-static int read_expansion(ShellParser *parser, bool in_quotes, Text *out);
+static int read_expansion(ShellParser *parser, bool in_quotes, WordText *out);
 
 void shell_word_clear(ShellWord *word) {
     free(TAKE(word->text));
@@ -27,12 +27,12 @@ static bool one_of(char c, const char *set) {
     return c && strchr(set, c);
 }
 
-static void take_character(ShellParser *parser, Text *out) {
+static void take_character(ShellParser *parser, WordText *out) {
     buf_add(&out->bytes, parser->at++, 1);
 }
 
 /* `escapable` is NULL where a backslash quotes any character. */
-static void read_backslash(ShellParser *parser, const char *escapable, Text *out) {
+static void read_backslash(ShellParser *parser, const char *escapable, WordText *out) {
     char next = parser->at[1];
     if (next == '\n') {
         parser->at += 2;
@@ -43,7 +43,7 @@ static void read_backslash(ShellParser *parser, const char *escapable, Text *out
     take_character(parser, out);
 }
 
-static int read_single_quotes(ShellParser *parser, Text *out) {
+static int read_single_quotes(ShellParser *parser, WordText *out) {
     const char *start = parser->at + 1, *end = strchr(start, '\'');
     if (!end)
         return shell_unclosed(parser, "'");
@@ -53,7 +53,7 @@ static int read_single_quotes(ShellParser *parser, Text *out) {
 }
 
 /* $'...', whose escapes are not decoded. */
-static int read_escaped_quotes(ShellParser *parser, Text *out) {
+static int read_escaped_quotes(ShellParser *parser, WordText *out) {
     for (parser->at += 2; *parser->at != '\''; take_character(parser, out)) {
         if (*parser->at == '\\') {
             out->computed = true;
@@ -67,7 +67,7 @@ static int read_escaped_quotes(ShellParser *parser, Text *out) {
 }
 
 /* Up to and past `end`, which is a double quote or the NUL. */
-static int read_expanding(ShellParser *parser, char end, Text *out) {
+static int read_expanding(ShellParser *parser, char end, WordText *out) {
     while (*parser->at != end) {
         if (!*parser->at)
             return shell_unclosed(parser, "\"");
@@ -85,7 +85,7 @@ static int read_expanding(ShellParser *parser, char end, Text *out) {
 int shell_scan_text(const ShellParser *outer, const char *text, bool *computed) {
     ShellParser parser = {text, outer->script, .depth = outer->depth, .piped = outer->piped,
                           .error = outer->error};
-    cleanup(text_clear) Text scanned = {0};
+    cleanup(text_clear) WordText scanned = {0};
     TRY(read_expanding(&parser, '\0', &scanned));
     *computed = scanned.computed;
     return 0;
@@ -96,7 +96,7 @@ static bool at_process_substitution(const ShellParser *parser) {
 }
 
 /* One character, or one quoted or expanded stretch. */
-static int read_piece(ShellParser *parser, Text *out) {
+static int read_piece(ShellParser *parser, WordText *out) {
     if (at_process_substitution(parser))
         return read_expansion(parser, false, out);
     switch (*parser->at) {
@@ -125,7 +125,7 @@ static int read_bracketed(ShellParser *parser, char open, char close) {
         if (!c)
             return fail(parser->error, EINVAL, "a \"%c\" is missing", close);
         level = level + (c == open) - (c == close);
-        cleanup(text_clear) Text piece = {0};
+        cleanup(text_clear) WordText piece = {0};
         if (one_of(c, "<>") && open)
             take_character(parser, &piece);
         else
@@ -146,7 +146,7 @@ int shell_read_arithmetic(ShellParser *parser) {
 }
 
 static int read_backquotes(ShellParser *parser, bool in_quotes) {
-    cleanup(text_clear) Text inner = {0};
+    cleanup(text_clear) WordText inner = {0};
     for (parser->at++; *parser->at != '`';) {
         if (!*parser->at)
             return shell_unclosed(parser, "`");
@@ -180,7 +180,7 @@ static int skip_expansion(ShellParser *parser, bool in_quotes) {
     return read_bracketed(parser, '\0', '}');
 }
 
-static int read_expansion(ShellParser *parser, bool in_quotes, Text *out) {
+static int read_expansion(ShellParser *parser, bool in_quotes, WordText *out) {
     const char *start = parser->at;
     if (start[0] == '$') {
         if (start[1] == '\\' && start[2] == '\n')
@@ -209,7 +209,7 @@ bool shell_at_word(const ShellParser *parser) {
 }
 
 /* Reads NAME[SUBSCRIPT], NAME=(ARRAY) or a pattern such as @(a|b), if its bracket is next. */
-static int read_group(ShellParser *parser, const char *word, bool may_assign, Text *out) {
+static int read_group(ShellParser *parser, const char *word, bool may_assign, WordText *out) {
     const char *start = parser->at;
     size_t before = (size_t)(start - word);
     if (before == 0 || !one_of(*start, "[("))
@@ -232,7 +232,7 @@ static int read_group(ShellParser *parser, const char *word, bool may_assign, Te
 
 int shell_read_word(ShellParser *parser, bool may_assign, ShellWord *out) {
     const char *start = parser->at;
-    cleanup(text_clear) Text text = {0};
+    cleanup(text_clear) WordText text = {0};
     for (bool opened = false;;) {
         int grouped = read_group(parser, start, may_assign, &text);
         TRY(grouped);

@@ -14,7 +14,8 @@
 #include "base/io.h"
 
 #define THREADS_MAX 4096
-/* As many as a sandbox can have connections. One that drops them to start more gets no more. */
+/* As many as a sandbox can have connections. Cancelled lookups count until they return, so dropping
+ * connections does not buy more threads. */
 #define THREADS_PER_OWNER 400
 #define THREAD_STACK_SIZE (512 * KIB)
 
@@ -49,7 +50,8 @@ static void keep_address(Addresses *addresses, const struct addrinfo *info) {
 
 static void *look_up(void *arg) {
     Lookup *lookup = arg;
-    /* Or api.example.com could become api.example.com.corp.example. The setting is per thread. */
+    /* Search domains are off, or api.example.com could become api.example.com.corp.example. The
+     * setting is per thread. */
     if (lookup->exact && res_init() == 0)
         _res.options &= ~(unsigned long)(RES_DNSRCH | RES_DEFNAMES);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found = NULL;

@@ -45,7 +45,8 @@ void session_report(ProxySession *session, const Report *report);
  * more requests, or it could fill the link that all sessions share. */
 bool session_is_backlogged(const ProxySession *session);
 
-/* `why` is NULL for yes. The Question is gone. `secret` comes only for a question about one. */
+/* `why` is NULL if the engine agreed. The Question has been freed. `secret` comes only for a
+ * question about one. */
 typedef void Answered(void *arg, const Error *why, const char *secret);
 
 /* Asks whether what `report` allows has been audited, and is within the sandbox's limits. */

@@ -1,7 +1,8 @@
 /* A Secret is one path's latest answer. Credentials that name the same path share it, so a user
  * name and a password come from one lease. A lease that nears its end is replaced at the next use,
  * and the old one is left to those still using it until it runs out or the session ends. A lease
- * can also end early, with its token or by an operator's hand, so one in use is looked up. */
+ * can also end early, when its token expires or an operator revokes it, so one in use is looked
+ * up. */
 #include "proxy/vault/vault.h"
 
 #include <math.h>

@@ -158,7 +158,7 @@ int client_import_image(const Keeper *keeper, Error *error) {
     return call(keeper, &argv, &archive, NULL, error);
 }
 
-/* Gives "PID ID". Podman has written them down, which saves starting it again. */
+/* Gives "PID ID". Podman has written both to files, which saves running it again to ask. */
 static int ask_for_ids(const Keeper *keeper, Buf *answer, Error *error) {
     if (keeper_has_podman(keeper)) {
         TRY(read_file(keeper->lock, PID_FILE, KIB, answer, error));

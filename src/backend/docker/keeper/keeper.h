@@ -42,7 +42,8 @@ void stage_remove(Keeper *keeper);
 void mounts_add(Keeper *keeper, const char *source, const char *target, bool writable);
 /* Applies the rules for a mount that is not the system's. */
 int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error);
-/* Whether the container whose first process is `pid` got those, and not something swapped in. */
+/* Whether the container whose first process is `pid` has the mounts that were checked, and not
+ * something swapped in since. */
 int mounts_verify(const Keeper *keeper, pid_t pid, Error *error);
 
 /* client.c: the engine's command-line client. */
@@ -51,7 +52,7 @@ int mounts_verify(const Keeper *keeper, pid_t pid, Error *error);
 pid_t client_run(const Keeper *keeper, const int fds[static 3], Error *error);
 int client_import_image(const Keeper *keeper, Error *error);
 int client_inspect(const Keeper *keeper, KeeperReport *out, Error *error);
-/* By force, the container of the sandbox `id`. Succeeds if there is none. */
+/* Removes the container of the sandbox `id` by force. Succeeds if there is none. */
 int client_remove(const Keeper *keeper, const char *id, Error *error);
 /* Turns what the client wrote to standard error into a failure. */
 int client_failure(const Keeper *keeper, const Buf *complaint, Error *error);

@@ -26,7 +26,7 @@
 #define GRACE_RUNNING_MS 3000
 
 /* A running `docker run`. */
-typedef struct Client {
+typedef struct ClientProcess {
     pid_t pid;
     int handle, input, errors;
     Buf complaint;  /* the start of its standard error, which is the container's too */
@@ -34,9 +34,9 @@ typedef struct Client {
     bool started;   /* hutch-init has spoken */
     bool admitted;  /* hutch has let the channel open */
     bool dismissed; /* hutch wants no more of it */
-} Client;
+} ClientProcess;
 
-static void client_clear(Client *client) {
+static void client_clear(ClientProcess *client) {
     close_fd(&client->handle);
     close_fd(&client->input);
     close_fd(&client->errors);
@@ -48,7 +48,7 @@ static void report(const KeeperReport *packet) {
     send(KEEPER_CONTROL, packet, sizeof *packet, MSG_NOSIGNAL);
 }
 
-static int start_client(const Keeper *keeper, Client *client, Error *error) {
+static int start_client(const Keeper *keeper, ClientProcess *client, Error *error) {
     int input[2], errors[2];
     if (pipe2(input, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot make a pipe");
@@ -62,7 +62,7 @@ static int start_client(const Keeper *keeper, Client *client, Error *error) {
     return client->handle < 0 ? fail(error, -client->handle, "cannot watch the engine") : 0;
 }
 
-static void read_errors(Client *client) {
+static void read_errors(ClientProcess *client) {
     char text[COMPLAINT_MAX];
     ssize_t got = read(client->errors, text, sizeof text);
     if (got == 0)
@@ -71,7 +71,7 @@ static void read_errors(Client *client) {
         buf_add(&client->complaint, text, (size_t)got);
 }
 
-static int notice_start(const Keeper *keeper, Client *client, Error *error) {
+static int notice_start(const Keeper *keeper, ClientProcess *client, Error *error) {
     const char *text = buf_data(&client->complaint), *at = strstr(text, CONTAINER_GREETING);
     if (client->started || !at)
         return 0;
@@ -85,7 +85,7 @@ static int notice_start(const Keeper *keeper, Client *client, Error *error) {
 }
 
 /* The channel stays blocking, since the client shares it. */
-static void pass_input(Client *client) {
+static void pass_input(ClientProcess *client) {
     if (buf_size(&client->pending) == 0) {
         ssize_t got = recv(STDIN_FILENO, buf_reserve(&client->pending, CHUNK), CHUNK, MSG_DONTWAIT);
         client->dismissed |= got == 0 || (got < 0 && errno != EAGAIN);
@@ -98,7 +98,7 @@ static void pass_input(Client *client) {
 }
 
 /* Until the client ends or is dismissed. */
-static int attend(const Keeper *keeper, Client *client, Error *error) {
+static int attend(const Keeper *keeper, ClientProcess *client, Error *error) {
     while (!client->dismissed) {
         bool sending = buf_size(&client->pending) > 0;
         int moving = sending ? client->input : STDIN_FILENO;
@@ -128,7 +128,7 @@ static int attend(const Keeper *keeper, Client *client, Error *error) {
 
 /* hutch-init exits at the end of its input, and the client waits for the engine to remove the
  * container. Where that cannot be counted on, it is removed by force. */
-static void finish(const Keeper *keeper, Client *client) {
+static void finish(const Keeper *keeper, ClientProcess *client) {
     int status = 0, grace = client->started ? GRACE_RUNNING_MS : GRACE_STARTING_MS;
     close_fd(&client->input);
     if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){client->handle, POLLIN}, 1, grace)) != 1)
@@ -143,14 +143,14 @@ static void finish(const Keeper *keeper, Client *client) {
         client_remove(keeper, keeper->request.id, &(Error){0});
 }
 
-static bool lacks_image(const Client *client) {
+static bool lacks_image(const ClientProcess *client) {
     const char *text = buf_data(&client->complaint);
     return !client->started && (strstr(text, "No such image") || strstr(text, "image not known"));
 }
 
 /* Returns 1 if the engine needs the image first. */
 static int keep_container(const Keeper *keeper, Error *error) {
-    cleanup(client_clear) Client client = {.handle = -1, .input = -1, .errors = -1};
+    cleanup(client_clear) ClientProcess client = {.handle = -1, .input = -1, .errors = -1};
     int result = start_client(keeper, &client, error);
     if (result == 0)
         result = attend(keeper, &client, error);
@@ -188,7 +188,8 @@ int main(void) {
         fputs("hutch-container: this program is started by hutch, not by hand\n", stderr);
         return 1;
     }
-    /* What stops hutch and its children together leaves us to end with the control socket. */
+    /* A signal sent to hutch and all its children must not cut our clean-up short. We end when the
+     * control socket closes. */
     signal(SIGTERM, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     /* If we have been stopped when hutch is killed, we must run again to tidy up. */
