@@ -59,6 +59,12 @@ static char *missing_header(char *name) {
                      name);
 }
 
+static char *missing_r_package(char *name) {
+    return xasprintf("The R package %s is not in the sandbox. Install it on the host, or with "
+                     "install.packages() and a network rule for CRAN.",
+                     name);
+}
+
 static const struct Complaint {
     const char *before, *after; /* what surrounds the name */
     char *(*advise)(char *name);
@@ -69,6 +75,7 @@ static const struct Complaint {
     {"Cannot find package '", "'", missing_node_module},
     {"Could not resolve \"", "\"", missing_node_module},
     {"ENOENT: no such file or directory, open '", "'", missing_file},
+    {"there is no package called ‘", "’", missing_r_package},
     {"fatal error: ", ": No such file or directory", missing_header},
     {"file not found for module `", "`", missing_file},
 };

@@ -5,6 +5,7 @@ import contextlib
 import subprocess
 
 import pytest
+from support.contexts import Box
 from support.hutch import output_of
 from support.server import events
 
@@ -35,7 +36,9 @@ def test_magics_are_ipythons(box):
     assert box.value("\n%%time\nz = y * 2\nz") == "42"
     assert box.value("def f(n):\n    m = %time n + 1\n    return m\nf(z)") == "43"
     assert output_of(box("%%bash\necho $((6 * 7))")) == "42\n"
-    box("%%capture caught\nprint('quiet')")
+    assert shown(box("%%capture caught\nprint('quiet'); display(1)")) == []
+    assert box.value("len(caught.outputs)") == "1"
+    assert box.value("!!echo a \\\n  b") == "['a b']"
     assert box.value("caught.stdout, In, _") == repr(("quiet\n", "mine", "mine"))
     assert "number of items" in output_of(box("len?"))
     assert box.value("get_ipython().user_ns['z']") == "42"
@@ -53,6 +56,8 @@ def test_an_extension_hears_of_each_cell(box):
 def test_an_error_in_a_magic_is_the_calls_error(box):
     for code in "%time 1 / 0", "%%time\n1 / 0", "%%capture\n1 / 0":
         assert box(code)["error"]["name"] == "ZeroDivisionError"
+    box("%%writefile bad.py\n\nraise KeyError")
+    assert 'bad.py", line 2' in box("%run bad.py")["error"]["traceback"]
     assert "%absent" in box("%absent")["error"]["message"]
     assert box("%%bash\nexit 3")["status"] == "error"
     assert box.value("1") == "1"
@@ -220,7 +225,7 @@ def test_r_answers_as_a_notebook(box):
     )
     assert box("warning('w')", "r")["stderr"] == "Warning: w\n"
     assert box("quit(status = 3)", "r")["exit_code"] == 3
-    assert box.value("paste <- 1; closeAllConnections(); x", "r") == "[1] 41"
+    assert box.value("paste <- 1; Sys.setenv(PATH = ''); closeAllConnections(); x", "r") == "[1] 41"
     assert box.value("rm(list = ls()); ls()", "r") == "character(0)"
 
 
@@ -233,7 +238,22 @@ def test_an_r_error_names_its_place_and_keeps_the_variables(box):
         "traceback": 'Error: bad\n  in stop("bad")\n  in f()\n  in <cell 1>, line 3',
     }
     assert "<cell 2>:1:3: unexpected symbol" in box("x x", "r")["error"]["message"]
+    assert "The R package absent" in box("library(absent)", "r")["hint"]
     assert box.value("x", "r") == "[1] 1"
+
+
+def test_r_is_interrupted_while_it_displays(box):
+    box("x <- 1", "r")
+    result = box("repeat display(x)", "r", policy={"timeout_s": 1})
+    assert (result["status"], result["state_lost"]) == ("timeout", False)
+    assert box.value("x + 1", "r") == "[1] 2"
+
+
+def test_r_under_a_list_of_commands(box):
+    commands = ["Rscript", "/usr/lib/R", "cat", "rm", "sed", "sh", "uname", "which"]
+    with contextlib.closing(Box(box.server, commands=commands)) as strict:
+        assert strict.value("system('id', ignore.stderr = TRUE) > 0", "r") == "[1] TRUE"
+    assert box.value("system('id', ignore.stdout = TRUE) > 0", "r") == "[1] FALSE"
 
 
 def test_each_page_that_r_draws_is_a_result(box):

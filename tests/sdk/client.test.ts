@@ -61,6 +61,14 @@ test("leaving a stream or aborting cancels the run", async () => {
   await ended(pid);
 });
 
+test("a stream hands over what is displayed", async () => {
+  await using box = await hutch.Sandbox.create();
+  const seen: unknown[] = [];
+  const on_display = (forms: unknown) => seen.push(forms);
+  for await (const event of box.stream("display(1); 2", { on_display })) seen.push(event.text);
+  assert.deepEqual(seen, [{ "text/plain": "1" }, "2"]);
+});
+
 test("a sandbox keeps state until closed", async () => {
   await using box = await hutch.Sandbox.create();
   await box.run("x = 6");

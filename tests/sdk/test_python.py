@@ -92,6 +92,13 @@ def test_streaming(api):
     assert result.stdout == "€" * 200000 + "\n"
 
 
+def test_a_stream_hands_over_what_is_displayed(api):
+    sandbox, seen = api.Sandbox(), []
+    (result,) = sandbox.stream("display(1); 2", language="r", on_display=seen.append)
+    sandbox.close()
+    assert (seen, result.text) == ([{"text/plain": "[1] 1"}], "[1] 2")
+
+
 def test_leaving_a_stream_cancels_the_run(api):
     code, marker = sleeper()
     events = api.stream(code, language="bash", timeout_s=120)

@@ -23,6 +23,7 @@ T = TypeVar("T")
 Program = Union[str, Sequence[str]]
 Data = Union[str, bytes]
 Event = Union[Output, Result]
+OnDisplay = Callable[[dict[str, Any]], object]
 
 ERRORS: dict[int | str, type[errors.RequestError]] = {
     400: errors.BadRequestError,
@@ -222,7 +223,8 @@ def remove(sandbox: str, path: str) -> Call[None]:
 class Events:
     """Reads a run's server-sent events from pieces of any size."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_display: OnDisplay | None = None) -> None:
+        self._on_display = on_display
         self._partial = bytearray()
         self._name = b""
         self._ended = False
@@ -239,6 +241,8 @@ class Events:
                 yield _read_result(value)
             elif field == b"data" and self._name in (b"stdout", b"stderr"):
                 yield _reading(self._output)(value)
+            elif field == b"data" and self._name == b"display" and self._on_display:
+                self._on_display(_reading(dict)(value))
         self._partial += rest
 
     def _output(self, raw: dict[str, Any]) -> Output:

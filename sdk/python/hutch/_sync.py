@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _events(server: Server, call: calls.Call[Result]) -> Generator[Event, None, None]:
-    events = calls.Events()
+def _events(
+    server: Server, call: calls.Call[Result], on_display: calls.OnDisplay | None = None
+) -> Generator[Event, None, None]:
+    events = calls.Events(on_display)
     with contextlib.closing(pieces(server, call)) as body:
         for piece in body:
             yield from events.feed(piece)
@@ -90,9 +92,14 @@ class Sandbox:
         return send(self._server, calls.run(self.id, program, options))
 
     def stream(
-        self, program: Program, **options: Unpack[RunOptions]
+        self,
+        program: Program,
+        *,
+        on_display: calls.OnDisplay | None = None,
+        **options: Unpack[RunOptions],
     ) -> Generator[Event, None, None]:
-        return _events(self._server, calls.run(self.id, program, options, stream=True))
+        """`on_display` gets each plot or other display, by MIME type, as it is shown."""
+        return _events(self._server, calls.run(self.id, program, options, stream=True), on_display)
 
     def write(self, path: str, data: Data | IO[bytes]) -> Entry:
         """Makes the file, and its folders as needed."""

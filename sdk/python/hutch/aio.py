@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 __all__ = ["Client", "Sandbox", "run", "stream"]
 
 
-async def _events(server: Server, call: calls.Call[Result]) -> AsyncGenerator[Event, None]:
-    events, body = calls.Events(), pieces_async(server, call)
+async def _events(
+    server: Server, call: calls.Call[Result], on_display: calls.OnDisplay | None = None
+) -> AsyncGenerator[Event, None]:
+    events, body = calls.Events(on_display), pieces_async(server, call)
     try:
         async for piece in body:
             for event in events.feed(piece):
@@ -94,9 +96,14 @@ class Sandbox:
         return await send_async(self._server, calls.run(self.id, program, options))
 
     def stream(
-        self, program: Program, **options: Unpack[RunOptions]
+        self,
+        program: Program,
+        *,
+        on_display: calls.OnDisplay | None = None,
+        **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event, None]:
-        return _events(self._server, calls.run(self.id, program, options, stream=True))
+        """`on_display` gets each plot or other display, by MIME type, as it is shown."""
+        return _events(self._server, calls.run(self.id, program, options, stream=True), on_display)
 
     async def write(self, path: str, data: Data | IO[bytes]) -> Entry:
         return await send_async(self._server, calls.write(self.id, path, data))

@@ -47,7 +47,13 @@ async function* lines(body: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
   }
 }
 
-export async function* runEvents(server: Server, call: Call): AsyncGenerator<Output | Result> {
+export type OnDisplay = (forms: Record<string, unknown>) => void;
+
+export async function* runEvents(
+  server: Server,
+  call: Call,
+  on_display?: OnDisplay,
+): AsyncGenerator<Output | Result> {
   let type = "";
   for await (const line of lines(pieces(server, { ...call, accept: "text/event-stream" }))) {
     if (line.startsWith("event: ")) type = line.slice("event: ".length);
@@ -57,6 +63,7 @@ export async function* runEvents(server: Server, call: Call): AsyncGenerator<Out
       yield new Result(parseJson(data));
       return;
     }
+    if (type === "display") on_display?.(parseJson(data));
     if (type === "stdout" || type === "stderr") {
       const { text, base64 } = parseJson<{ text: string; base64?: string }>(data);
       yield { type, text, data: exactBytes(text, base64) };

@@ -6,7 +6,7 @@ import { Client } from "./client.js";
 import { HutchError, SandboxGoneError } from "./errors.js";
 import { type Call, pieces, send, sendForBytes } from "./http.js";
 import type { Result } from "./result.js";
-import { inWorkspace, runCall, runEvents, runWhole } from "./runs.js";
+import { inWorkspace, type OnDisplay, runCall, runEvents, runWhole } from "./runs.js";
 import type { Server } from "./server.js";
 import type {
   Data,
@@ -55,8 +55,12 @@ export class Sandbox {
     return runWhole(this.#server, runCall(`${this.#path}/run`, program, options));
   }
 
-  stream(program: Program, options: RunOptions = {}): AsyncGenerator<Output | Result> {
-    return runEvents(this.#server, runCall(`${this.#path}/run`, program, options));
+  /** `on_display` gets each plot or other display, by MIME type, as it is shown. */
+  stream(
+    program: Program,
+    { on_display, ...options }: RunOptions & { on_display?: OnDisplay } = {},
+  ): AsyncGenerator<Output | Result> {
+    return runEvents(this.#server, runCall(`${this.#path}/run`, program, options), on_display);
   }
 
   #filePath(path: string): string {

@@ -11,9 +11,11 @@ local(envir = new.env(parent = baseenv()), {
   devices <- list() # those that we opened: list(number, pages), where pages is a folder
 
   own_file <- function(name) file.path(folder, name)
+  # Not by system(), which ignores an interrupt that comes while it waits.
   helper <- function(action, ...) {
     words <- shQuote(c(given[2:3], action, folder, ...))
-    suppressWarnings(system(paste("BASH_ENV= exec", paste(words, collapse = " "))))
+    status <- close(pipe(paste("BASH_ENV= exec", paste(words, collapse = " ")), "r"))
+    if (status %% 256 == 0) status %/% 256 else -1
   }
 
   json_string <- function(text) {

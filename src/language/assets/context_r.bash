@@ -11,7 +11,7 @@ start)
     exec "$3" "${0%/*}/context.R" "$folder" "$BASH" "$0" <"$folder/input"
     ;;
 send)
-    exec cat "$folder/answer" >&3
+    PATH=/usr/bin:/bin:$PATH exec cat "$folder/answer" >&3
     ;;
 done)
     # Noted first: the engine may kill this process as soon as it has the line.

@@ -169,7 +169,9 @@ def display(*values: Any, raw: bool = False, **ignored: Any) -> None:
     """Puts each value among the call's results."""
     for value in values:
         bundle = {str(mime): as_json(value[mime]) for mime in value} if raw else bundle_of(value)
-        if bundle:
+        if bundle and shell and shell.is_capturing():
+            shell.display_pub.publish(bundle, {})
+        elif bundle:
             send("display", bundle)
 
 
@@ -240,9 +242,19 @@ def as_python(line: str) -> "str | None":
     indent, target, sign, text = found.groups()
     magic, _, rest = text.partition(" ")
     call = f"__escape__({sign!r}, {text!r}, {bool(target)})"
+    if sign == "!" and re.match(r"!\S", text):
+        call = f"__escape__('!', {text[1:]!r}, True)"
     if sign == "%" and magic not in OWN_MAGICS:
         call = f"__shell__({'%' + magic!r}).run_line_magic({magic!r}, {rest!r})"
     return f"{indent}{target} = {call}" if target else indent + call
+
+
+def join_continued(lines: "list[str]", at: int) -> None:
+    """Leaves empty lines behind, so that the rest keep their numbers."""
+    for later in range(at + 1, len(lines)):
+        if not lines[at].endswith("\\"):
+            return
+        lines[at], lines[later] = f"{lines[at][:-1]} {lines[later]}", ""
 
 
 def parse(source: str, name: str) -> ast.Module:
@@ -259,6 +271,7 @@ def parse(source: str, name: str) -> ast.Module:
             return ast.parse("\n".join(lines), name)
         except SyntaxError as error:
             at = min(error.lineno or 1, len(lines)) - 1
+            join_continued(lines, at)
             line = as_python(lines[at])
             if line is None:
                 raise
@@ -306,7 +319,8 @@ def report(error: BaseException) -> int:
         return 0
     summary = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in summary.stack if not is_machinery(frame.filename)]
-    while frames and not frames[0].filename.startswith("<cell "):
+    from_magic = shell and error is shell.failure
+    while frames and not from_magic and not frames[0].filename.startswith("<cell "):
         del frames[0]
     summary.stack[:] = frames
     name, text = type(error).__name__, "".join(summary.format())

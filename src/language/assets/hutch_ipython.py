@@ -65,6 +65,10 @@ class Shell(InteractiveShell):  # type: ignore[misc]
 
     showsyntaxerror = showindentationerror = showtraceback
 
+    def is_capturing(self) -> bool:
+        """%%capture puts a publisher of its own in place."""
+        return not isinstance(self.display_pub, Publisher)
+
     def registered_forms(self, value: Any) -> "dict[str, Any]":
         """From the printers that libraries such as SymPy register for a type."""
         forms = {}
