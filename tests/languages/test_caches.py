@@ -23,7 +23,8 @@ func main() {
 
 
 def builders(hutch):
-    return [record for record in hutch.audit() if record.get("who") == "hutch:cache"]
+    starts = [record for record in hutch.audit() if record["type"] == "start"]
+    return [record for record in starts if record.get("who") == "hutch:cache"]
 
 
 @pytest.mark.timeout(600)

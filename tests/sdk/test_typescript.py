@@ -30,4 +30,4 @@ def test_the_packed_sdk(node_project, served):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "# pass 9\n" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "# pass 10\n" in done.stdout, done.stdout + done.stderr
