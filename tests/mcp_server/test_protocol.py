@@ -125,6 +125,14 @@ def test_the_shell_keeps_its_state_until_a_reset(hutch):
     assert (text_of(before), text_of(after)) == ("/tmp 1\nf\n", "/workspace\n")
 
 
+def test_r_keeps_its_variables_and_shows_its_plots(hutch):
+    cells = ["x <- 41; plot(x)", "x + 1"]
+    drawn, added = use(
+        hutch, *(tool("run_code", n, code=code, language="r") for n, code in enumerate(cells))
+    )
+    assert drawn["content"][-1]["mimeType"] == "image/png" and "[1] 42" in text_of(added)
+
+
 def test_long_output_keeps_its_head_and_tail(hutch):
     [result] = use(hutch, tool("run_code", code="print('start' + '€' * 1000000 + 'end')"))
     text, shown = text_of(result), result["structuredContent"]
