@@ -16,7 +16,7 @@ base = declare_dependency(
   link_with: static_library(
     'base',
     base_sources,
-    files('base64.c', 'digest.c', 'dirs.c', 'json.c'),
+    files('base64.c', 'digest.c', 'dirs.c', 'host.c', 'json.c'),
     include_directories: inc,
     dependencies: [jansson, libmd],
   ),

@@ -6,6 +6,24 @@
 #include "base/path.h"
 #include "base/text.h"
 
+static uint64_t bit_of(const Field *field) {
+    return UINT64_C(1) << (field - POLICY_FIELDS);
+}
+
+bool field_is_given(const Field *field, const Policy *policy) {
+    return policy->given & bit_of(field);
+}
+
+void field_mark_given(const Field *field, Policy *policy) {
+    policy->given |= bit_of(field);
+}
+
+bool field_same_value(const Field *field, const Policy *a, const Policy *b) {
+    cleanup_json json_t *first = field->type->to_json(field, a, POLICY_FULL);
+    cleanup_json json_t *second = field->type->to_json(field, b, POLICY_FULL);
+    return json_equal(first, second);
+}
+
 const json_t *field_find(const Field *field, const json_t *object) {
     const char *key = field->key;
     for (const char *dot; (dot = strchr(key, '.')); key = dot + 1)

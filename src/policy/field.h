@@ -54,6 +54,11 @@ static inline void *field_at(const Field *field, const Policy *policy) {
     return (char *)policy + field->offset;
 }
 
+/* Whether a file, flag or request has set it, so that no preset may. */
+bool field_is_given(const Field *field, const Policy *policy);
+void field_mark_given(const Field *field, Policy *policy);
+bool field_same_value(const Field *field, const Policy *a, const Policy *b);
+
 /* Refuses anything but an object whose keys, at every depth, are those of fields. */
 int fields_check_keys(const json_t *object, Error *error);
 /* The field's value in a policy object, or NULL. */
@@ -80,4 +85,4 @@ extern const FieldType TIMEOUT_TYPE, MEBIBYTES_TYPE, OPERATOR_MEBIBYTES_TYPE, CO
 extern const FieldType ENV_TYPE, CWD_TYPE, CHOICE_TYPE, OPERATOR_CHOICE_TYPE, BACKEND_TYPE,
     MOUNTS_TYPE, TOOLCHAINS_TYPE;
 extern const FieldType LEVEL_TYPE, IMAGE_TYPE, CONTAINER_ENGINE_TYPE, CONTAINER_RUNTIME_TYPE;
-extern const FieldType COMMANDS_TYPE, DENY_PATTERNS_TYPE, SECCOMP_TYPE;
+extern const FieldType COMMANDS_TYPE, DENY_PATTERNS_TYPE, SECCOMP_TYPE, PRESET_TYPE;

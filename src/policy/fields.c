@@ -7,6 +7,8 @@
 #define TIB_IN_MB (1024 * 1024)
 
 const Field POLICY_FIELDS[] = {
+    {"preset", "preset", "NAME", "other defaults: work has room for builds, and your toolchains",
+     &PRESET_TYPE},
     {"timeout_s", "timeout", "TIME", "wall time, such as 30, 500ms, 2m or none (default 30)",
      &TIMEOUT_TYPE, .per_call = true, .min = 0.001, .max = 30 * DAY_S},
     {"memory_mb", "memory", "SIZE", "resident memory, such as 512, 512m or 2GiB (default 512)",
@@ -74,3 +76,5 @@ const Field POLICY_FIELDS[] = {
      &OPERATOR_MEBIBYTES_TYPE, AT(package_cache_mb), .min = 1, .max = 1024.0 * TIB_IN_MB},
     {0},
 };
+
+_Static_assert(COUNT(POLICY_FIELDS) <= 64, "Policy.given has one bit for each field");

@@ -159,6 +159,7 @@ static int fill_policy(const Parser *parser, Policy *policy, Error *error) {
         const Field *field = parser->settings[i].field;
         if (field->type->from_flag(field, policy, parser->settings[i].text, error) < 0)
             return fail_prefix(error, "--%s", field->flag);
+        field_mark_given(field, policy);
     }
     return policy_finish(policy, error);
 }

@@ -13,6 +13,7 @@ policy_sources = files(
   'narrow.c',
   'shell/patterns.c',
   'policy.c',
+  'preset.c',
   'shell/shell.c',
   'shell/word.c',
   'shell/wrappers.c',

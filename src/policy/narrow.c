@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/field.h"
+#include "policy/preset.h"
 
 #define DEFAULT_MAX_TIMEOUT_S 120
 #define CHOICES_MAX 4096
@@ -63,6 +64,8 @@ static int read_max(Ceiling *ceiling, const json_t *given, const char *dir, Erro
     TRY(policy_apply_json(ceiling->max, max, dir, error));
     TRY(policy_finish(ceiling->max, error));
 
+    if (ceiling->policy->preset)
+        preset_bound(ceiling->policy, ceiling);
     cleanup(policy_unref_p) Policy *given_to_all = policy_copy(ceiling->policy);
     FIELD_FOREACH (field)
         if (field_find(field, max) && field->type->narrow(field, given_to_all, ceiling, error) < 0)
@@ -94,15 +97,9 @@ void ceiling_free(Ceiling *ceiling) {
     free(ceiling);
 }
 
-static bool same_value(const Field *field, const Policy *a, const Policy *b) {
-    cleanup_json json_t *first = field->type->to_json(field, a, POLICY_FULL);
-    cleanup_json json_t *second = field->type->to_json(field, b, POLICY_FULL);
-    return json_equal(first, second);
-}
-
 static const Field *first_sandbox_difference(const Policy *a, const Policy *b) {
     FIELD_FOREACH (field)
-        if (a != b && !field->per_call && !same_value(field, a, b))
+        if (a != b && !field->per_call && !field_same_value(field, a, b))
             return field;
     return NULL;
 }

@@ -56,8 +56,11 @@ int policy_apply_json(Policy *policy, const json_t *object, const char *dir, Err
     TRY(fields_check_keys(object, error));
     FIELD_FOREACH (field) {
         const json_t *value = field_find(field, object);
-        if (value && field->type->from_json(field, policy, value, dir, error) < 0)
+        if (!value)
+            continue;
+        if (field->type->from_json(field, policy, value, dir, error) < 0)
             return fail_prefix(error, "%s", field->key);
+        field_mark_given(field, policy);
     }
     return 0;
 }

@@ -19,10 +19,14 @@ typedef enum Level { LEVEL_NONE, LEVEL_LOW, LEVEL_MEDIUM, LEVEL_HIGH, LEVEL_CRIT
 const char *level_name(Level level);
 int image_check_name(const char *name, Error *error);
 
+typedef struct Preset Preset;
+
 typedef struct Policy {
     unsigned references;
-    double timeout_s; /* 0 for none */
-    bool timeout_set; /* by a file, flag or request, not by default */
+    uint64_t given;       /* a bit for each field that a file, flag or request has set */
+    const Preset *preset; /* or NULL */
+    double timeout_s;     /* 0 for none */
+    bool timeout_set;     /* by a file, flag or request, not by default */
     uint64_t memory_mb;
     double cpus;
     uint64_t processes;

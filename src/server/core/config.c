@@ -3,6 +3,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -11,23 +12,6 @@
 
 #define CONFIG_FILE_MAX (4 * MIB)
 #define YEAR_S (366 * 24 * 3600.0)
-
-/* The machine's memory, or a container's limit where that is less. */
-static uint64_t memory_here_mb(void) {
-    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    struct sysinfo machine = {0};
-    sysinfo(&machine);
-    uint64_t bytes = (uint64_t)machine.totalram * machine.mem_unit;
-    for (size_t i = 0; i < COUNT(limits); i++) {
-        cleanup_buf Buf text = {0};
-        if (read_file(AT_FDCWD, limits[i], 64, &text, NULL) < 0)
-            continue;
-        uint64_t limit = strtoull(buf_data(&text), NULL, 10);
-        bytes = limit > 0 ? MIN(bytes, limit) : bytes;
-    }
-    return bytes / MIB;
-}
 
 static void set_defaults(Config *config) {
     *config = (Config){
@@ -118,7 +102,7 @@ int config_load(Config *config, CommandLine *line, int argc, char **argv, Error 
     if (config->ttl_s == 0)
         config->ttl_s = MIN(300, config->max_ttl_s);
     if (config->limits.memory_mb == 0)
-        config->limits.memory_mb = MAX(memory_here_mb(), policy->memory_mb);
+        config->limits.memory_mb = MAX(host_memory_mb(), policy->memory_mb);
     if (config->limits.memory_mb < policy->memory_mb)
         return fail(error, EINVAL, "\"memory_mb\" is less than the policy's, so nothing could run");
     return 0;
