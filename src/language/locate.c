@@ -120,6 +120,15 @@ static bool may_be_shim(const char *path) {
            text_after(name, "cargo");
 }
 
+bool locate_is_managers(const char *path) {
+    for (size_t i = 0; i < COUNT(MANAGERS); i++) {
+        cleanup_free char *program = manager_behind(&MANAGERS[i], path);
+        if (program || streq(path_basename(path), MANAGERS[i].name))
+            return true;
+    }
+    return path_has_segment(path, "shims");
+}
+
 char *locate_behind_shim(const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !(status.st_mode & 0111))
@@ -146,19 +155,23 @@ char *locate_program(const char *name, const char *search) {
     return NULL;
 }
 
-static bool has_prefix_mark(const char *dir) {
-    cleanup_buf Buf literal = {0};
+void locate_matches(const char *dir, const char *pattern, Strv *out) {
+    cleanup_buf Buf whole = {0};
     for (const char *c = dir; *c; c++)
-        buf_printf(&literal, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
-    for (size_t i = 0; i < COUNT(PREFIX_MARKS); i++) {
-        cleanup_free char *pattern = path_join(buf_data(&literal), PREFIX_MARKS[i]);
-        glob_t found;
-        bool marked = glob(pattern, GLOB_NOSORT, NULL, &found) == 0;
-        globfree(&found);
-        if (marked)
-            return true;
-    }
-    return false;
+        buf_printf(&whole, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    buf_printf(&whole, "/%s", pattern);
+    glob_t found;
+    if (glob(buf_data(&whole), 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            strv_add(out, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static bool has_prefix_mark(const char *dir) {
+    cleanup_strv Strv marks = {0};
+    for (size_t i = 0; i < COUNT(PREFIX_MARKS) && marks.count == 0; i++)
+        locate_matches(dir, PREFIX_MARKS[i], &marks);
+    return marks.count > 0;
 }
 
 /* Some install straight into ~/.local, beside every application's data. */
@@ -210,8 +223,7 @@ static char *next_stop(const char *path) {
     return path_normalize(joined);
 }
 
-/* Neither waits for a FIFO nor opens a device. */
-static int open_regular(const char *path) {
+int locate_open(const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return -1;
@@ -223,7 +235,7 @@ static char *venv_base(const char *prefix) {
     cleanup_free char *path = path_join(prefix, "pyvenv.cfg");
     cleanup_buf Buf text = {0};
     cleanup_strv Strv lines = {0};
-    cleanup_close int fd = open_regular(path);
+    cleanup_close int fd = locate_open(path);
     if (fd >= 0 && read_all(fd, 64 * KIB, &text) == 0)
         strv_split(&lines, buf_data(&text), "\r\n");
     STRV_FOREACH (line, &lines) {
@@ -241,6 +253,13 @@ static void show_installation(Runtime *runtime, const char *prefix) {
     cleanup_free char *base = venv_base(prefix);
     if (base && !is_shown(runtime, base))
         show(runtime, base);
+}
+
+bool locate_installation(Runtime *runtime, const char *dir) {
+    cleanup_free char *program = path_join(dir, "any"), *prefix = prefix_of(program);
+    if (prefix && !is_shown(runtime, prefix))
+        show_installation(runtime, prefix);
+    return prefix != NULL;
 }
 
 static void follow_links(Runtime *runtime, const char *program) {
@@ -265,7 +284,7 @@ static void follow_links(Runtime *runtime, const char *program) {
 
 static char *interpreter_of(const char *script) {
     char head[256];
-    cleanup_close int fd = open_regular(script);
+    cleanup_close int fd = locate_open(script);
     ssize_t size = fd < 0 ? -1 : read(fd, head, sizeof head);
     return size > 0 ? shebang_program(head, (size_t)size) : NULL;
 }

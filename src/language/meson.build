@@ -6,11 +6,13 @@ language = declare_dependency(
       'drivers.c',
       'support.c',
       'hints.c',
+      'installation.c',
       'language.c',
       'locate.c',
       'placeholders.c',
       'runtime.c',
       'shebang.c',
+      'toolchains.c',
     ),
     embed.process(
       'assets/cache_common.go',

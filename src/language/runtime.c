@@ -5,11 +5,18 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "language/installation.h"
 #include "language/locate.h"
 #include "language/placeholders.h"
+#include "language/toolchains.h"
 #include "policy/field_isolation.h"
 #include "store/image.h"
 #include "wire/places.h"
+
+/* A server's --interpreter flags, as NAME=PROGRAM, where NAME is the first of a language's
+ * `programs`. Like the PATH, they hold for the whole process. */
+static Strv servers_programs;
 
 void runtime_clear(Runtime *runtime) {
     free(runtime->program);
@@ -36,10 +43,12 @@ static char *first_program(const Strv *names, const char *search) {
     return NULL;
 }
 
-/* The system's folders, then the language's own, then the PATH that hutch was started with. */
-static char *search_path(const Language *language) {
+/* The caller's toolchains if they are shown, the system's folders, the language's own, and then the
+ * PATH that hutch was started with. */
+static char *search_path(const Language *language, const Policy *policy) {
+    cleanup_free char *first = strv_join(toolchains_path(policy), ":");
     cleanup_free char *own = strv_join(&language->search, ":");
-    return xasprintf(SANDBOX_PATH ":%s:%s", own, getenv("PATH") ?: "");
+    return xasprintf("%s:" SANDBOX_PATH ":%s:%s", first, own, getenv("PATH") ?: "");
 }
 
 static int not_installed(const Language *language, const char *name, Error *error) {
@@ -98,13 +107,26 @@ static int add_tools(Runtime *runtime, const char *search, Error *error) {
     return 0;
 }
 
-static int find_on_host(Runtime *runtime, const char *interpreter, Error *error) {
+/* What every sandbox on the host's root gets, in the order of the PATH. */
+static void add_operators_choices(Runtime *runtime, const Policy *policy) {
+    STRV_FOREACH (choice, &servers_programs)
+        add_program(runtime, strchr(choice, '=') + 1, getenv("PATH"));
+    toolchains_add_to_runtime(policy, runtime);
+}
+
+static int find_on_host(Runtime *runtime, const char *interpreter, const Policy *policy,
+                        Error *error) {
     const Language *language = runtime->language;
-    cleanup_free char *search = search_path(language);
-    if (interpreter)
-        TRY(chosen_program(language, interpreter, &runtime->program, error));
+    cleanup_free char *search = search_path(language, policy);
+    const char *chosen = interpreter ?: env_get(&servers_programs, language->programs.items[0]);
+    if (chosen)
+        TRY(chosen_program(language, chosen, &runtime->program, error));
     else if (!(runtime->program = first_program(&language->programs, search)))
         return not_installed(language, language->programs.items[0], error);
+    /* One that was asked for by its path goes before the toolchains. */
+    if (chosen || language->programs.items[0][0] == '/')
+        locate_add_to_path(runtime, runtime->program);
+    add_operators_choices(runtime, policy);
     add_program(runtime, runtime->program, search);
     return add_tools(runtime, search, error);
 }
@@ -159,7 +181,7 @@ int runtime_for_language(const Language *language, const char *interpreter, cons
     else if (policy->image)
         TRY(find_in_image(&runtime, policy->image, interpreter, error));
     else
-        TRY(find_on_host(&runtime, interpreter, error));
+        TRY(find_on_host(&runtime, interpreter, policy, error));
 
     cleanup_free char *root = language->executes.count ? installation_of(runtime.program) : NULL;
     strv_add(&runtime.executes, runtime.program);
@@ -178,7 +200,7 @@ void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *
     for (size_t i = 0; !policy->image && (language = language_at(languages, i)); i++) {
         out->language = language;
         if (language->driver)
-            find_on_host(out, NULL, &(Error){0});
+            find_on_host(out, NULL, policy, &(Error){0});
         free(TAKE(out->program));
     }
     out->language = NULL;
@@ -187,14 +209,56 @@ void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *
     strv_add(&out->executes, "bash");
 }
 
+/* python3.12 is a Python, and so is a folder with bin/python3. */
+static bool is_interpreter_for(const Language *language, const char *program) {
+    const char *name = path_basename(program);
+    STRV_FOREACH (known, &language->shebangs) {
+        const char *version = text_after(name, known);
+        if (version && (!version[0] || (version[0] >= '0' && version[0] <= '9')))
+            return true;
+    }
+    return strv_contains(&language->programs, name);
+}
+
+static int check_needs(const char *program, Error *error) {
+    cleanup_runtime Runtime needs = {0};
+    locate_needs(&needs, program, getenv("PATH"));
+    STRV_FOREACH (prefix, &needs.prefixes) {
+        cleanup_free char *resolved = NULL;
+        if (installation_check(prefix, &resolved, error) < 0)
+            return fail_prefix(error, "cannot show %s to a sandbox", program);
+    }
+    return 0;
+}
+
+int runtime_choose_interpreter(const Languages *languages, const char *interpreter, Error *error) {
+    const Language *language;
+    for (size_t i = 0; (language = language_at(languages, i)); i++) {
+        cleanup_free char *program = NULL;
+        if (language->is_module || chosen_program(language, interpreter, &program, NULL) < 0 ||
+            !is_interpreter_for(language, program))
+            continue;
+        TRY(check_needs(program, error));
+        env_putf(&servers_programs, "%s=%s", language->programs.items[0], program);
+        return 0;
+    }
+    if (access(interpreter, F_OK) < 0)
+        return fail_errno(error, "cannot use the interpreter %s", interpreter);
+    return fail(error, EINVAL,
+                "cannot use the interpreter %s: it is no language's program, such as python3 or "
+                "node, nor a folder with one in its bin",
+                interpreter);
+}
+
 void runtime_ask_managers(const Languages *languages) {
+    cleanup(policy_unref_p) Policy *policy = policy_new();
     const Language *language;
     for (size_t i = 0; (language = language_at(languages, i)); i++) {
         cleanup_runtime Runtime own = {.language = language}, wasm = {.language = language->wasm};
         if (!language->is_module)
-            find_on_host(&own, NULL, &(Error){0});
+            find_on_host(&own, NULL, policy, &(Error){0});
         if (language->wasm)
-            find_on_host(&wasm, NULL, &(Error){0});
+            find_on_host(&wasm, NULL, policy, &(Error){0});
     }
 }
 
@@ -210,7 +274,10 @@ static bool is_sandbox_path(const char *path, const Policy *policy) {
 int runtime_for_command(const char *name, const char *callers_path, const Policy *policy,
                         Runtime *out, Error *error) {
     *out = (Runtime){0};
-    if (!callers_path || policy->image || backend_runs_modules(policy->backend))
+    if (policy->image || backend_runs_modules(policy->backend))
+        return 0;
+    add_operators_choices(out, policy);
+    if (!callers_path)
         return 0;
     if (name[0] == '/' && !is_sandbox_path(name, policy))
         out->program = locate_behind_shim(name);

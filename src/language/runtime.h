@@ -30,9 +30,12 @@ int runtime_for_language(const Language *language, const char *interpreter, cons
 int runtime_for_command(const char *name, const char *callers_path, const Policy *policy,
                         Runtime *out, Error *error);
 /* For a long-lived sandbox: what the languages that have drivers need, as far as they are
- * installed. Toolchains outside /usr are left out, as too large to inspect for a sandbox that may
- * not compile. */
+ * installed. Unless the policy asks for the caller's, toolchains outside /usr are left out, as too
+ * large to inspect for a sandbox that may not compile. */
 void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *out);
+/* For a server's --interpreter: makes it this process's program for the language that it runs, and
+ * puts it first on the PATH of every sandbox that has no image. */
+int runtime_choose_interpreter(const Languages *languages, const char *interpreter, Error *error);
 /* Asks the host's version managers where every language is. Each answer is waited for and then
  * kept, so a server does this before it serves. */
 void runtime_ask_managers(const Languages *languages);

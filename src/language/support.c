@@ -6,9 +6,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "language/caches.h"
-#include "language/locate.h"
+#include "language/installation.h"
 #include "language/runtime.h"
-#include "policy/mounts.h"
+#include "language/toolchains.h"
 #include "wire/places.h"
 
 static const unsigned char SITECUSTOMIZE[] = {
@@ -71,13 +71,6 @@ static void add_r_configuration(const Runtime *runtime, Layout *layout) {
         layout_add_mount(layout, files[i], files[i], MOUNT_SYSTEM);
 }
 
-static bool is_mounted_in_place(const char *path, const Policy *policy) {
-    for (const Mount *mount = policy->mounts; mount < policy->mounts + policy->mount_count; mount++)
-        if (streq(mount->source, mount->target) && path_within(path, mount->target))
-            return true;
-    return false;
-}
-
 int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *layout,
                           Error *error) {
     const uint32_t mode = S_IFREG | 0644;
@@ -98,20 +91,16 @@ int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *
     if (!runtime)
         return 0;
 
+    TRY(toolchains_add_to_layout(policy, layout, error));
     for (size_t i = 0; i < runtime->links.count; i += 2)
         layout_add_link(layout, runtime->links.items[i], runtime->links.items[i + 1]);
     STRV_FOREACH (prefix, &runtime->prefixes) {
         cleanup_free char *resolved = NULL;
-        if (is_mounted_in_place(prefix, policy))
+        if (installation_is_shown(prefix, policy, layout))
             continue;
-        if (mount_check_source(prefix, false, &resolved, error) < 0)
+        if (installation_check(prefix, &resolved, error) < 0)
             return fail_prefix(error, "cannot show %s to the sandbox", runtime->program ?: prefix);
-        if (!locate_may_show(resolved))
-            return fail(error, EACCES,
-                        "cannot show %s to the sandbox: %s is neither a program nor an "
-                        "installation. If the code may read it, mount it",
-                        runtime->program ?: prefix, resolved);
-        layout_add_mount(layout, resolved, prefix, 0);
+        TRY(installation_add_to_layout(resolved, prefix, layout, error));
     }
     return 0;
 }
