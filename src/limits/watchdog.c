@@ -34,7 +34,7 @@ typedef struct Watched {
     Limits limits;
     pid_t root;
     Member *members; /* the root too */
-    size_t json_field_count;
+    size_t member_count;
     double ran_at_ms, asked_at_ms;
     bool ran, full;
     int memory_file; /* once it has been found */
@@ -91,11 +91,10 @@ static void list_processes(Watchdog *self) {
 }
 
 static void add_member(Watched *limit_group, pid_t pid, const ProcessStat *stat) {
-    for (size_t i = 0; i < limit_group->json_field_count; i++)
+    for (size_t i = 0; i < limit_group->member_count; i++)
         if (limit_group->members[i].pid == pid && limit_group->members[i].stat.born == stat->born)
             return;
-    *APPEND(limit_group->members, limit_group->json_field_count) =
-        (Member){.pid = pid, .stat = *stat};
+    *APPEND(limit_group->members, limit_group->member_count) = (Member){.pid = pid, .stat = *stat};
     limit_group->ran = true;
 }
 
@@ -121,7 +120,7 @@ static void find_members(Watchdog *self) {
     Watched *limit_group;
     LIST_FOREACH (limit_group, &self->groups, link) {
         bool root_lives =
-            limit_group->json_field_count > 0 && limit_group->members[0].pid == limit_group->root;
+            limit_group->member_count > 0 && limit_group->members[0].pid == limit_group->root;
         HostProcess *root =
             limit_group->ran && root_lives ? find_listed(self, limit_group->root) : NULL;
         if (root)
@@ -137,7 +136,7 @@ static void find_members(Watchdog *self) {
 /* Measuring and enforcing. */
 
 static bool has_run(const Watched *limit_group) {
-    for (size_t i = 0; i < limit_group->json_field_count; i++) {
+    for (size_t i = 0; i < limit_group->member_count; i++) {
         uint64_t ns;
         if (!process_cpu_ns(limit_group->members[i].pid, &ns) ||
             ns != limit_group->members[i].cpu_ns)
@@ -162,7 +161,7 @@ static bool refresh_member(Member *member) {
 
 static uint64_t total_memory(const Watched *limit_group) {
     uint64_t total = 0;
-    for (size_t i = 0; i < limit_group->json_field_count; i++)
+    for (size_t i = 0; i < limit_group->member_count; i++)
         total += limit_group->members[i].memory;
     return total;
 }
@@ -170,7 +169,7 @@ static uint64_t total_memory(const Watched *limit_group) {
 static bool kill_biggest(Watched *limit_group) {
     Member *biggest = NULL;
     for (Member *member = limit_group->members;
-         member < limit_group->members + limit_group->json_field_count; member++)
+         member < limit_group->members + limit_group->member_count; member++)
         if (member->pid != limit_group->root && member->memory > (biggest ? biggest->memory : 0))
             biggest = member;
     if (!biggest)
@@ -185,9 +184,8 @@ static void enforce_memory(Watched *limit_group) {
     uint64_t *peak = &limit_group->limit_group.usage.memory_peak_bytes,
              limit = limit_group->limits.memory_bytes;
     /* The quick figure counts a page once for each process that shares it. */
-    bool matters =
-        total_memory(limit_group) > MIN(*peak, limit) && limit_group->json_field_count > 2;
-    for (size_t i = 0; matters && i < limit_group->json_field_count; i++)
+    bool matters = total_memory(limit_group) > MIN(*peak, limit) && limit_group->member_count > 2;
+    for (size_t i = 0; matters && i < limit_group->member_count; i++)
         if (limit_group->members[i].memory > 0)
             limit_group->members[i].memory =
                 process_memory_share(limit_group->members[i].pid, &limit_group->members[i].stat);
@@ -199,7 +197,7 @@ static void enforce_memory(Watched *limit_group) {
 /* A child of the root process holds the runtime's memory file. If that is too big, no one process
  * is at fault, so all of the limit group is killed. */
 static void enforce_memory_file(Watched *limit_group) {
-    for (size_t i = 0; limit_group->memory_file < 0 && i < limit_group->json_field_count; i++)
+    for (size_t i = 0; limit_group->memory_file < 0 && i < limit_group->member_count; i++)
         if (limit_group->members[i].stat.parent == limit_group->root)
             limit_group->memory_file =
                 process_open_memfd(limit_group->members[i].pid, limit_group->limits.memory_file);
@@ -209,7 +207,7 @@ static void enforce_memory_file(Watched *limit_group) {
     Usage *usage = &limit_group->limit_group.usage;
     uint64_t size = (uint64_t)status.st_blocks * S_BLKSIZE;
     usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, size);
-    if (size > limit_group->limits.memory_bytes && limit_group->json_field_count > 0)
+    if (size > limit_group->limits.memory_bytes && limit_group->member_count > 0)
         usage->memory_kills +=
             process_kill(limit_group->members[0].pid, limit_group->members[0].stat.born);
 }
@@ -218,7 +216,7 @@ static void inspect(Watched *limit_group) {
     size_t kept = 0;
     uint64_t threads = 0;
     double cpu_ms = 0;
-    for (size_t i = 0; i < limit_group->json_field_count; i++) {
+    for (size_t i = 0; i < limit_group->member_count; i++) {
         Member member = limit_group->members[i];
         if (!refresh_member(&member))
             continue;
@@ -226,7 +224,7 @@ static void inspect(Watched *limit_group) {
         threads += member.stat.threads;
         cpu_ms += (double)member.cpu_ns / 1e6 + member.stat.reaped_cpu_ms;
     }
-    limit_group->json_field_count = kept;
+    limit_group->member_count = kept;
     Usage *usage = &limit_group->limit_group.usage;
     usage->cpu_ms = MAX(usage->cpu_ms, cpu_ms);
     bool full = threads >= limit_group->limits.processes;
@@ -341,7 +339,7 @@ static void watchdog_group_measure(LimitGroup *base) {
 
 static void watchdog_group_kill(LimitGroup *base) {
     Watched *limit_group = (Watched *)base;
-    for (size_t i = 0; i < limit_group->json_field_count; i++)
+    for (size_t i = 0; i < limit_group->member_count; i++)
         process_kill(limit_group->members[i].pid, limit_group->members[i].stat.born);
 }
 

@@ -56,8 +56,8 @@ static void proxy_request_free(ProxyRequest *pending) {
 void proxy_request_cancel(ProxyRequest *pending) {
     if (!pending)
         return;
-    /* It is reported even so: a DNS lookup may have gone out already, and the name's owner can see
-     * that. */
+    /* A cancelled request is still reported: a DNS lookup may have gone out already, and the name's
+     * owner can see that. */
     Decision decision;
     network_decide(&pending->session->config.network, &pending->attempt, &decision);
     if (!pending->reported)

@@ -57,6 +57,8 @@ class Forking(Hutch):
         super().__exit__(*exception)
 
     def server_with(self, flags, options):
+        if "preexec_fn" in options:  # It alters the server, which no other test may then share.
+            return self.stack.enter_context(Pooled(self, *flags, preexec_fn=options["preexec_fn"]))
         if options or flags not in self.servers:
             self.env.update(options.get("env", {}))
             self.servers[flags] = self.stack.enter_context(Pooled(self, *flags))

@@ -8,8 +8,9 @@ from support.server import Server
 
 
 class Pooled(Server):
-    def __init__(self, hutch, *flags, config=None, **pool):
-        super().__init__(hutch, *flags, config={"pools": [pool], **(config or {})})
+    def __init__(self, hutch, *flags, config=None, preexec_fn=None, **pool):
+        config = {"pools": [pool], **(config or {})}
+        super().__init__(hutch, *flags, config=config, preexec_fn=preexec_fn)
 
     def stat(self, name):
         prefix = f"hutch_pool_{name}{{"

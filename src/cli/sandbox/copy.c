@@ -14,8 +14,8 @@
 #include "server/http/transfer.h"
 #include "wire/places.h"
 
-/* For a server that does not tell a file's permissions. No real set of permissions has this
- * value. */
+/* For a server that does not tell a file's permissions. The type bit sets it apart from any that a
+ * server tells. */
 #define MODE_UNTOLD (S_IFREG | 0666)
 
 typedef struct Copy {
