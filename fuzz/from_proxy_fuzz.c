@@ -68,29 +68,30 @@ static int on_report(void *arg, const Report *report, Error *error) {
     return 0;
 }
 
-static EgressSession *start_session(Engine *engine, Network *network, const char *secret,
+static EgressSession *start_session(ProxyProcess *proxy, Network *network, const char *secret,
                                     SandboxCa *ca) {
     static const EgressSessionHandler handler = {on_ca_made, on_report};
     Error error;
     CHECK(network_add_literal(network, "api.test", "X-Key", secret, true, &error) == 0);
     CHECK(network_add_credential(network, "api.test=vault:db/creds#password", &error) == 0);
-    EgressSession *session = egress_session_new(engine, secret, network, ca, &handler, network);
+    EgressSession *session = egress_session_new(proxy, secret, network, ca, &handler, network);
     CHECK(egress_session_make_ca(session, &error) == 0);
     return session;
 }
 
-static void run_engine(Engine *engine) {
+static void run_engine(struct event_base *base, Audit *audit) {
+    ProxyProcess *proxy = proxy_process_new(base, audit);
     cleanup(network_clear) Network live_network = {0}, ended_network = {0};
     SandboxCa ca = {0}, ended_ca = {0};
-    EgressSession *live = start_session(engine, &live_network, SECRETS[1], &ca);
-    egress_session_end(start_session(engine, &ended_network, SECRETS[ENDED_SESSION], &ended_ca));
-    proxy_renew_vault_token(engine, &live_network);
-    while (link_input.left > 0 && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
+    EgressSession *live = start_session(proxy, &live_network, SECRETS[1], &ca);
+    egress_session_end(start_session(proxy, &ended_network, SECRETS[ENDED_SESSION], &ended_ca));
+    proxy_renew_vault_token(proxy, &live_network);
+    while (link_input.left > 0 && event_base_loop(base, EVLOOP_ONCE) == 0) {
     }
     link_input.left = 0;
     egress_session_end(live);
-    proxy_process_stop(engine);
-    CHECK(!ended_ca.key && !engine->proxy);
+    proxy_process_free(proxy);
+    CHECK(!ended_ca.key);
     free(ca.key);
     free(ca.certificate);
 }
@@ -107,13 +108,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     authorities_made = 0;
 
     unsigned descriptors = open_descriptors();
-    Engine engine = {.base = event_base_new()};
+    struct event_base *base = event_base_new();
+    Audit *audit;
     cleanup_json json_t *settings = json_object();
     Error error;
-    CHECK(audit_open(settings, &engine.audit, &error) == 0);
-    run_engine(&engine);
-    audit_close(engine.audit);
-    event_base_free(engine.base);
+    CHECK(audit_open(settings, &audit, &error) == 0);
+    run_engine(base, audit);
+    audit_close(audit);
+    event_base_free(base);
     CHECK(authorities_made <= 1 && open_descriptors() == descriptors);
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "fuzz.h"
-#include "wire/proxy_link.h"
+#include "policy/net/proxy_messages.h"
 
 /* Turns of the loop between messages, in which what one began can go on. */
 #define QUIET_TURNS 4

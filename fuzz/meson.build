@@ -8,11 +8,9 @@ foreach name : [
   'health_doubt',
   'health_refresh',
   'log_event',
-  'sandbox_contexts',
   'sandbox_id',
   'sandbox_isolation',
   'sandbox_network',
-  'sandbox_new',
   'sandbox_open',
   'sandbox_policy',
   'sandbox_set_network',
@@ -20,6 +18,7 @@ foreach name : [
   'sandbox_unwatch',
   'sandbox_watch',
   'service_audit_refusal',
+  'session_new',
 ]
   below_routes += '-Wl,--wrap=' + name
 endforeach
@@ -32,7 +31,7 @@ fuzzers = {
   'dns': guest,
   'frames': wire,
   'from_proxy': [
-    engine,
+    egress,
     declare_dependency(link_args: [link_wraps, '-Wl,--wrap=helper_path,--wrap=spawn,--wrap=kill,--wrap=waitpid']),
   ],
   'hello': proxy,
@@ -41,7 +40,7 @@ fuzzers = {
   'layer': image_parsers,
   'mask': proxy,
   'multipart': e2b_parsers,
-  'cache_entry': engine,
+  'cache_entry': packages,
   'policy': [policy, declare_dependency(link_args: '-Wl,--wrap=read_file')],
   'routes': [server, declare_dependency(link_args: below_routes)],
   'seccomp': profile_compiler,

@@ -37,7 +37,7 @@ static int refuse(Error *error) {
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
-int __wrap_sandbox_new(Engine *engine, const SandboxSpec *spec, Sandbox **out, Error *error) {
+int __wrap_session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error) {
     return refuse(error);
 }
 
@@ -51,7 +51,7 @@ Stream *__wrap_sandbox_open(Sandbox *given, StreamKind kind, const Buf *request,
     return NULL;
 }
 
-int __wrap_context_create(Sandbox *given, const void *language, const char *cwd, void *out,
+int __wrap_context_create(Contexts *given, const void *language, const char *cwd, void *out,
                           Error *error) {
     return refuse(error);
 }
@@ -97,11 +97,6 @@ const Isolation *__wrap_sandbox_isolation(const Sandbox *given) {
     return &none;
 }
 
-Contexts **__wrap_sandbox_contexts(Sandbox *given) {
-    static Contexts *none;
-    return &none;
-}
-
 void __wrap_health_refresh(Health *health) {
 }
 
@@ -123,10 +118,13 @@ static void on_expired(evutil_socket_t fd, short what, void *arg) {
 }
 
 static void add_box(void) {
+    static Session session;
+    session.contexts = contexts_new(service->engine, (Sandbox *)&sandbox);
     box_policy = config.ceiling->policy;
     box = (Box){
         .service = service,
         .tenant = config.tenants.items,
+        .session = &session,
         .sandbox = (Sandbox *)&sandbox,
         .metadata = json_object(),
         .holds = 1,

@@ -4,6 +4,9 @@
 #include "base/json.h"
 
 struct event_base;
+/* Of a run or sandbox, with its NUL. */
+#define ID_SIZE 64
+
 typedef struct Audit Audit;
 
 /* Opens audit.jsonl in the state folder, making both if need be. `settings` is a server config's

@@ -20,7 +20,7 @@ programs += {
       'common/tree.c',
       'verify.c',
     ) + [embed.process('../../deploy/apparmor/hutch')],
-    'dependencies': [engine, verify],
+    'dependencies': [packages, verify],
   },
 }
 

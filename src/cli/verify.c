@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/common/cli.h"
 #include "cli/run/console.h"
+#include "packages/packages.h"
 #include "policy/flags.h"
 #include "verify/checks.h"
 
@@ -45,7 +46,7 @@ static int probe_policy(const Policy *policy, json_t **report, Error *error) {
     struct event_base *base = console_new_base(error);
     Engine *engine = NULL;
     signal(SIGPIPE, SIG_IGN);
-    int result = base ? engine_new(base, NULL, &engine, error) : -ENOMEM;
+    int result = base ? engine_new(base, NULL, &PACKAGE_SUPPLIER, &engine, error) : -ENOMEM;
     if (result == 0)
         result = verify_all(engine, policy, report, error);
     engine_free(engine);

@@ -10,8 +10,8 @@ static json_t *source_of(const Credential *credential) {
     return json_from_text(source);
 }
 
-int audit_report(Engine *engine, const char *sandbox_id, const Network *network,
-                 const Report *report, Error *error) {
+int audit_report(Audit *audit, const char *sandbox_id, const Network *network, const Report *report,
+                 Error *error) {
     static const char *const verdicts[] = {
         [NET_ALLOWED] = "allowed", [NET_DENIED] = "denied", [NET_FAILED] = "failed"};
     json_t *credentials = json_array();
@@ -27,10 +27,10 @@ int audit_report(Engine *engine, const char *sandbox_id, const Network *network,
                   text_or_null(report->address), "rule",
                   allowed ? rule_to_json(&network->rules[report->rule]) : NULL, "credentials",
                   credentials, "reason", text_or_null(report->reason));
-    return audit_append(engine->audit, "network", sandbox_id, record, error);
+    return audit_append(audit, "network", sandbox_id, record, error);
 }
 
-int audit_lease(Engine *engine, const char *sandbox_id, const Credential *credential,
+int audit_lease(Audit *audit, const char *sandbox_id, const Credential *credential,
                 LeaseEvent event, const char *lease_id, const char *reason, Error *error) {
     static const char *const events[] = {[LEASE_ISSUED] = "issued",
                                          [LEASE_REVOKED] = "revoked",
@@ -38,5 +38,5 @@ int audit_lease(Engine *engine, const char *sandbox_id, const Credential *creden
     cleanup_json json_t *record =
         json_pack("{ss so so so}", "event", events[event], "from", source_of(credential), "lease",
                   json_from_text(lease_id), "reason", text_or_null(reason));
-    return audit_append(engine->audit, "lease", sandbox_id, record, error);
+    return audit_append(audit, "lease", sandbox_id, record, error);
 }

@@ -4,12 +4,13 @@
 #include "egress/egress.h"
 
 #include <poll.h>
+#include <sys/queue.h>
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
-#include "egress/proxy_process.h"
 #include "egress/secrets.h"
 #include "egress/trust.h"
+#include "wire/messages.h"
 #include "wire/pump.h"
 
 #define CA_WAIT_MS 30000
@@ -27,9 +28,9 @@ typedef struct Relay {
 } Relay;
 
 struct Egress {
-    Sandbox *sandbox;
-    Engine *engine;
-    Layout *layout;
+    EgressSpec spec;
+    const EgressHandler *handler;
+    void *arg;
     EgressSession *session; /* NULL for a sandbox that has never had a rule */
     SandboxCa ca;
     struct event *ca_timer;
@@ -41,19 +42,18 @@ struct Egress {
 };
 
 const Network *egress_network(const Egress *egress) {
-    return egress->session ? egress_session_network(egress->session)
-                           : &sandbox_policy(egress->sandbox)->network;
+    return egress->session ? egress_session_network(egress->session) : egress->spec.network;
 }
 
 static int record(Egress *egress, const Report *report, Error *error) {
     if (report->verdict == NET_DENIED) {
         char target[ENDPOINT_TEXT_SIZE];
-        sandbox_report_denial(egress->sandbox, "network", endpoint_format(&report->to, 0, target),
-                              report->reason);
+        egress->handler->denied(egress->arg, endpoint_format(&report->to, 0, target),
+                                report->reason);
         if (++egress->denials > AUDITED_DENIALS_MAX)
             return 0;
     }
-    return audit_report(egress->engine, sandbox_id(egress->sandbox), egress_network(egress), report,
+    return audit_report(egress->spec.audit, egress->spec.sandbox_id, egress_network(egress), report,
                         error);
 }
 
@@ -106,7 +106,7 @@ static void on_relay_watch(void *arg, short events) {
     event_drop(&relay->ready);
     if (!what)
         return;
-    relay->ready = xevent_new(relay->egress->engine->base, relay->pump.fd, what | EV_PERSIST,
+    relay->ready = xevent_new(relay->egress->spec.base, relay->pump.fd, what | EV_PERSIST,
                               on_relay_ready, relay);
     event_add(relay->ready, NULL);
 }
@@ -207,7 +207,7 @@ static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
 
     if (streq(to.host, egress->last_refused) &&
         clock_ms() - egress->last_refused_ms < SAME_LOOKUP_MS) {
-        sandbox_report_denial(egress->sandbox, "network", to.host, why.message);
+        egress->handler->denied(egress->arg, to.host, why.message);
         return true;
     }
     memcpy(egress->last_refused, to.host, HOST_SIZE);
@@ -241,63 +241,67 @@ static void add_trust(Egress *egress) {
     pem_keep_certificates(&pem, egress->ca.certificate ?: "");
     buf_add_text(&pem, egress_network(egress)->ca_pem ?: "");
     if (buf_size(&pem) > 0)
-        trust_add_to_layout(buf_data(&pem), egress->layout);
+        trust_add_to_layout(buf_data(&pem), egress->spec.layout);
 }
 
 static void on_ca_made(void *arg, const Error *why) {
     Egress *egress = arg;
     event_drop(&egress->ca_timer);
     if (why) {
-        sandbox_fail(egress->sandbox, why);
+        egress->handler->failed(egress->arg, why);
         return;
     }
     add_trust(egress);
-    sandbox_release_start(egress->sandbox);
+    egress->handler->ready(egress->arg);
 }
 
 static void on_ca_late(evutil_socket_t fd, short what, void *arg) {
-    sandbox_fail(((Egress *)arg)->sandbox, &(Error){ETIMEDOUT, "hutch-proxy did not answer"});
+    Egress *egress = arg;
+    egress->handler->failed(egress->arg, &(Error){ETIMEDOUT, "hutch-proxy did not answer"});
 }
 
 static void start_session(Egress *egress, const Network *network) {
     static const EgressSessionHandler handler = {on_ca_made, on_report};
     EgressSession *earlier = egress->session;
-    egress->session = egress_session_new(egress->engine, sandbox_id(egress->sandbox), network,
+    egress->session = egress_session_new(egress->spec.proxy, egress->spec.sandbox_id, network,
                                          &egress->ca, &handler, egress);
     egress_session_end(earlier);
-    proxy_renew_vault_token(egress->engine, network);
+    proxy_renew_vault_token(egress->spec.proxy, network);
 }
 
-int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, Egress **out,
+int egress_new(const EgressSpec *spec, const EgressHandler *handler, void *arg, Egress **out,
                Error *error) {
-    const Network *network = &spec->policy->network;
+    const Network *network = spec->network;
     Egress *egress = *out = NEW(Egress);
-    *egress = (Egress){
-        .sandbox = sandbox, .engine = sandbox_engine(sandbox), .layout = &blueprint->layout};
-    TRY(secrets_check_hidden(network, &blueprint->layout, error));
-    secrets_add_placeholders(network, &blueprint->env);
-    if (network->rule_count == 0 && !spec->network_changes)
+    *egress = (Egress){*spec, handler, arg};
+    TRY(secrets_check_hidden(network, spec->layout, error));
+    secrets_add_placeholders(network, spec->env);
+    if (network->rule_count == 0 && !spec->may_change)
         return 0;
     start_session(egress, network);
-    bool needs_ca = network_inspects(network) || spec->network_changes;
+    bool needs_ca = network_inspects(network) || spec->may_change;
     /* Now, since a pool reads the environment as soon as the sandbox exists. */
     if (needs_ca || network->ca_pem)
-        trust_add_to_env(&blueprint->env);
+        trust_add_to_env(spec->env);
     if (!needs_ca) {
         add_trust(egress);
         return 0;
     }
     TRY(egress_session_make_ca(egress->session, error));
-    egress->ca_timer = timer_new(egress->engine->base, on_ca_late, egress);
+    egress->ca_timer = timer_new(egress->spec.base, on_ca_late, egress);
     timer_set(egress->ca_timer, CA_WAIT_MS);
-    sandbox_hold_start(sandbox);
     return 0;
+}
+
+bool egress_is_ready(const Egress *egress) {
+    return !egress->ca_timer;
 }
 
 /* No request can have used the rules: its own record, which comes later, is still unanswered. */
 static void on_rules_recorded(void *arg, const Error *why) {
+    Egress *egress = arg;
     if (why)
-        sandbox_fail(((Egress *)arg)->sandbox, why);
+        egress->handler->failed(egress->arg, why);
 }
 
 int egress_replace(Egress *egress, const Network *network, Error *error) {
@@ -309,10 +313,9 @@ int egress_replace(Egress *egress, const Network *network, Error *error) {
         return fail(error, EAGAIN, "the last change of rules is still waiting for the audit log");
     cleanup_json json_t *change = json_pack("{so so}", "allow", network_rules_json(network),
                                             "credentials", network_credentials_json(network));
-    TRY(audit_append(egress->engine->audit, "network_rules", sandbox_id(egress->sandbox), change,
-                     error));
+    TRY(audit_append(egress->spec.audit, "network_rules", egress->spec.sandbox_id, change, error));
     egress->rules_record = (AuditWaiter){on_rules_recorded, egress};
-    audit_wait(egress->engine->audit, &egress->rules_record);
+    audit_wait(egress->spec.audit, &egress->rules_record);
     drop_relays(egress);
     start_session(egress, network);
     return 0;
@@ -329,7 +332,7 @@ void egress_free(Egress *egress) {
         cleanup_json json_t *totals =
             json_pack("{sI sI sI}", "requests", (json_int_t)egress->requests, "bytes",
                       (json_int_t)egress->bytes, "unrecorded_denials", (json_int_t)unrecorded);
-        audit_append(egress->engine->audit, "network_totals", sandbox_id(egress->sandbox), totals,
+        audit_append(egress->spec.audit, "network_totals", egress->spec.sandbox_id, totals,
                      &ignored);
     }
     egress_session_end(egress->session);

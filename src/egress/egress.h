@@ -1,20 +1,45 @@
-/* The engine's answers to a guest that asks for the network. */
+/* The engine's answers to one guest that asks for the network. */
 #pragma once
 
-#include "run/plan/planner.h"
+#include "egress/proxy_process.h"
+#include "wire/layout.h"
+#include "wire/mux.h"
 
 typedef struct Egress Egress;
 
-/* Adds what the network needs to `blueprint`, which must outlast the Egress. If that means waiting
- * for the proxy, it holds the sandbox's start. `*out` is set even on failure. */
-int egress_new(Sandbox *sandbox, const SandboxSpec *spec, Blueprint *blueprint, Egress **out,
+/* All that it points to must outlast the Egress. */
+typedef struct EgressSpec {
+    struct event_base *base;
+    Audit *audit;
+    ProxyProcess *proxy;
+    const char *sandbox_id;
+    const Network *network;
+    bool may_change; /* it trusts the proxy's CA whatever the rules, for egress_replace() */
+    /* The sandbox's, to which certificates and their variables are added. */
+    Layout *layout;
+    Strv *env;
+} EgressSpec;
+
+/* None may free the Egress. */
+typedef struct EgressHandler {
+    /* egress_is_ready() was false and no longer is. */
+    void (*ready)(void *arg);
+    /* The sandbox must not go on. */
+    void (*failed)(void *arg, const Error *why);
+    void (*denied)(void *arg, const char *target, const char *reason);
+} EgressHandler;
+
+/* `*out` is set even on failure. */
+int egress_new(const EgressSpec *spec, const EgressHandler *handler, void *arg, Egress **out,
                Error *error);
+/* Whether the layout is complete. It may be waiting for the proxy to make a CA. */
+bool egress_is_ready(const Egress *egress);
 /* Once the channel has closed. Leases are revoked. NULL is accepted. */
 void egress_free(Egress *egress);
 
 /* For a stream that the guest opened. False if the request is not one that a guest may make. */
 bool egress_open(Egress *egress, Stream *stream, unsigned kind, Reader *request);
 
-/* See sandbox_set_network(). */
+/* Takes a copy of `network` for its rules. Open connections are cut and leases revoked. */
 int egress_replace(Egress *egress, const Network *network, Error *error);
 const Network *egress_network(const Egress *egress);

@@ -28,6 +28,8 @@
 static const Error ENDED = {ESHUTDOWN, "the sandbox has ended"};
 
 struct ProxyProcess {
+    struct event_base *base;
+    Audit *audit;
     pid_t pid;
     Link *link; /* NULL while there is no process */
     uint32_t last_session;
@@ -45,7 +47,7 @@ typedef struct Grant {
 
 struct EgressSession {
     LIST_ENTRY(EgressSession) link;
-    Engine *engine;
+    ProxyProcess *proxy;
     char sandbox_id[ID_SIZE];
     uint32_t id; /* 0 until it is on the list */
     SessionConfig config;
@@ -83,7 +85,7 @@ static void answer(EgressSession *session, uint32_t question, const Error *why, 
     put_u32(&fields, question);
     put_u16(&fields, why ? why->code : 0);
     put_string(&fields, why ? why->message : NULL);
-    link_send(session->engine->proxy->link, LINK_ANSWER, session->id, &fields, fd);
+    link_send(session->proxy->link, LINK_ANSWER, session->id, &fields, fd);
 }
 
 static bool on_authority(EgressSession *session, Reader *fields) {
@@ -110,7 +112,7 @@ static void grant_when_recorded(EgressSession *session, uint32_t question) {
     Grant *grant = NEW(Grant);
     *grant = (Grant){.session = session, .question = question, .record = {on_recorded, grant}};
     LIST_INSERT_HEAD(&session->grants, grant, link);
-    if (!audit_wait(session->engine->audit, &grant->record))
+    if (!audit_wait(session->proxy->audit, &grant->record))
         on_recorded(grant, NULL);
 }
 
@@ -125,7 +127,7 @@ static bool on_report(EgressSession *session, Reader *fields) {
     Error why = ENDED;
     bool granted = session->handler && session->handler->report(session->arg, &report, &why) == 0;
     if (!session->handler && report.verdict != NET_ALLOWED)
-        audit_report(session->engine, session->sandbox_id, network, &report, &why);
+        audit_report(session->proxy->audit, session->sandbox_id, network, &report, &why);
     if (granted && report.verdict == NET_ALLOWED)
         grant_when_recorded(session, question);
     else
@@ -158,8 +160,8 @@ static void note_lease(EgressSession *session, LeaseEvent event, uint16_t creden
                        const char *id, const char *reason) {
     SessionConfig *config = &session->config;
     Error ignored;
-    audit_lease(session->engine, session->sandbox_id, &config->network.credentials[credential],
-                event, id, reason, &ignored);
+    audit_lease(session->proxy->audit, session->sandbox_id,
+                &config->network.credentials[credential], event, id, reason, &ignored);
     if (event == LEASE_ISSUED && config->lease_count < LEASES_MAX)
         *APPEND(config->leases, config->lease_count) = (LeaseId){credential, xstrdup(id)};
     for (size_t i = 0; event != LEASE_ISSUED && i < config->lease_count; i++)
@@ -195,9 +197,9 @@ static bool on_message(void *arg, unsigned type, uint32_t id, Reader *fields, in
         [LINK_SECRET] = on_secret,       [LINK_LEASE] = on_lease,
         [LINK_ENDED] = on_ended,         [LINK_VAULT_SOCKET] = on_vault_socket,
     };
-    Engine *engine = arg;
+    ProxyProcess *proxy = arg;
     EgressSession *session;
-    LIST_FOREACH (session, &engine->proxy->sessions, link)
+    LIST_FOREACH (session, &proxy->sessions, link)
         if (session->id == id && session->begun)
             return type < COUNT(handlers) && handlers[type] && handlers[type](session, fields);
     return false;
@@ -214,22 +216,21 @@ static void abandon_leases(EgressSession *session, const char *reason) {
 
 static void recover(EgressSession *session, const Error *death) {
     Error error = *death;
-    bool has_work = session->config.lease_count > 0 || session == session->engine->proxy->renewal;
+    bool has_work = session->config.lease_count > 0 || session == session->proxy->renewal;
     if (has_work && (session->restarts++ >= RESTARTS_MAX || begin(session, &error) < 0))
         abandon_leases(session, error.message);
     if (session->handler && session->config.wants_authority) {
         session->config.wants_authority = false;
         session->handler->ca_made(session->arg, death);
     } else if (!session->handler && session->begun) {
-        link_send(session->engine->proxy->link, LINK_END, session->id, NULL, -1);
+        link_send(session->proxy->link, LINK_END, session->id, NULL, -1);
     } else if (!session->handler) {
         session_free(session);
     }
 }
 
 static void on_broken(void *arg) {
-    Engine *engine = arg;
-    ProxyProcess *proxy = engine->proxy;
+    ProxyProcess *proxy = arg;
     link_free(TAKE(proxy->link));
     int status = 0;
     kill(proxy->pid, SIGKILL);
@@ -246,12 +247,12 @@ static void on_broken(void *arg) {
         session->begun = false;
         drop_grants(session);
         if (!session->config.renews_token)
-            audit_append(engine->audit, "proxy_lost", session->sandbox_id, record, &ignored);
+            audit_append(proxy->audit, "proxy_lost", session->sandbox_id, record, &ignored);
         recover(session, &death);
     }
 }
 
-static int start_process(Engine *engine, Error *error) {
+static int start_process(ProxyProcess *proxy, Error *error) {
     static const LinkHandler handler = {on_message, on_broken};
     cleanup_free char *program = NULL;
     TRY(helper_path("hutch-proxy", &program, error));
@@ -266,24 +267,22 @@ static int start_process(Engine *engine, Error *error) {
                      .new_session = true};
     pid_t pid = spawn(&request, error);
     TRY(pid);
-    engine->proxy->pid = pid;
-    engine->proxy->link = link_new(engine->base, take_fd(&ours), &handler, engine);
+    proxy->pid = pid;
+    proxy->link = link_new(proxy->base, take_fd(&ours), &handler, proxy);
     return 0;
 }
 
 static int begin(EgressSession *session, Error *error) {
-    Engine *engine = session->engine;
+    ProxyProcess *proxy = session->proxy;
     if (session->begun)
         return 0;
-    if (!engine->proxy)
-        engine->proxy = NEW(ProxyProcess);
     if (!session->id) {
         TRY(secret_settings_read(&session->config, error));
-        session->id = ++engine->proxy->last_session;
-        LIST_INSERT_HEAD(&engine->proxy->sessions, session, link);
+        session->id = ++proxy->last_session;
+        LIST_INSERT_HEAD(&proxy->sessions, session, link);
     }
-    if (!engine->proxy->link)
-        TRY(start_process(engine, error));
+    if (!proxy->link)
+        TRY(start_process(proxy, error));
 
     SessionConfig config = session->config;
     config.authority_key = session->ca ? session->ca->key : NULL;
@@ -292,15 +291,16 @@ static int begin(EgressSession *session, Error *error) {
     put_session_config(&bytes, &config);
     int fd = memory_file("session", buf_data(&bytes), buf_size(&bytes), error);
     TRY(fd);
-    link_send(engine->proxy->link, LINK_BEGIN, session->id, NULL, fd);
+    link_send(proxy->link, LINK_BEGIN, session->id, NULL, fd);
     session->begun = true;
     return 0;
 }
 
-EgressSession *egress_session_new(Engine *engine, const char *sandbox_id, const Network *network,
-                                  SandboxCa *ca, const EgressSessionHandler *handler, void *arg) {
+EgressSession *egress_session_new(ProxyProcess *proxy, const char *sandbox_id,
+                                  const Network *network, SandboxCa *ca,
+                                  const EgressSessionHandler *handler, void *arg) {
     EgressSession *session = NEW(EgressSession);
-    *session = (EgressSession){.engine = engine, .ca = ca, .handler = handler, .arg = arg};
+    *session = (EgressSession){.proxy = proxy, .ca = ca, .handler = handler, .arg = arg};
     snprintf(session->sandbox_id, ID_SIZE, "%s", sandbox_id);
     network_copy(&session->config.network, network);
     return session;
@@ -317,14 +317,14 @@ int egress_session_make_ca(EgressSession *session, Error *error) {
 
 int egress_session_connect(EgressSession *session, const Endpoint *to, Error *error) {
     TRY(begin(session, error));
-    if (link_backlog(session->engine->proxy->link) > BACKLOG_MAX)
+    if (link_backlog(session->proxy->link) > BACKLOG_MAX)
         return fail(error, EAGAIN, "hutch-proxy has too many connections waiting");
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "cannot make a socket for the connection");
     cleanup_buf Buf fields = {0};
     put_endpoint(&fields, to);
-    link_send(session->engine->proxy->link, LINK_CONNECT, session->id, &fields, pair[1]);
+    link_send(session->proxy->link, LINK_CONNECT, session->id, &fields, pair[1]);
     return pair[0];
 }
 
@@ -334,7 +334,7 @@ void egress_session_end(EgressSession *session) {
     session->handler = NULL;
     session->ca = NULL;
     if (session->begun)
-        link_send(session->engine->proxy->link, LINK_END, session->id, NULL, -1);
+        link_send(session->proxy->link, LINK_END, session->id, NULL, -1);
     else
         session_free(session);
 }
@@ -343,15 +343,12 @@ static int refuse_report(void *arg, const Report *report, Error *error) {
     return fail(error, EPERM, "this session has no sandbox");
 }
 
-void proxy_renew_vault_token(Engine *engine, const Network *network) {
+void proxy_renew_vault_token(ProxyProcess *proxy, const Network *network) {
     static const EgressSessionHandler handler = {.report = refuse_report};
     if (!network_vault_credential(network))
         return;
-    if (!engine->proxy)
-        engine->proxy = NEW(ProxyProcess);
-    ProxyProcess *proxy = engine->proxy;
     if (!proxy->renewal)
-        proxy->renewal = egress_session_new(engine, "", network, NULL, &handler, NULL);
+        proxy->renewal = egress_session_new(proxy, "", network, NULL, &handler, NULL);
     proxy->renewal->config.renews_token = true;
     proxy->renewal->restarts = 0;
     Error ignored;
@@ -376,8 +373,17 @@ static void on_patience_ended(evutil_socket_t fd, short what, void *arg) {
     *(bool *)arg = true;
 }
 
-void proxy_process_stop(Engine *engine) {
-    ProxyProcess *proxy = engine->proxy;
+ProxyProcess *proxy_process_new(struct event_base *base, Audit *audit) {
+    ProxyProcess *proxy = NEW(ProxyProcess);
+    *proxy = (ProxyProcess){base, audit};
+    return proxy;
+}
+
+bool proxy_process_was_used(const ProxyProcess *proxy) {
+    return proxy->last_session > 0;
+}
+
+void proxy_process_free(ProxyProcess *proxy) {
     if (!proxy)
         return;
     egress_session_end(TAKE(proxy->renewal));
@@ -385,10 +391,10 @@ void proxy_process_stop(Engine *engine) {
     if (proxy->link)
         kill(proxy->pid, SIGCONT);
     bool late = false;
-    cleanup(event_drop) struct event *timer = timer_new(engine->base, on_patience_ended, &late);
+    cleanup(event_drop) struct event *timer = timer_new(proxy->base, on_patience_ended, &late);
     timer_set(timer, STOP_PATIENCE_MS);
     while (!LIST_EMPTY(&proxy->sessions) && !late)
-        late |= event_base_loop(engine->base, EVLOOP_ONCE) != 0;
+        late |= event_base_loop(proxy->base, EVLOOP_ONCE) != 0;
     for (EgressSession *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
         abandon_leases(session, "hutch ended before Vault had answered");
@@ -396,5 +402,5 @@ void proxy_process_stop(Engine *engine) {
     }
     if (proxy->link)
         end_process(proxy, late);
-    free(TAKE(engine->proxy));
+    free(proxy);
 }

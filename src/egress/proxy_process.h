@@ -2,8 +2,8 @@
  * again after it has died. */
 #pragma once
 
-#include "run/engine.h"
-#include "wire/proxy_link.h"
+#include "audit/audit.h"
+#include "policy/net/proxy_messages.h"
 
 #define NOT_AUDITED "nothing was sent, because the audit log cannot be written"
 
@@ -24,9 +24,14 @@ typedef struct EgressSessionHandler {
     int (*report)(void *arg, const Report *report, Error *error);
 } EgressSessionHandler;
 
+/* No process is started yet. */
+ProxyProcess *proxy_process_new(struct event_base *base, Audit *audit);
+bool proxy_process_was_used(const ProxyProcess *proxy);
+
 /* Costs nothing until it is used. Copies `network`; `ca` must outlast egress_session_end(). */
-EgressSession *egress_session_new(Engine *engine, const char *sandbox_id, const Network *network,
-                                  SandboxCa *ca, const EgressSessionHandler *handler, void *arg);
+EgressSession *egress_session_new(ProxyProcess *proxy, const char *sandbox_id,
+                                  const Network *network, SandboxCa *ca,
+                                  const EgressSessionHandler *handler, void *arg);
 const Network *egress_session_network(const EgressSession *session);
 int egress_session_make_ca(EgressSession *session, Error *error);
 /* Returns a non-blocking socket whose other end the proxy takes for a connection to `to`. */
@@ -36,13 +41,13 @@ void egress_session_end(EgressSession *session);
 
 /* If `network` has a credential from Vault, has the proxy renew Vault's token until the engine
  * ends. A failure is left for the first sandbox that needs Vault to report. */
-void proxy_renew_vault_token(Engine *engine, const Network *network);
+void proxy_renew_vault_token(ProxyProcess *proxy, const Network *network);
 
 /* Runs the loop until ended sessions have had their leases revoked, then stops the proxy. */
-void proxy_process_stop(Engine *engine);
+void proxy_process_free(ProxyProcess *proxy);
 
 /* Writes a `network` record. */
-int audit_report(Engine *engine, const char *sandbox_id, const Network *network,
-                 const Report *report, Error *error);
-int audit_lease(Engine *engine, const char *sandbox_id, const Credential *credential,
+int audit_report(Audit *audit, const char *sandbox_id, const Network *network, const Report *report,
+                 Error *error);
+int audit_lease(Audit *audit, const char *sandbox_id, const Credential *credential,
                 LeaseEvent event, const char *lease_id, const char *reason, Error *error);

@@ -1,8 +1,8 @@
 /* The engine's part in secrets: it opens them for the proxy, and keeps them out of sandboxes. */
 #pragma once
 
+#include "policy/net/proxy_messages.h"
 #include "wire/layout.h"
-#include "wire/proxy_link.h"
 
 /* A descriptor from which the proxy can read the credential's secret, or for Vault the token,
  * which may be empty. */

@@ -37,7 +37,7 @@ typedef struct Work {
 } Work;
 
 typedef struct Install {
-    struct Install *next; /* in the engine's list, oldest first */
+    struct Install *next; /* in `installs`, oldest first */
     Engine *engine;
     Stage stage;
     Requirements wanted;
@@ -51,6 +51,9 @@ typedef struct Install {
     Strv last_lines;
     LIST_HEAD(, InstallWaiter) waiters;
 } Install;
+
+/* Under way or waiting. They take turns across the whole process. */
+static Install *installs;
 
 static void install_free(Install *install) {
     requirements_clear(&install->wanted);
@@ -190,9 +193,9 @@ static void on_run_done(void *arg, const Result *result) {
 static void start_installers(Engine *engine) {
     static const RunHandler handler = {.output = on_output, .done = on_run_done};
     size_t running = 0;
-    for (const Install *at = engine->installs; at; at = at->next)
+    for (const Install *at = installs; at; at = at->next)
         running += at->stage == RUNNING;
-    for (Install *at = engine->installs; at && running < INSTALLS_AT_ONCE; at = at->next) {
+    for (Install *at = installs; at && running < INSTALLS_AT_ONCE; at = at->next) {
         if (at->stage != QUEUED)
             continue;
         at->old_entry_offered = at->work.old_entry >= 0;
@@ -226,7 +229,7 @@ static void on_cleaned_up(void *arg, bool cancelled) {
 }
 
 static void finish(Install *install) {
-    Install **at = &install->engine->installs;
+    Install **at = &installs;
     while (*at != install)
         at = &(*at)->next;
     *at = install->next;
@@ -266,7 +269,7 @@ static void advance(Install *install) {
 
 int install_join(Engine *engine, const char *cache, Requirements *wanted, InstallWaiter *waiter,
                  Error *error) {
-    Install **at = &engine->installs;
+    Install **at = &installs;
     while (*at && (LIST_EMPTY(&(*at)->waiters) || !streq((*at)->wanted.key, wanted->key)))
         at = &(*at)->next;
     if (!*at) {

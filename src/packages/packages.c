@@ -90,16 +90,16 @@ static void on_installed(void *arg, int entry, const Error *why) {
         tell(share->packages, why);
 }
 
-static int order_share(Share *share, const SandboxSpec *spec, const Strv *held, Error *error) {
+static int order_share(Share *share, const PackageOrder *order, Error *error) {
     Packages *packages = share->packages;
     cleanup(requirements_clear) Requirements wanted = {0};
     cleanup_free char *cache = NULL;
-    TRY(requirements_make(packages->engine, spec, share->manager, &wanted, error));
+    TRY(requirements_make(packages->engine, order, share->manager, &wanted, error));
     if (wanted.names.count == 0)
         return 0;
     TRY(package_cache_path(&cache, error));
     share->files = xasprintf("%s/%s/" PACKAGE_ENTRY_FILES, cache, wanted.key);
-    if (held && strv_contains(held, share->files))
+    if (order->held && strv_contains(order->held, share->files))
         return 0;
     share->entry = package_entry_hold(cache, wanted.key, false);
     if (share->entry < 0)
@@ -112,25 +112,25 @@ static int order_share(Share *share, const SandboxSpec *spec, const Strv *held, 
     return 0;
 }
 
-int packages_order(Engine *engine, const SandboxSpec *spec, const CopyTarget *target,
-                   const PackagesHandler *handler, void *arg, Packages **out, Error *error) {
-    if (!spec->packages || spec->packages->count == 0)
+static int packages_order(Engine *engine, const PackageOrder *order, const PackagesHandler *handler,
+                          void *arg, Packages **out, Error *error) {
+    if (!order->names || order->names->count == 0)
         return 0;
-    TRY(packages_check_names(spec->packages, error));
+    TRY(packages_check_names(order->names, error));
     Packages *packages = *out = NEW(Packages);
     *packages = (Packages){.engine = engine, .handler = handler, .arg = arg};
-    packages->copies_for = target ? xstrdup(target->who ?: "") : NULL;
+    packages->copies_for = order->held ? xstrdup(order->who ?: "") : NULL;
     for (ManagerKind manager = 0; manager < MANAGERS; manager++) {
         Share *share = &packages->shares[manager];
         *share =
             (Share){packages, manager, .entry = -1, .waiter = {on_progress, on_installed, share}};
     }
     for (ManagerKind manager = 0; manager < MANAGERS; manager++)
-        TRY(order_share(&packages->shares[manager], spec, target ? target->held : NULL, error));
+        TRY(order_share(&packages->shares[manager], order, error));
     return 0;
 }
 
-bool packages_are_ready(const Packages *packages) {
+static bool packages_are_ready(const Packages *packages) {
     return !packages || packages->missing == 0;
 }
 
@@ -138,24 +138,25 @@ static const char *files_of(const Packages *packages, ManagerKind manager) {
     return packages ? packages->shares[manager].files : NULL;
 }
 
-void packages_show(const Packages *packages, bool long_lived, Blueprint *blueprint) {
+static void packages_add_to_plan(const Packages *packages, Plan *plan) {
     for (ManagerKind manager = 0; manager < MANAGERS; manager++)
         if (files_of(packages, manager))
-            place_mount(manager, files_of(packages, manager), blueprint);
-    if (long_lived)
-        place_prepare_for_copies(blueprint);
+            place_mount(manager, files_of(packages, manager), plan);
+    if (plan->long_lived)
+        place_prepare_for_copies(plan);
 }
 
-int packages_copy(Packages *packages, const Strv *held, RunRequest *request, Error *error) {
+static int packages_copy(Packages *packages, const Strv *held, InputFile **copies, size_t *count,
+                         Error *error) {
     for (ManagerKind manager = 0; manager < MANAGERS; manager++) {
         const char *files = files_of(packages, manager);
         if (files && !strv_contains(held, files))
-            TRY(copies_move(&packages->shares[manager].copies, request, error));
+            TRY(copies_move(&packages->shares[manager].copies, copies, count, error));
     }
     return 0;
 }
 
-void packages_note_held(const Packages *packages, Strv *held) {
+static void packages_note_held(const Packages *packages, Strv *held) {
     for (ManagerKind manager = 0; manager < MANAGERS; manager++) {
         const char *files = files_of(packages, manager);
         if (files && !strv_contains(held, files))
@@ -163,7 +164,7 @@ void packages_note_held(const Packages *packages, Strv *held) {
     }
 }
 
-void packages_free(Packages *packages) {
+static void packages_free(Packages *packages) {
     if (!packages)
         return;
     packages->abandoned = true;
@@ -173,3 +174,12 @@ void packages_free(Packages *packages) {
     }
     free_unless_listing(packages);
 }
+
+const PackageSupplier PACKAGE_SUPPLIER = {
+    .order = packages_order,
+    .are_ready = packages_are_ready,
+    .add_to_plan = packages_add_to_plan,
+    .copy = packages_copy,
+    .note_held = packages_note_held,
+    .free = packages_free,
+};

@@ -28,26 +28,26 @@ static void put_first(Strv *env, const char *name, const char *folder) {
     env_putf(env, "%s=%s%s%s", name, folder, rest ? ":" : "", rest ?: "");
 }
 
-void place_mount(ManagerKind manager, const char *files, Blueprint *blueprint) {
+void place_mount(ManagerKind manager, const char *files, Plan *plan) {
     const struct Place *place = &PLACES[manager];
     cleanup_free char *bin = path_join(place->mount, place->bin);
-    layout_add_mount(&blueprint->layout, files, place->mount, MOUNT_SYSTEM);
-    strv_add(&blueprint->setup.readable, place->mount);
-    put_first(&blueprint->env, "PATH", bin);
+    layout_add_mount(&plan->layout, files, place->mount, MOUNT_SYSTEM);
+    strv_add(&plan->setup.readable, place->mount);
+    put_first(&plan->env, "PATH", bin);
     if (manager == MANAGER_PIP)
-        put_first(&blueprint->env, "PYTHONPATH", place->mount);
+        put_first(&plan->env, "PYTHONPATH", place->mount);
 }
 
-void place_prepare_for_copies(Blueprint *blueprint) {
+void place_prepare_for_copies(Plan *plan) {
     const struct Place *npm = &PLACES[MANAGER_NPM];
     bool taken = false;
-    for (size_t i = 0; i < blueprint->layout.mount_count; i++)
-        taken |= path_within(blueprint->layout.mounts[i].target, npm->mount) != NULL;
+    for (size_t i = 0; i < plan->layout.mount_count; i++)
+        taken |= path_within(plan->layout.mounts[i].target, npm->mount) != NULL;
     if (taken)
-        put_first(&blueprint->env, "NODE_PATH", npm->copy);
+        put_first(&plan->env, "NODE_PATH", npm->copy);
     else
-        layout_add_link(&blueprint->layout, npm->mount, npm->copy);
-    put_first(&blueprint->env, "PYTHONPATH", PLACES[MANAGER_PIP].copy);
+        layout_add_link(&plan->layout, npm->mount, npm->copy);
+    put_first(&plan->env, "PYTHONPATH", PLACES[MANAGER_PIP].copy);
 }
 
 static void close_walk(FTS **walk) {
@@ -90,11 +90,11 @@ int copies_list(ManagerKind manager, const char *files, Copies *out, Error *erro
     return 0;
 }
 
-int copies_move(Copies *copies, RunRequest *request, Error *error) {
-    if (request->file_count + copies->count > COPIED_FILES_MAX)
+int copies_move(Copies *copies, InputFile **files, size_t *count, Error *error) {
+    if (*count + copies->count > COPIED_FILES_MAX)
         return too_many_files(error);
     for (size_t i = 0; i < copies->count; i++)
-        *APPEND(request->files, request->file_count) = copies->files[i];
+        *APPEND(*files, *count) = copies->files[i];
     copies->count = 0;
     return 0;
 }

@@ -9,7 +9,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "packages/network.h"
-#include "packages/packages.h"
 #include "packages/place.h"
 #include "store/image.h"
 
@@ -146,12 +145,12 @@ static void make_key(Requirements *wanted, const char *program) {
     sha256_hex(buf_data(&text), buf_size(&text), wanted->key);
 }
 
-int requirements_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager,
+int requirements_make(const Engine *engine, const PackageOrder *order, ManagerKind manager,
                       Requirements *out, Error *error) {
-    *out = (Requirements){.manager = manager, .policy = policy_ref(spec->policy)};
-    STRV_FOREACH (item, spec->packages) {
+    *out = (Requirements){.manager = manager, .policy = policy_ref(order->policy)};
+    STRV_FOREACH (item, order->names) {
         const char *name = item;
-        if (manager_of(&name, usual_manager(spec->runtime)) != manager)
+        if (manager_of(&name, usual_manager(order->runtime)) != manager)
             continue;
         TRY(check_name(name, manager, error));
         if (!strv_contains(&out->names, name))
@@ -164,14 +163,14 @@ int requirements_make(const Engine *engine, const SandboxSpec *spec, ManagerKind
     TRY(language_by_name(engine->languages, MANAGER_TABLE[manager].language, &out->language,
                          error));
     cleanup(runtime_clear) Runtime usual = {0};
-    int found = runtime_for_language(out->language, NULL, spec->policy, &usual, error);
-    if (text_after(program_name(spec->runtime), MANAGER_TABLE[manager].programs) &&
-        (found < 0 || !streq(usual.program, spec->runtime->program)))
-        out->interpreter = xstrdup(spec->runtime->program);
+    int found = runtime_for_language(out->language, NULL, order->policy, &usual, error);
+    if (text_after(program_name(order->runtime), MANAGER_TABLE[manager].programs) &&
+        (found < 0 || !streq(usual.program, order->runtime->program)))
+        out->interpreter = xstrdup(order->runtime->program);
     else
         TRY(found);
     const struct Manager *kind = &MANAGER_TABLE[manager];
-    TRY(installer_network(spec->policy, index_of(out),
+    TRY(installer_network(order->policy, index_of(out),
                           index_of(out) == kind->public_index ? kind->public_files : NULL,
                           &out->network, error));
     make_key(out, out->interpreter ?: usual.program);
@@ -221,7 +220,7 @@ int requirements_request(const Requirements *wanted, RunRequest *request, Error 
         .policy = policy,
         .who = xstrdup("packages"),
         .language = wanted->language,
-        .code_name = xstrdup(wanted->manager == MANAGER_PIP ? "install.py" : "install.cjs"),
+        .code_file.name = xstrdup(wanted->manager == MANAGER_PIP ? "install.py" : "install.cjs"),
         .interpreter = xstrdup(wanted->interpreter),
         .discard_output = true,
         .uncapped = true,

@@ -4,6 +4,8 @@
 #include "base/digest.h"
 #include "run/run.h"
 
+#define PACKAGES_MAX 64
+
 typedef enum ManagerKind { MANAGER_PIP, MANAGER_NPM, MANAGERS } ManagerKind;
 
 typedef struct Requirements {
@@ -20,8 +22,12 @@ typedef struct Requirements {
     char old_key[SHA256_HEX_SIZE];
 } Requirements;
 
-/* Picks `manager`'s share of spec->packages. */
-int requirements_make(const Engine *engine, const SandboxSpec *spec, ManagerKind manager,
+/* A name is a package of the index with an optional version, never a URL, path or option. "pip:" or
+ * "npm:" before it chooses the installer. */
+int packages_check_names(const Strv *names, Error *error);
+
+/* Picks `manager`'s share of the order. */
+int requirements_make(const Engine *engine, const PackageOrder *order, ManagerKind manager,
                       Requirements *out, Error *error);
 void requirements_clear(Requirements *wanted);
 

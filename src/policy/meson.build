@@ -41,3 +41,8 @@ policy = declare_dependency(
 
 units += {'commands': [policy], 'narrow': [policy]}
 units += {'matching': [policy]}
+
+proxy_messages = declare_dependency(
+  link_with: static_library('proxy_messages', 'net/proxy_messages.c', dependencies: [policy, proxy_link]),
+  dependencies: [policy, proxy_link],
+)

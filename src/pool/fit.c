@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/narrow.h"
-#include "run/request.h"
+#include "run/code.h"
 
 /* The starts of names that the loader, libc or an interpreter reads before any code runs. */
 static const char *const READ_AT_START[] = {
@@ -57,17 +57,17 @@ static bool fits_interpreter(const PoolSettings *settings, const RunRequest *req
     STRV_FOREACH (assignment, &request->policy->env)
         if (comes_too_late(settings, assignment))
             return false;
-    return !request->terminal && streq(request->policy->cwd, settings->policy->cwd) &&
-           request_has_usual_place(request, settings->policy);
+    return !request->terminal.wanted && streq(request->policy->cwd, settings->policy->cwd) &&
+           code_has_usual_place(request, settings->policy);
 }
 
-bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Job *job) {
-    const RunRequest *request = job->request;
+bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Run *run) {
+    const RunRequest *request = &run->request;
     const Strv *env = &request->policy->env;
     /* The command policy looks for its names on the PATH that the sandbox was made with. */
     bool same_path =
         streq(env_get(env, "PATH") ?: "", env_get(&settings->policy->env, "PATH") ?: "");
-    return same_runtime(runtime, job->runtime) && same_path &&
+    return same_runtime(runtime, &run->runtime) && same_path &&
            policy_same_sandbox(settings->policy, request->policy) &&
            sets_every_name(env, &settings->policy->env) &&
            (!pool_starts_interpreter(settings) || fits_interpreter(settings, request));

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "pool/settings.h"
-#include "run/executor.h"
+#include "run/state.h"
 
 /* Why no sandbox of these settings may be made ahead, or NULL. */
 const char *pool_obstacle(const PoolSettings *settings);
 /* `runtime` is the pool's. */
-bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Job *job);
+bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Run *run);

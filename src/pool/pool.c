@@ -32,6 +32,7 @@ typedef struct Pool {
 } Pool;
 
 typedef struct Pools {
+    SandboxSupplier supplier; /* first, so that the engine's is the Pools */
     Pool items[POOLS_MAX];
     size_t count;
 } Pools;
@@ -136,14 +137,14 @@ static void on_template_ready(void *arg) {
     refill_in(arg, 0);
 }
 
-static const Executor *take_from(Pool *pool, Job *job) {
+static Warm *take_from(Pool *pool) {
     size_t index = 0;
     while (index < pool->count && !warm_is_ready(pool->waiting[index]))
         index++;
     refill_in(pool, REFILL_DELAY_MS);
     if (index < pool->count) {
         pool->stats.hits++;
-        return warm_hand_over(remove_at(pool, index), job);
+        return remove_at(pool, index);
     }
     pool->stats.misses++;
     pool->stats.target += pool->stats.target < pool->settings.max;
@@ -154,16 +155,20 @@ static const Executor *take_from(Pool *pool, Job *job) {
     /* Even made to order, a fork is far quicker than a cold start. */
     if (pool->count == 0 && !(pool->rotation && add_one(pool)))
         return NULL;
-    return warm_hand_over(remove_at(pool, 0), job);
+    return remove_at(pool, 0);
 }
 
-const Executor *pools_take(Engine *engine, Job *job) {
-    for (size_t i = 0; engine->pools && i < engine->pools->count; i++) {
-        Pool *pool = &engine->pools->items[i];
-        if (!pool->off && pool_fits(&pool->settings, &pool->runtime, job))
-            return take_from(pool, job);
+static bool take(SandboxSupplier *supplier, Run *run) {
+    Pools *pools = (Pools *)supplier;
+    for (Pool *pool = pools->items; pool < pools->items + pools->count; pool++) {
+        if (pool->off || !pool_fits(&pool->settings, &pool->runtime, run))
+            continue;
+        Warm *warm = take_from(pool);
+        if (warm)
+            warm_hand_over(warm, run);
+        return warm != NULL;
     }
-    return NULL;
+    return false;
 }
 
 static bool may_fork(const Pool *pool, const Engine *engine) {
@@ -173,7 +178,7 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
         !streq(settings->language->driver, "python") ||
         backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
-        backend != &NATIVE_BACKEND)
+        !backend->takes_forks)
         return false;
     if (settings->preload.count == 0 || (!network_inspects(network) && !network->ca_file))
         return true;
@@ -214,7 +219,9 @@ int pools_start(Engine *engine, const json_t *config, Policy *base, const char *
     cleanup_json json_t *entries = config ? json_incref((json_t *)config) : json_pack("[{}]");
     if (!json_is_array(entries) || json_array_size(entries) > POOLS_MAX)
         return fail(error, EINVAL, "pools: expected a list of at most %d objects", POOLS_MAX);
-    Pools *pools = engine->pools = NEW(Pools);
+    Pools *pools = NEW(Pools);
+    pools->supplier.take = take;
+    engine->pools = &pools->supplier;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         Pool *pool = &pools->items[pools->count++];
         pool->notice = notice;
@@ -229,7 +236,7 @@ int pools_start(Engine *engine, const json_t *config, Policy *base, const char *
 }
 
 void pools_stop(Engine *engine) {
-    cleanup_free Pools *pools = TAKE(engine->pools);
+    cleanup_free Pools *pools = (Pools *)TAKE(engine->pools);
     for (size_t i = 0; pools && i < pools->count; i++) {
         Pool *pool = &pools->items[i];
         while (pool->count > 0)
@@ -243,9 +250,10 @@ void pools_stop(Engine *engine) {
 }
 
 bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {
-    if (!engine->pools || index >= engine->pools->count)
+    const Pools *pools = (const Pools *)engine->pools;
+    if (!pools || index >= pools->count)
         return false;
-    const Pool *pool = &engine->pools->items[index];
+    const Pool *pool = &pools->items[index];
     *out = pool->stats;
     out->language = pool->settings.language->name;
     out->mode = pool->off                ? "off"

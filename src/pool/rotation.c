@@ -51,7 +51,7 @@ static void on_ready(void *arg) {
 static void on_gone(void *arg, const Error *why) {
     cleanup_free Generation *generation = arg;
     Rotation *rotation = generation->rotation;
-    generation->engine->sandbox_count--;
+    generation->engine->supervisor.sandbox_count--;
     if (!rotation)
         return;
     *(rotation->current == generation ? &rotation->current : &rotation->next) = NULL;
@@ -63,14 +63,15 @@ static int start_generation(Rotation *rotation, Error *error) {
     Engine *engine = warm->engine;
     char id[ID_SIZE];
     engine_new_id(engine, id);
-    cleanup(blueprint_clear) Blueprint blueprint = {0};
-    SandboxSpec sandbox = {warm->policy, warm->runtime, .pooled = true};
-    TRY(blueprint_draw(engine, &sandbox, id, &blueprint, error));
-    runtime_add_drivers(DRIVE_TEMPLATE, &blueprint.layout);
-    layout_add_file(&blueprint.layout, RUNTIME_LIB "/fork.so", S_IFREG | 0644, FORK_LIBRARY,
+    cleanup(plan_clear) Plan plan = {0};
+    PlanSpec wanted = {warm->policy, warm->runtime, .pooled = true};
+    TRY(plan_draw(engine->languages, engine->limiter, &wanted, &plan, error));
+    plan_put_id(&plan, id);
+    runtime_add_drivers(DRIVE_TEMPLATE, &plan.layout);
+    layout_add_file(&plan.layout, RUNTIME_LIB "/fork.so", S_IFREG | 0644, FORK_LIBRARY,
                     sizeof FORK_LIBRARY);
     cleanup(command_clear) Command command = {0};
-    TRY(warm_command(warm, &blueprint.env, &command, error));
+    TRY(warm_command(warm, &plan.env, &command, error));
     cleanup_buf Buf request = {0};
     driver_put(&request, 't', RUNTIME_LIB "/fork.so");
     driver_put_all(&request, 'p', warm->preload);
@@ -83,7 +84,7 @@ static int start_generation(Rotation *rotation, Error *error) {
         .limiter = engine->limiter,
         .id = id,
         .policy = warm->policy,
-        .layout = &blueprint.layout,
+        .layout = &plan.layout,
         .command = &command,
         .request = &request,
         .ready = on_ready,
@@ -91,7 +92,7 @@ static int start_generation(Rotation *rotation, Error *error) {
         .arg = generation,
     };
     TRY(template_start(&spec, &generation->template, error));
-    engine->sandbox_count++;
+    engine->supervisor.sandbox_count++;
     rotation->next = TAKE(generation);
     return 0;
 }

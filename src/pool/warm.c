@@ -1,6 +1,6 @@
 /* The interpreter is started with the very command of a cold run. Its driver says with one byte
  * that it is ready, is sent the run's arguments and variables, closes descriptor 3 and steps aside.
- * From then on the stream is that of any program. */
+ * From then on it is a process like any other. */
 #include "pool/warm.h"
 
 #include <signal.h>
@@ -17,32 +17,33 @@
 #define LAST_WORDS_MAX 400
 
 struct Warm {
-    Sandbox *sandbox;
+    Session *session;
+    Sandbox *sandbox; /* the session's */
     SandboxWatcher watcher;
-    Template *template;       /* held until its fork is ready */
-    Buf command, preparation; /* both empty with no interpreter, and once sent */
+    Template *template; /* held until its fork is ready */
+    Command command;
+    Buf preparation; /* it and the command are empty with no interpreter, and once sent */
     double idle_ms;
     struct event *timer;
     const WarmHandler *handler; /* NULL once handed over */
     void *arg;
 
-    Stream *stream;
-    bool ready, running, exited;
+    Process *interpreter;
+    bool ready, running;
     Buf last_words;
-    Exit exit;
-    Job *job;
+    Run *run;
 };
 
 void warm_free(Warm *warm) {
     if (!warm)
         return;
-    stream_close(warm->stream, &(Error){ECANCELED, "the run has ended"});
+    process_free(warm->interpreter);
     if (warm->sandbox)
         sandbox_unwatch(warm->sandbox, &warm->watcher);
-    sandbox_unref(warm->sandbox);
+    session_unref(warm->session);
     template_release(warm->template);
     event_free(warm->timer);
-    buf_clear(&warm->command);
+    command_clear(&warm->command);
     buf_clear(&warm->preparation);
     buf_clear(&warm->last_words);
     free(warm);
@@ -57,19 +58,19 @@ static void become_ready(Warm *warm) {
     warm->ready = true;
     template_release(TAKE(warm->template));
     buf_clear(&warm->last_words);
-    if (warm->job) {
+    if (warm->run) {
         event_del(warm->timer);
-        job_wake(warm->job);
+        run_wake(warm->run);
     } else {
         timer_set(warm->timer, warm->idle_ms);
         warm->handler->ready(warm->arg, warm);
     }
 }
 
-static void on_data(void *arg, unsigned lane, const void *data, size_t size) {
+static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     Warm *warm = arg;
-    if (warm->running && (lane == LANE_STDOUT || lane == LANE_STDERR)) {
-        job_output(warm->job, lane, data, size);
+    if (warm->running && lane != LANE_CONTROL) {
+        run_output(warm->run, lane, data, size);
     } else if (!warm->ready && lane == LANE_CONTROL) {
         become_ready(warm);
     } else if (!warm->ready && lane == LANE_STDERR) {
@@ -79,53 +80,43 @@ static void on_data(void *arg, unsigned lane, const void *data, size_t size) {
     }
 }
 
-static bool on_note(void *arg, unsigned kind, Reader *payload) {
-    Warm *warm = arg;
-    if (kind != NOTE_EXITED)
-        return kind == NOTE_STARTED;
-    get_exit(payload, &warm->exit);
-    warm->exited = reader_done(payload);
-    return warm->exited;
-}
-
 static void on_writable(void *arg) {
     Warm *warm = arg;
     if (warm->running)
-        job_stream_writable(warm->job);
+        run_process_writable(warm->run);
 }
 
-static void on_closed(void *arg, const Error *why) {
+static void on_ended(void *arg, const Exit *exit, const Error *why) {
     Warm *warm = arg;
+    warm->interpreter = NULL;
+    if (warm->running) {
+        run_use_process(warm->run, NULL, false);
+        run_finished(warm->run, exit, why);
+        return;
+    }
     Error error;
     cleanup_free char *words = text_escape(buf_data(&warm->last_words));
     error_set(&error, EPIPE, "the interpreter ended too early: %s", words);
-    why = why->code ? why : &error;
-    warm->stream = NULL;
-    if (!warm->running) {
-        sandbox_fail(warm->sandbox, why);
-        return;
-    }
-    job_use_stream(warm->job, NULL, false);
-    job_finished(warm->job, warm->exited ? &warm->exit : NULL, why);
+    sandbox_fail(warm->sandbox, why ?: &error);
 }
 
 static void on_sandbox_ready(void *arg) {
-    static const StreamHandler handler = {on_data, NULL, on_note, on_writable, on_closed};
+    static const ProcessHandler handler = {NULL, on_output, on_writable, on_ended};
     Warm *warm = arg;
     Error error;
-    if (buf_size(&warm->command) == 0) {
+    if (warm->command.argv.count == 0) {
         become_ready(warm);
         return;
     }
     if (warm->template)
         timer_set(warm->timer, FORK_TIMEOUT_MS);
-    warm->stream =
-        sandbox_open(warm->sandbox, STREAM_PROCESS, &warm->command, &handler, warm, &error);
-    buf_clear(&warm->command);
-    if (warm->stream)
-        driver_send(warm->stream, &warm->preparation);
-    else
+    if (process_start(warm->sandbox, &warm->command, &handler, warm, &warm->interpreter, &error) <
+        0)
         sandbox_fail(warm->sandbox, &error);
+    else
+        driver_send(warm->interpreter, &warm->preparation);
+    command_clear(&warm->command);
+    warm->command = (Command){0};
 }
 
 static void on_sandbox_gone(void *arg, const Error *why) {
@@ -175,13 +166,14 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
         (SandboxWatcher){.ready = on_sandbox_ready, .gone = on_sandbox_gone, .arg = warm};
     warm->template = template_hold(spec->template);
     warm->timer = timer_new(spec->engine->base, on_timer, warm);
-    SandboxSpec sandbox = {spec->policy, spec->runtime, .pooled = true, .template = spec->template};
-    TRY(sandbox_new(spec->engine, &sandbox, &warm->sandbox, error));
+    SessionSpec session = {.plan = {spec->policy, spec->runtime, .pooled = true},
+                           .origin.template = spec->template};
+    TRY(session_new(spec->engine, &session, &warm->session, error));
+    warm->sandbox = warm->session->sandbox;
+    session_start(warm->session);
     sandbox_watch(warm->sandbox, &warm->watcher);
     if (spec->interpreter) {
-        cleanup(command_clear) Command command = {0};
-        TRY(warm_command(spec, sandbox_env(warm->sandbox), &command, error));
-        put_command(&warm->command, &command);
+        TRY(warm_command(spec, sandbox_env(warm->sandbox), &warm->command, error));
         warm_put_preparation(spec, sandbox_env(warm->sandbox), &warm->preparation);
         timer_set(warm->timer, START_TIMEOUT_MS);
     }
@@ -189,52 +181,51 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
     return 0;
 }
 
-const Executor *warm_hand_over(Warm *warm, Job *job) {
-    job->sandbox = sandbox_ref(warm->sandbox);
-    if (!warm->stream && buf_size(&warm->command) == 0) {
-        warm_free(warm);
-        return &PROGRAM_EXECUTOR;
-    }
-    if (warm->ready)
-        event_del(warm->timer);
-    warm->handler = NULL;
-    warm->job = job;
-    job->state = warm;
-    return &WARM_EXECUTOR;
+static bool warm_may_begin(const Run *run) {
+    return warm_is_ready(run->executor_state);
 }
 
-static bool warm_may_begin(const Job *job) {
-    return warm_is_ready(job->state);
-}
-
-static int warm_start(Job *job, Error *error) {
-    Warm *warm = job->state;
-    if (!warm->stream)
+static int warm_start(Run *run, Error *error) {
+    Warm *warm = run->executor_state;
+    if (!warm->interpreter)
         return fail(error, EPIPE, "the pooled interpreter ended before the code could start");
     Buf request = {0};
-    driver_set_deadline(warm->stream, job_backstop_ms(job), false);
-    driver_put_job(&request, job);
-    driver_send(warm->stream, &request);
+    process_set_deadline(warm->interpreter, run_backstop_ms(run), false);
+    driver_put_run(&request, run);
+    driver_send(warm->interpreter, &request);
     warm->running = true;
-    job_use_stream(job, warm->stream, true);
+    run_use_process(run, warm->interpreter, true);
     return 0;
 }
 
-static void warm_stop(Job *job) {
-    Warm *warm = job->state;
-    if (warm->stream)
-        driver_signal(warm->stream, SIGKILL, true);
+static void warm_stop(Run *run) {
+    Warm *warm = run->executor_state;
+    if (warm->interpreter)
+        process_signal(warm->interpreter, SIGKILL, true);
 }
 
-static void warm_release(Job *job) {
-    warm_free(job->state);
+static void warm_release(Run *run) {
+    warm_free(run->executor_state);
 }
 
-const Executor WARM_EXECUTOR = {
-    .wants_source = true,
+static const Executor WARM_EXECUTOR = {
     .grace_ms = 3000,
     .may_begin = warm_may_begin,
     .start = warm_start,
     .stop = warm_stop,
     .free = warm_release,
 };
+
+void warm_hand_over(Warm *warm, Run *run) {
+    run->session = session_ref(warm->session);
+    if (!warm->interpreter && warm->command.argv.count == 0) {
+        warm_free(warm);
+        return;
+    }
+    if (warm->ready)
+        event_del(warm->timer);
+    warm->handler = NULL;
+    warm->run = run;
+    run->executor = &WARM_EXECUTOR;
+    run->executor_state = warm;
+}

@@ -26,9 +26,9 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
 void warm_free(Warm *warm);
 bool warm_is_ready(const Warm *warm);
 
-/* Gives `job` the sandbox, ready or not, and returns the executor to use. If that is WARM_EXECUTOR,
- * job->state is set. The Warm is no longer the caller's. */
-const Executor *warm_hand_over(Warm *warm, Job *job);
+/* Gives `run` the sandbox, ready or not, as SandboxSupplier says. The Warm is no longer the
+ * caller's. */
+void warm_hand_over(Warm *warm, Run *run);
 
 /* How such an interpreter is started, given its sandbox's environment, and what it is told first.
  */

@@ -10,7 +10,7 @@ make_proxy_filter = executable(
 )
 proxy_filter_inc = custom_target(output: 'proxy_filter.inc', command: make_proxy_filter, capture: true)
 
-proxy_needs = [confine, http, policy, proxy_link, openssl, libevent_openssl, dependency('threads'), libm]
+proxy_needs = [confine, http, policy, proxy_messages, openssl, libevent_openssl, dependency('threads'), libm]
 proxy = declare_dependency(
   link_with: static_library(
     'proxy',
@@ -41,4 +41,4 @@ proxy = declare_dependency(
 )
 
 programs += {'hutch-proxy': {'sources': files('main.c'), 'dependencies': proxy}}
-units += {'network': [policy], 'cache_entry': [engine], 'proxy': [proxy]}
+units += {'network': [policy], 'proxy': [proxy]}

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "language/caches.h"
+#include "run/run.h"
 
 #define BUILD_TIMEOUT_S 600
 #define BUILD_MEMORY_MB 2048
@@ -23,7 +24,7 @@
 typedef struct CacheBuild CacheBuild;
 
 struct CacheLoan {
-    Job *job;
+    Run *run;
     const CacheKind *kind;
     char *path;
     CacheBuild *build; /* that it waits for */
@@ -102,7 +103,7 @@ static void on_built(void *arg, const Result *result) {
     CacheLoan *loan;
     LIST_FOREACH (loan, &build->loans, link) {
         loan->build = NULL;
-        job_wake(loan->job);
+        run_wake(loan->run);
     }
     unlist(build);
     close_fd(&build->draft);
@@ -129,14 +130,14 @@ static RunRequest build_request(const CacheKind *kind, const RunRequest *wanting
         .language = wanting->language,
         .interpreter = xstrdup(wanting->interpreter),
         .file_return = FILES_STREAMED,
-        .builds_cache = true,
     };
     buf_add(&request.code, kind->code, kind->code_size);
     return request;
 }
 
+static const RunHandler BUILD_HANDLER = {.file = on_file, .done = on_built};
+
 static CacheBuild *start_build(Engine *engine, const CacheLoan *loan) {
-    static const RunHandler handler = {.file = on_file, .done = on_built};
     cleanup_free char *parent = path_dirname(loan->path);
     cleanup_free char *draft_path = path_join(parent, DRAFT_PREFIX "XXXXXX");
     int draft = mkdtemp(draft_path) && chmod(draft_path, 0755) == 0
@@ -149,8 +150,8 @@ static CacheBuild *start_build(Engine *engine, const CacheLoan *loan) {
         engine,    engine->cache_builds, loan->kind, xstrdup(loan->path), TAKE(draft_path), draft,
         .file = -1};
     engine->cache_builds = build;
-    RunRequest request = build_request(loan->kind, loan->job->request);
-    build->run = run_start(engine, NULL, &request, &handler, build);
+    RunRequest request = build_request(loan->kind, &loan->run->request);
+    build->run = run_start(engine, NULL, &request, &BUILD_HANDLER, build);
     return build;
 }
 
@@ -160,17 +161,17 @@ static bool needs_building(const char *path) {
            (clock_unix() - (double)status.st_mtime > RETRY_AFTER_S && rmdir(path) == 0);
 }
 
-CacheLoan *cache_loan_new(Engine *engine, Job *job) {
-    const Policy *policy = sandbox_policy(job->sandbox);
-    const CacheKind *kind = cache_kind_for(job->runtime, policy, &job->request->code);
+CacheLoan *cache_loan_new(Engine *engine, Run *run) {
+    const Policy *policy = sandbox_policy(run->sandbox);
+    const CacheKind *kind = cache_kind_for(&run->runtime, policy, &run->request.code);
     cleanup_free char *dir = NULL;
     /* A long-lived sandbox's list of commands was fixed before it was known to need `cp`. */
-    if (!kind || job->request->builds_cache ||
-        (kind->linked && policy->restrict_commands && !job->fresh) || caches_dir(&dir, NULL) < 0)
+    if (!kind || run->handler == &BUILD_HANDLER ||
+        (kind->linked && policy->restrict_commands && !run->fresh) || caches_dir(&dir, NULL) < 0)
         return NULL;
-    cleanup_free char *name = cache_name(kind, job->runtime);
+    cleanup_free char *name = cache_name(kind, &run->runtime);
     CacheLoan *loan = NEW(CacheLoan);
-    *loan = (CacheLoan){job, kind, path_join(dir, name), engine->cache_builds};
+    *loan = (CacheLoan){run, kind, path_join(dir, name), engine->cache_builds};
     while (loan->build && !streq(loan->build->path, loan->path))
         loan->build = loan->build->next;
     if (!loan->build && needs_building(loan->path))

@@ -3,12 +3,12 @@
  * it, the run goes ahead. */
 #pragma once
 
-#include "run/executor.h"
+#include "run/state.h"
 
 typedef struct CacheLoan CacheLoan;
 
-/* NULL if the job has no use for one. job_wake() is called when a build that it waits for ends. */
-CacheLoan *cache_loan_new(Engine *engine, Job *job);
+/* NULL if the run has no use for one. run_wake() is called when a build that it waits for ends. */
+CacheLoan *cache_loan_new(Engine *engine, Run *run);
 /* These accept NULL. */
 bool cache_loan_waits(const CacheLoan *loan);
 /* Adds files to the request, or a first step to the runtime, that put the cache in the home. */

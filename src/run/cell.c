@@ -4,6 +4,8 @@
  * To stop a call, the interpreter is interrupted at every tick until it answers. The processes that
  * the call started are interrupted, then killed. An interpreter that never answers is killed too.
  */
+#include "run/cell.h"
+
 #include <signal.h>
 
 #include "base/alloc.h"
@@ -22,7 +24,7 @@ typedef enum CellState { CELL_WAITING, CELL_SENDING_INPUT, CELL_RUNNING, CELL_OV
 
 struct Cell {
     TAILQ_ENTRY(Cell) link;
-    Job *job;
+    Run *run;
     Context *context; /* NULL once that was removed */
     CellState state;
     FileJob *input;
@@ -38,22 +40,16 @@ static Cell *cell_in_progress(const Context *context) {
     return begun && !cell->abandoned ? cell : NULL;
 }
 
-static void signal_newcomers(Stream *stream, int signal) {
-    cleanup_buf Buf note = {0};
-    put_u8(&note, (uint8_t)signal);
-    stream_note(stream, NOTE_INTERRUPT, &note);
-}
-
 static void let_go_of_interpreter(Cell *cell) {
-    Stream *stream = cell->context ? cell->context->stream : NULL;
+    Process *interpreter = cell->context ? cell->context->interpreter : NULL;
     file_job_cancel(TAKE(cell->input));
-    job_use_stream(cell->job, NULL, false);
-    if (stream) {
-        stream_pause(stream, false);
-        driver_set_deadline(stream, 0, true);
-    }
-    if (stream && cell->ticks > 0)
-        signal_newcomers(stream, SIGKILL);
+    run_use_process(cell->run, NULL, false);
+    if (!interpreter)
+        return;
+    process_pause_output(interpreter, false);
+    process_set_deadline(interpreter, 0, true);
+    if (cell->ticks > 0)
+        process_signal_call(interpreter, SIGKILL);
 }
 
 static void finish(Cell *cell, const Exit *exit, const Error *error) {
@@ -62,12 +58,12 @@ static void finish(Cell *cell, const Exit *exit, const Error *error) {
     event_del(cell->timer);
     cell->state = CELL_OVER;
     if (cell->left_out > 0)
-        result_add_hint(cell->job->result,
+        result_add_hint(&cell->run->result,
                         "%zu result(s) were left out: a call returns at most %d, of %ju MB and %d "
                         "JSON values in all.",
                         cell->left_out, RESULTS_MAX, (uintmax_t)(RESULTS_BYTES_MAX / MIB),
                         RUN_VALUES_MAX);
-    job_finished(cell->job, exit, error);
+    run_finished(cell->run, exit, error);
 }
 
 static void abandon(Cell *cell) {
@@ -83,7 +79,7 @@ static void lose_state(Result *result, const char *when) {
 }
 
 static void take_bundle(Cell *cell, json_t *bundle, bool is_main) {
-    Result *result = cell->job->result;
+    Result *result = &cell->run->result;
     if (!json_is_object(bundle) || json_array_size(result->results) >= RESULTS_MAX) {
         cell->left_out++;
         return;
@@ -91,7 +87,7 @@ static void take_bundle(Cell *cell, json_t *bundle, bool is_main) {
     if (is_main)
         result->main_result = (int)json_array_size(result->results);
     json_array_append(result->results, bundle);
-    job_displayed(cell->job, bundle, is_main);
+    run_displayed(cell->run, bundle, is_main);
 }
 
 static void take_error(Cell *cell, const json_t *claimed) {
@@ -102,16 +98,16 @@ static void take_error(Cell *cell, const json_t *claimed) {
         json_object_set_new(error, keys[i],
                             json_is_string(text) ? json_incref(text) : json_string(""));
     }
-    json_decref(cell->job->result->error);
-    cell->job->result->error = error;
+    json_decref(cell->run->result.error);
+    cell->run->result.error = error;
     const json_t *traceback = json_object_get(error, "traceback");
-    job_last_words(cell->job, json_string_value(traceback), json_string_length(traceback));
+    run_last_words(cell->run, json_string_value(traceback), json_string_length(traceback));
 }
 
 static void take_answer(Cell *cell, const Buf *line) {
     cleanup_json json_t *answer = NULL;
     json_t *value;
-    if (result_parse_bundle(cell->job->result, line, &answer, &(Error){0}) < 0)
+    if (result_parse_bundle(&cell->run->result, line, &answer, &(Error){0}) < 0)
         cell->left_out++;
     else if ((value = json_object_get(answer, "done")))
         finish(cell, &(Exit){.code = (uint8_t)json_integer_value(value)}, NULL);
@@ -135,7 +131,7 @@ static void take_piece(Context *context, const char *piece, size_t size, bool en
     context->skipping |= !cell;
     if (cell && !context->skipping) {
         buf_add(&context->line, piece, size);
-        job_keeps(cell->job, piece, size);
+        run_keeps(cell->run, piece, size);
     }
     if (ends && cell && !context->skipping) {
         cell->answer_bytes += line_size;
@@ -146,11 +142,11 @@ static void take_piece(Context *context, const char *piece, size_t size, bool en
     context->skipping &= !ends;
 }
 
-static void on_data(void *arg, unsigned lane, const void *data, size_t size) {
+static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     Context *context = arg;
     Cell *cell = cell_in_progress(context);
     if (cell && (lane == LANE_STDOUT || lane == LANE_STDERR))
-        job_output(cell->job, lane, data, size);
+        run_output(cell->run, lane, data, size);
     for (const char *at = data, *end = at + size; lane == LANE_CONTROL && at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         take_piece(context, at, (size_t)((newline ?: end) - at), newline != NULL);
@@ -158,44 +154,33 @@ static void on_data(void *arg, unsigned lane, const void *data, size_t size) {
     }
 }
 
-static bool on_note(void *arg, unsigned kind, Reader *payload) {
-    Context *context = arg;
-    if (kind != NOTE_EXITED)
-        return kind == NOTE_STARTED;
-    get_exit(payload, &context->exit);
-    context->exited = reader_done(payload);
-    return context->exited;
-}
-
 static void forget_interpreter(Context *context) {
     if (context->own_dir)
         file_request_send(context->sandbox, STREAM_REMOVE, context->own_dir);
     free(TAKE(context->own_dir));
     buf_clear(&context->line);
-    context->stream = NULL;
+    context->interpreter = NULL;
     context->skipping = false;
 }
 
-static void on_closed(void *arg, const Error *why) {
+static void on_ended(void *arg, const Exit *exit, const Error *why) {
     Context *context = arg;
     Cell *cell = cell_in_progress(context);
     forget_interpreter(context);
     context->died_unseen = !cell;
-    if (cell && context->exited) {
-        lose_state(cell->job->result, "during this call");
-        finish(cell, &context->exit, NULL);
-    } else if (cell) {
-        finish(cell, NULL, why->code ? why : &(Error){EPROTO, "the interpreter vanished"});
-    }
+    if (cell && exit)
+        lose_state(&cell->run->result, "during this call");
+    if (cell)
+        finish(cell, exit, why);
 }
 
 void context_stop_interpreter(Context *context) {
     Cell *cell = cell_in_progress(context);
     if (cell) {
-        lose_state(cell->job->result, "when its context was restarted or removed");
+        lose_state(&cell->run->result, "when its context was restarted or removed");
         abandon(cell);
     }
-    stream_close(context->stream, &(Error){ECANCELED, "the context has ended"});
+    process_free(context->interpreter);
     forget_interpreter(context);
 }
 
@@ -203,55 +188,50 @@ void context_disown_cells(Context *context) {
     Cell *cell;
     TAILQ_FOREACH (cell, &context->cells, link) {
         cell->context = NULL;
-        job_wake(cell->job);
+        run_wake(cell->run);
     }
 }
 
-static int start_interpreter(Context *context, const Job *job, Error *error) {
-    static const StreamHandler handler = {.data = on_data, .note = on_note, .closed = on_closed};
+static int start_interpreter(Context *context, const Run *run, Error *error) {
+    static const ProcessHandler handler = {.output = on_output, .ended = on_ended};
     cleanup(command_clear)
         Command command = {.cwd = xstrdup(context->info.cwd), .flags = COMMAND_CONTROL};
-    context->own_dir = xasprintf("%s.context", job->own_dir);
-    runtime_driver_command(job->runtime, context->own_dir, &command.argv);
-    strv_extend(&command.env, sandbox_env(job->sandbox));
-    env_merge(&command.env, &job->runtime->env);
-    cleanup_buf Buf payload = {0};
-    put_command(&payload, &command);
-    file_request_send(job->sandbox, STREAM_MKDIR, context->own_dir);
-    context->exited = false;
-    context->stream =
-        sandbox_open(job->sandbox, STREAM_PROCESS, &payload, &handler, context, error);
-    if (!context->stream) {
+    context->own_dir = xasprintf("%s.context", run->own_dir);
+    runtime_driver_command(&run->runtime, context->own_dir, &command.argv);
+    strv_extend(&command.env, sandbox_env(run->sandbox));
+    env_merge(&command.env, &run->runtime.env);
+    file_request_send(run->sandbox, STREAM_MKDIR, context->own_dir);
+    int result =
+        process_start(run->sandbox, &command, &handler, context, &context->interpreter, error);
+    if (result < 0) {
         forget_interpreter(context);
-        return error_negative(-error->code);
+        return result;
     }
-    stream_eof(context->stream, LANE_STDIN);
+    process_close_input(context->interpreter);
     return 0;
 }
 
-static char *input_path(const Job *job) {
-    return path_join(job->own_dir, ".input");
+static char *input_path(const Run *run) {
+    return path_join(run->own_dir, ".input");
 }
 
 static void send_request(Cell *cell) {
-    const Job *job = cell->job;
-    const char *cwd = job->request->policy->cwd;
-    cleanup_free char *number = xasprintf("%ju", (uintmax_t)job->result->execution_count);
-    cleanup_free char *input = input_path(job);
+    const Run *run = cell->run;
+    const char *cwd = run->request.policy->cwd;
+    cleanup_free char *number = xasprintf("%ju", (uintmax_t)run->result.execution_count);
+    cleanup_free char *input = input_path(run);
     Buf request = {0};
     driver_put(&request, 'n', number);
-    driver_put(&request, 's', job->source);
+    driver_put(&request, 's', run->source);
     if (cell->state == CELL_SENDING_INPUT)
         driver_put(&request, 'i', input);
-    if (!streq(cwd, sandbox_policy(job->sandbox)->cwd))
+    if (!streq(cwd, sandbox_policy(run->sandbox)->cwd))
         driver_put(&request, 'd', cwd);
-    driver_put_job(&request, job);
-    cleanup_buf Buf note = {0};
-    put_string(&note, cell->context->own_dir);
-    stream_note(cell->context->stream, NOTE_CALL, &note);
+    driver_put_run(&request, run);
+    process_begin_call(cell->context->interpreter, cell->context->own_dir);
     /* hutch-init cannot tell whether the call has ended, so it must do nothing that loses state. */
-    driver_set_deadline(cell->context->stream, job_backstop_ms(job), true);
-    driver_send(cell->context->stream, &request);
+    process_set_deadline(cell->context->interpreter, run_backstop_ms(run), true);
+    driver_send(cell->context->interpreter, &request);
     cell->state = CELL_RUNNING;
 }
 
@@ -267,9 +247,9 @@ static void on_input_sent(void *arg, const FileOutcome *outcome) {
 /* As a file, since a pipe has only one end of input to give. */
 static int send_input(Cell *cell, Error *error) {
     static const FileHandler handler = {.done = on_input_sent};
-    const Buf *input = &cell->job->request->input;
-    cleanup_free char *path = input_path(cell->job);
-    cell->input = file_job_start(cell->job->sandbox, STREAM_WRITE, &(FileRequest){.path = path},
+    const Buf *input = &cell->run->request.input;
+    cleanup_free char *path = input_path(cell->run);
+    cell->input = file_job_start(cell->run->sandbox, STREAM_WRITE, &(FileRequest){.path = path},
                                  &handler, cell, error);
     if (!cell->input)
         return error_negative(-error->code);
@@ -279,29 +259,29 @@ static int send_input(Cell *cell, Error *error) {
     return 0;
 }
 
-static int cell_start(Job *job, Error *error) {
-    Cell *cell = job->state;
+static int cell_start(Run *run, Error *error) {
+    Cell *cell = run->executor_state;
     Context *context = cell->context;
     if (!context)
         return fail(error, ENOENT, "the context was removed while this call waited its turn");
     if (context->died_unseen)
-        lose_state(job->result, "before this call");
+        lose_state(&run->result, "before this call");
     context->died_unseen = false;
-    if (!context->stream)
-        TRY(start_interpreter(context, job, error));
-    job->result->execution_count = ++context->info.executions;
-    job_use_stream(job, context->stream, false);
-    if (buf_size(&job->request->input) > 0)
+    if (!context->interpreter)
+        TRY(start_interpreter(context, run, error));
+    run->result.execution_count = ++context->info.executions;
+    run_use_process(run, context->interpreter, false);
+    if (buf_size(&run->request.input) > 0)
         return send_input(cell, error);
     send_request(cell);
     return 0;
 }
 
 static void interrupt(Cell *cell) {
-    Stream *stream = cell->context->stream;
-    driver_set_deadline(stream, 2 * (uint64_t)TICK_MS, true);
-    driver_signal(stream, cell->ticks < TICKS_MAX ? SIGINT : SIGKILL, false);
-    signal_newcomers(stream, cell->ticks == 0 ? SIGINT : SIGKILL);
+    Process *interpreter = cell->context->interpreter;
+    process_set_deadline(interpreter, 2 * (uint64_t)TICK_MS, true);
+    process_signal(interpreter, cell->ticks < TICKS_MAX ? SIGINT : SIGKILL, false);
+    process_signal_call(interpreter, cell->ticks == 0 ? SIGINT : SIGKILL);
     cell->ticks++;
     timer_set(cell->timer, TICK_MS);
 }
@@ -314,31 +294,21 @@ static void on_tick(evutil_socket_t fd, short what, void *arg) {
         interrupt(cell);
 }
 
-static void cell_stop(Job *job) {
-    Cell *cell = job->state;
+static void cell_stop(Run *run) {
+    Cell *cell = run->executor_state;
     if (cell->state == CELL_RUNNING && !cell->abandoned)
         interrupt(cell);
     else if (cell->state == CELL_SENDING_INPUT && !cell->abandoned)
         abandon(cell);
 }
 
-static int cell_claim(Job *job, Error *error) {
-    Context *context;
-    TRY(context_for_request(job->sandbox, job->request, &context, error));
-    Cell *cell = job->state = NEW(Cell);
-    *cell = (Cell){.job = job, .context = context};
-    cell->timer = timer_new(sandbox_engine(job->sandbox)->base, on_tick, cell);
-    TAILQ_INSERT_TAIL(&context->cells, cell, link);
-    return 0;
-}
-
-static bool cell_may_begin(const Job *job) {
-    const Cell *cell = job->state;
+static bool cell_may_begin(const Run *run) {
+    const Cell *cell = run->executor_state;
     return !cell->context || TAILQ_FIRST(&cell->context->cells) == cell;
 }
 
-static void cell_free(Job *job) {
-    Cell *cell = job->state;
+static void cell_free(Run *run) {
+    Cell *cell = run->executor_state;
     Context *context = cell->context;
     /* An interpreter that is still at work would give this call's answer to the next. */
     if (context && cell_in_progress(context) == cell)
@@ -346,17 +316,44 @@ static void cell_free(Job *job) {
     if (context)
         TAILQ_REMOVE(&context->cells, cell, link);
     if (context && !TAILQ_EMPTY(&context->cells))
-        job_wake(TAILQ_FIRST(&context->cells)->job);
+        run_wake(TAILQ_FIRST(&context->cells)->run);
     event_free(cell->timer);
     free(cell);
 }
 
-const Executor CONTEXT_EXECUTOR = {
-    .wants_source = true,
+static const Executor CELL_EXECUTOR = {
     .grace_ms = TICKS_MAX * TICK_MS + 5000,
-    .claim = cell_claim,
     .may_begin = cell_may_begin,
     .start = cell_start,
     .stop = cell_stop,
     .free = cell_free,
 };
+
+static int find_context(Contexts *contexts, const RunRequest *request, Context **out,
+                        Error *error) {
+    if (request->context) {
+        if (!(*out = context_find(contexts, request->context)))
+            return fail(error, EINVAL, "the sandbox has no such context");
+        if ((*out)->info.language != request->language)
+            return fail(error, EINVAL, "that context is for %s", (*out)->info.language->name);
+        return 0;
+    }
+    for (size_t i = 0; (*out = context_at(contexts, i)); i++)
+        if ((*out)->info.is_default && (*out)->info.language == request->language)
+            return 0;
+    TRY(context_create(contexts, request->language, NULL, out, error));
+    (*out)->info.is_default = true;
+    return 0;
+}
+
+int cell_enqueue(Run *run, Error *error) {
+    Context *context;
+    TRY(find_context(run->session->contexts, &run->request, &context, error));
+    Cell *cell = NEW(Cell);
+    *cell = (Cell){.run = run, .context = context};
+    cell->timer = timer_new(run->engine->base, on_tick, cell);
+    TAILQ_INSERT_TAIL(&context->cells, cell, link);
+    run->executor = &CELL_EXECUTOR;
+    run->executor_state = cell;
+    return 0;
+}

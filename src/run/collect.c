@@ -21,7 +21,7 @@ typedef struct List {
 } List;
 
 struct Collector {
-    Job *job;
+    Run *run;
     const CollectHandler *handler;
     void *arg;
     List before, after, shown;
@@ -65,7 +65,7 @@ static void ask_for(Collector *collector, List *list, const char *path) {
     FileRequest request = {.path = path, .depth = LIST_DEPTH_MAX, .flags = FILE_OWN_FILES};
     list->collector = collector;
     list->job =
-        file_job_start(collector->job->sandbox, STREAM_LIST, &request, &handler, list, NULL);
+        file_job_start(collector->run->sandbox, STREAM_LIST, &request, &handler, list, NULL);
 }
 
 static int has_path(const void *path, const void *entry) {
@@ -100,14 +100,14 @@ static void mark_folders(Collector *collector) {
 
 /* What a list with a gap lacks may still be there. The code's own file is not the caller's. */
 static void list_deleted(const Collector *collector) {
-    const Job *job = collector->job;
-    const char *source = job->source ? path_within(job->source, SANDBOX_WORKSPACE) : NULL;
+    const Run *run = collector->run;
+    const char *source = run->source ? path_within(run->source, SANDBOX_WORKSPACE) : NULL;
     for (size_t i = 0; i < collector->before.count && !collector->after.gap.code; i++) {
         const Entry *then = &collector->before.entries[i];
         const Entry *now = find(&collector->after, then->path);
         if (!S_ISDIR(then->mode) && (!now || S_ISDIR(now->mode)) &&
-            !(source && !job->request->code_source && streq(then->path, source)))
-            json_array_append_new(job->result->deleted, json_from_text(then->path));
+            !(source && !run->request.code_file.host_path && streq(then->path, source)))
+            json_array_append_new(run->result.deleted, json_from_text(then->path));
     }
 }
 
@@ -123,7 +123,7 @@ static bool is_result(const Collector *collector) {
 }
 
 static bool is_streamed(const Collector *collector) {
-    return !is_result(collector) && collector->job->request->file_return == FILES_STREAMED;
+    return !is_result(collector) && collector->run->request.file_return == FILES_STREAMED;
 }
 
 static void abandon_fetch(Collector *collector, const Error *why) {
@@ -149,7 +149,7 @@ static void on_piece(void *arg, const void *data, size_t size) {
 }
 
 static int keep(Collector *collector, Error *error) {
-    Result *result = collector->job->result;
+    Result *result = &collector->run->result;
     const Buf *contents = &collector->contents;
     if (is_streamed(collector))
         return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
@@ -183,7 +183,7 @@ static int fetch(Collector *collector, const char *dir, uint64_t *budget, Error 
     *budget -= collector->entry->size;
     buf_clear(&collector->contents);
     cleanup_free char *path = path_join(dir, collector->entry->path);
-    collector->fetch = file_job_start(collector->job->sandbox, STREAM_READ,
+    collector->fetch = file_job_start(collector->run->sandbox, STREAM_READ,
                                       &(FileRequest){.path = path, .flags = FILE_NO_LINKS},
                                       &handler, collector, error);
     return collector->fetch ? 0 : error_negative(-error->code);
@@ -192,16 +192,16 @@ static int fetch(Collector *collector, const char *dir, uint64_t *budget, Error 
 static int take_file(Collector *collector, Error *error) {
     const Entry *entry = collector->entry;
     json_array_append_new(
-        collector->job->result->files,
+        collector->run->result.files,
         json_pack("{sosI}", "path", json_from_text(entry->path), "size", (json_int_t)entry->size));
-    if (collector->job->request->file_return == FILES_LISTED)
+    if (collector->run->request.file_return == FILES_LISTED)
         return 0;
     return fetch(collector, SANDBOX_WORKSPACE, &collector->file_budget, error);
 }
 
 static int take_folder(Collector *collector, size_t index, Error *error) {
     bool holds_change = collector->holds_change[index];
-    if (collector->job->request->file_return != FILES_STREAMED ||
+    if (collector->run->request.file_return != FILES_STREAMED ||
         (!holds_change && !has_changed(&collector->before, collector->entry)))
         return 0;
     int result = collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
@@ -210,7 +210,7 @@ static int take_folder(Collector *collector, size_t index, Error *error) {
 }
 
 static int take_other(Collector *collector, Error *error) {
-    FileReturn wanted = collector->job->request->file_return;
+    FileReturn wanted = collector->run->request.file_return;
     if (wanted == FILES_STREAMED && S_ISLNK(collector->entry->mode))
         return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
     if (wanted == FILES_STREAMED || wanted == FILES_INLINE)
@@ -240,20 +240,20 @@ static int take_next(Collector *collector, Error *error) {
 }
 
 static void conclude(Collector *collector) {
-    Job *job = collector->job;
+    Run *run = collector->run;
     const Error *gap = collector->after.gap.code ? &collector->after.gap : &collector->before.gap;
     list_deleted(collector);
     if (gap->code)
-        result_add_hint(job->result, "The list of the workspace's files is incomplete: %s.",
+        result_add_hint(&run->result, "The list of the workspace's files is incomplete: %s.",
                         gap->message);
     if (collector->shown.gap.code)
-        result_add_hint(job->result, "The list of results is incomplete: %s.",
+        result_add_hint(&run->result, "The list of results is incomplete: %s.",
                         collector->shown.gap.message);
     if (collector->left_out > 0)
-        result_add_hint(job->result, "%zu file(s) could not be returned; the first was %s.",
+        result_add_hint(&run->result, "%zu file(s) could not be returned; the first was %s.",
                         collector->left_out, collector->first_left_out.message);
-    if (collector->shown.count > 0 && !job->fresh)
-        file_request_send(job->sandbox, STREAM_REMOVE, SANDBOX_RESULTS);
+    if (collector->shown.count > 0 && !run->fresh)
+        file_request_send(run->sandbox, STREAM_REMOVE, SANDBOX_RESULTS);
     collector->handler->done(collector->arg);
 }
 
@@ -273,13 +273,13 @@ static void proceed(Collector *collector) {
         conclude(collector);
 }
 
-Collector *collector_new(Job *job, const CollectHandler *handler, void *arg) {
+Collector *collector_new(Run *run, const CollectHandler *handler, void *arg) {
     Collector *collector = NEW(Collector);
-    *collector = (Collector){.job = job, .handler = handler, .arg = arg};
+    *collector = (Collector){.run = run, .handler = handler, .arg = arg};
     collector->results_budget = RESULTS_BYTES_MAX;
-    collector->file_budget = job->request->file_return == FILES_INLINE
+    collector->file_budget = run->request.file_return == FILES_INLINE
                                  ? INLINE_BYTES_MAX
-                                 : scratch_bytes(sandbox_policy(job->sandbox));
+                                 : scratch_bytes(sandbox_policy(run->sandbox));
     ask_for(collector, &collector->before, SANDBOX_WORKSPACE);
     return collector;
 }

@@ -1,7 +1,7 @@
 /* Brings back what a run leaves: new and changed files of the workspace, and what it showed. */
 #pragma once
 
-#include "run/executor.h"
+#include "run/state.h"
 
 typedef struct Collector Collector;
 
@@ -14,7 +14,7 @@ typedef struct CollectHandler {
 } CollectHandler;
 
 /* Notes the state of the workspace. The code may be started at once: requests are done in order. */
-Collector *collector_new(Job *job, const CollectHandler *handler, void *arg);
+Collector *collector_new(Run *run, const CollectHandler *handler, void *arg);
 /* After the code has ended. `done` may be called from inside. */
 void collector_start(Collector *collector);
 /* At any point. NULL is accepted. */

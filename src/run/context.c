@@ -5,6 +5,8 @@
 #include "base/path.h"
 
 struct Contexts {
+    Engine *engine;
+    Sandbox *sandbox;
     Context *items[CONTEXTS_MAX];
     size_t count;
 };
@@ -16,15 +18,21 @@ static void context_free(Context *context) {
     free(context);
 }
 
+Contexts *contexts_new(Engine *engine, Sandbox *sandbox) {
+    Contexts *contexts = NEW(Contexts);
+    *contexts = (Contexts){engine, sandbox};
+    return contexts;
+}
+
 void contexts_free(Contexts *contexts) {
     for (size_t i = 0; contexts && i < contexts->count; i++)
         context_free(contexts->items[i]);
     free(contexts);
 }
 
-int context_create(Sandbox *sandbox, const Language *language, const char *cwd, Context **out,
+int context_create(Contexts *contexts, const Language *language, const char *cwd, Context **out,
                    Error *error) {
-    Contexts **slot = sandbox_contexts(sandbox);
+    Sandbox *sandbox = contexts->sandbox;
     if (!language->driver)
         return fail(error, EINVAL, "%s keeps no variables between calls, so it has no contexts",
                     language->name);
@@ -32,29 +40,27 @@ int context_create(Sandbox *sandbox, const Language *language, const char *cwd, 
         return fail(error, EINVAL, "cwd is longer than %d bytes", PATH_MAX - 1);
     if (sandbox_state(sandbox) >= SANDBOX_TEARDOWN)
         return fail(error, ESHUTDOWN, "the sandbox has ended");
-    if (!*slot)
-        *slot = NEW(Contexts);
-    if ((*slot)->count == CONTEXTS_MAX)
+    if (contexts->count == CONTEXTS_MAX)
         return fail(error, EMFILE, "a sandbox holds at most %d contexts; remove one", CONTEXTS_MAX);
 
     Context *context = NEW(Context);
+    context->owner = contexts;
     context->sandbox = sandbox;
     context->info.language = language;
     context->info.cwd = path_join(sandbox_policy(sandbox)->cwd, cwd ?: "");
-    engine_new_id(sandbox_engine(sandbox), context->info.id);
+    engine_new_id(contexts->engine, context->info.id);
     TAILQ_INIT(&context->cells);
-    *out = (*slot)->items[(*slot)->count++] = context;
+    *out = contexts->items[contexts->count++] = context;
     return 0;
 }
 
-Context *context_at(Sandbox *sandbox, size_t index) {
-    const Contexts *contexts = *sandbox_contexts(sandbox);
-    return contexts && index < contexts->count ? contexts->items[index] : NULL;
+Context *context_at(Contexts *contexts, size_t index) {
+    return index < contexts->count ? contexts->items[index] : NULL;
 }
 
-Context *context_find(Sandbox *sandbox, const char *id) {
+Context *context_find(Contexts *contexts, const char *id) {
     Context *context;
-    for (size_t i = 0; (context = context_at(sandbox, i)); i++)
+    for (size_t i = 0; (context = context_at(contexts, i)); i++)
         if (streq(context->info.id, id))
             break;
     return context;
@@ -64,22 +70,6 @@ const ContextInfo *context_info(const Context *context) {
     return &context->info;
 }
 
-int context_for_request(Sandbox *sandbox, const RunRequest *request, Context **out, Error *error) {
-    if (request->context) {
-        if (!(*out = context_find(sandbox, request->context)))
-            return fail(error, EINVAL, "the sandbox has no such context");
-        if ((*out)->info.language != request->language)
-            return fail(error, EINVAL, "that context is for %s", (*out)->info.language->name);
-        return 0;
-    }
-    for (size_t i = 0; (*out = context_at(sandbox, i)); i++)
-        if ((*out)->info.is_default && (*out)->info.language == request->language)
-            return 0;
-    TRY(context_create(sandbox, request->language, NULL, out, error));
-    (*out)->info.is_default = true;
-    return 0;
-}
-
 void context_restart(Context *context) {
     context_stop_interpreter(context);
     context->info.executions = 0;
@@ -87,7 +77,7 @@ void context_restart(Context *context) {
 }
 
 void context_remove(Context *context) {
-    Contexts *contexts = *sandbox_contexts(context->sandbox);
+    Contexts *contexts = context->owner;
     size_t kept = 0;
     for (size_t i = 0; i < contexts->count; i++)
         if (contexts->items[i] != context)

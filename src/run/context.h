@@ -1,14 +1,16 @@
 /* A context is an interpreter that stays alive in a long-lived sandbox and keeps its variables from
- * call to call. run_start() with a sandbox uses the one that RunRequest.context names, or else the
+ * call to call. run_start() with a session uses the one that RunRequest.context names, or else the
  * default one of the request's language if that language has a `driver`. Calls to one context take
  * turns. Its interpreter starts with its first call, and again after its state was lost. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "run/engine.h"
 
 #define CONTEXTS_MAX 32 /* in one sandbox */
 
-/* The sandbox owns it. A pointer is good until the loop runs again, or context_remove(). */
+/* Those of one sandbox, which must outlast them. */
+typedef struct Contexts Contexts;
+/* Its Contexts own it. A pointer is good until the loop runs again, or context_remove(). */
 typedef struct Context Context;
 
 typedef struct ContextInfo {
@@ -19,14 +21,18 @@ typedef struct ContextInfo {
     uint64_t executions; /* calls begun since it was made or restarted */
 } ContextInfo;
 
+Contexts *contexts_new(Engine *engine, Sandbox *sandbox);
+/* NULL is accepted. */
+void contexts_free(Contexts *contexts);
+
 /* `cwd` is NULL for the policy's, and is otherwise relative to that. -EINVAL for a language without
  * a driver; -EMFILE beyond CONTEXTS_MAX; -ESHUTDOWN if the sandbox has ended. */
-int context_create(Sandbox *sandbox, const Language *language, const char *cwd, Context **out,
+int context_create(Contexts *contexts, const Language *language, const char *cwd, Context **out,
                    Error *error);
 /* NULL if there is none. */
-Context *context_find(Sandbox *sandbox, const char *id);
+Context *context_find(Contexts *contexts, const char *id);
 /* Oldest first; NULL past the last. */
-Context *context_at(Sandbox *sandbox, size_t index);
+Context *context_at(Contexts *contexts, size_t index);
 const ContextInfo *context_info(const Context *context);
 
 /* Forgets its variables. A call in progress ends with `state_lost`; those that wait go on. */

@@ -132,31 +132,31 @@ static void judge_failure(const Case *at) {
         result->status = STATUS_RESOURCE_EXCEEDED;
 }
 
-static void judge(const Job *job, const Case *at) {
+static void judge(const Run *run, const Case *at) {
     const Evidence *evidence = at->evidence;
     Result *result = at->result;
     if (evidence->interruption == TIMED_OUT) {
         set_status(result, STATUS_TIMEOUT, EXIT_TIMEOUT);
         result_add_hint(result, "Did not finish in %g s. Raise --timeout or do less in one run.",
-                        job->request->policy->timeout_s);
+                        run->request.policy->timeout_s);
         name_limit(at);
     } else if (evidence->interruption == CANCELLED) {
         set_status(result, STATUS_CANCELLED, EXIT_CANCELLED);
     } else if (evidence->exited) {
-        judge_exit(at, job->request->language);
+        judge_exit(at, run->request.language);
     } else {
         judge_failure(at);
     }
 }
 
-void diagnose(const Job *job, const Evidence *evidence) {
-    Result *result = job->result;
-    Case at = {evidence, job->sandbox ? sandbox_policy(job->sandbox) : job->request->policy,
-               result};
+void diagnose(Run *run) {
+    const Evidence *evidence = &run->evidence;
+    Result *result = &run->result;
+    Case at = {evidence, run->sandbox ? sandbox_policy(run->sandbox) : run->request.policy, result};
     cleanup_free char *earlier = TAKE(result->hint);
     result->cpu_ms = evidence->usage.cpu_ms;
     result->memory_peak_bytes = evidence->usage.memory_peak_bytes;
-    judge(job, &at);
+    judge(run, &at);
     /* Git often complains and still succeeds. */
     const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
     if (protection)
@@ -167,7 +167,7 @@ void diagnose(const Job *job, const Evidence *evidence) {
         result_add_hint(result,
                         "Output past %ju bytes was dropped. Raise --output-limit, print less, or "
                         "write to a file.",
-                        (uintmax_t)job->request->policy->output_bytes);
+                        (uintmax_t)run->request.policy->output_bytes);
     if (earlier)
         result_add_hint(result, "%s", earlier);
 }

@@ -16,20 +16,25 @@ static void raise_open_file_limit(void) {
     }
 }
 
-int engine_new(struct event_base *base, const json_t *audit_settings, Engine **out, Error *error) {
+int engine_new(struct event_base *base, const json_t *audit_settings,
+               const PackageSupplier *packages, Engine **out, Error *error) {
     cleanup(engine_free_p) Engine *engine = NEW(Engine);
     engine->base = base;
+    engine->packages = packages;
     raise_open_file_limit();
     TRY(workers_new(base, &engine->workers, error));
     TRY(audit_open(audit_settings, &engine->audit, error));
     TRY(languages_load(&engine->languages, error));
     TRY(limiter_open(base, &engine->limiter, error));
+    engine->supervisor = (Supervisor){base, engine->workers, engine->limiter, engine->audit,
+                                      proxy_process_new(base, engine->audit)};
     *out = TAKE(engine);
     return 0;
 }
 
 static bool is_busy(const Engine *engine) {
-    return engine->sandbox_count > 0 || (engine->workers && !workers_are_idle(engine->workers));
+    return engine->supervisor.sandbox_count > 0 ||
+           (engine->workers && !workers_are_idle(engine->workers));
 }
 
 void engine_free(Engine *engine) {
@@ -37,7 +42,7 @@ void engine_free(Engine *engine) {
         return;
     while (is_busy(engine) && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
     }
-    proxy_process_stop(engine);
+    proxy_process_free(engine->supervisor.proxy);
     limiter_free(engine->limiter);
     languages_free(engine->languages);
     audit_close(engine->audit);

@@ -1,4 +1,4 @@
-/* What all sandboxes of one process share. Everything runs on one libevent loop, but for work that
+/* What all runs of one process share. Everything runs on one libevent loop, but for work that
  * a request can make slow, which goes to `workers`; docs/architecture.md lists what still holds the
  * loop up. A run's timeout does not depend on the loop. The process must ignore SIGPIPE. No
  * callback comes from inside the call that asked for it. */
@@ -6,30 +6,31 @@
 
 #include <event2/event.h>
 
-#include "audit/audit.h"
-#include "base/loop/worker.h"
 #include "language/language.h"
-#include "limits/limiter.h"
+#include "run/suppliers.h"
 
 #define NODE_MAX 42
-#define ID_SIZE 64
 
-typedef struct Engine {
+struct Engine {
     struct event_base *base;
     Workers *workers;
     Limiter *limiter;
     Audit *audit;
     Languages *languages;
-    struct ProxyProcess *proxy;      /* NULL until a sandbox has needed it */
-    struct Pools *pools;             /* NULL unless started */
-    struct Install *installs;        /* of packages, under way or waiting */
+    Supervisor supervisor;
+    const PackageSupplier *packages;
+    SandboxSupplier *pools;          /* NULL unless started */
     struct CacheBuild *cache_builds; /* a list of those in progress */
-    size_t sandbox_count;            /* not yet gone */
     char node[NODE_MAX + 1];         /* or empty */
-} Engine;
+
+    /* A program may set these before its first run. Both are borrowed, and NULL by default. */
+    const char *callers_path; /* see runtime_for_command() */
+    const Layout *tools;      /* files for each one-shot run, whose command is a program of ours */
+};
 
 /* `audit_settings` is as for audit_open(). */
-int engine_new(struct event_base *base, const json_t *audit_settings, Engine **out, Error *error);
+int engine_new(struct event_base *base, const json_t *audit_settings,
+               const PackageSupplier *packages, Engine **out, Error *error);
 /* Runs the loop until released sandboxes have gone and tasks are done. All must have been released.
  */
 void engine_free(Engine *engine);

@@ -5,35 +5,35 @@
  * says that the guest has gone. Watchers hear of it after both. */
 #include "sandbox/sandbox.h"
 
+#include <stdio.h>
+
 #include "backend/level.h"
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "confine/seccomp/filter.h"
 #include "egress/egress.h"
-#include "packages/packages.h"
-#include "run/plan/planner.h"
 #include "sandbox/channel.h"
 
 #define START_ATTEMPTS 4
 #define FIRST_BACKOFF_MS 20.0
 
+/* A walk over the watchers. A callback may begin another, so they form a stack. */
+typedef struct Notification {
+    Sandbox *sandbox;
+    SandboxWatcher *next;
+    struct Notification *outer;
+} Notification;
+
 struct Sandbox {
-    Engine *engine;
+    Supervisor *supervisor;
     unsigned references;
     char id[ID_SIZE];
     SandboxState state;
-    Policy *policy;
-    const Backend *backend;
-    Blueprint blueprint;
-    const int *pipes;
-    Egress *egress;     /* until it has gone */
-    Packages *packages; /* likewise */
-    Strv held_packages;
-    unsigned holds; /* what the first attempt waits for */
+    Plan plan;
+    SandboxOrigin origin; /* its template is held until the first attempt */
+    Egress *egress;       /* until it has gone */
+    bool start_wanted;
     unsigned attempts;
-    bool long_lived, pooled;
-    Template *template; /* until the first attempt */
-    Contexts *contexts;
 
     Guest *guest; /* NULL between attempts and at the end */
     Channel *channel;
@@ -45,32 +45,41 @@ struct Sandbox {
     Isolation isolation;
     Usage usage;
     LIST_HEAD(, SandboxWatcher) watchers;
-    SandboxWatcher *next_to_tell;
+    Notification *notification; /* the innermost in progress */
 };
 
-/* The body may remove any watcher. */
-#define FOR_EACH_WATCHER(sandbox, watcher)                                                         \
-    for (SandboxWatcher * (watcher) = LIST_FIRST(&(sandbox)->watchers);                            \
-         (watcher) && ((sandbox)->next_to_tell = LIST_NEXT(watcher, link), true);                  \
-         (watcher) = (sandbox)->next_to_tell)
+static SandboxWatcher *next_watcher(Notification *notification) {
+    SandboxWatcher *watcher = notification->next;
+    if (watcher)
+        notification->next = LIST_NEXT(watcher, link);
+    return watcher;
+}
+
+/* Holds the sandbox until end_notification(). */
+static void begin_notification(Sandbox *sandbox, Notification *notification) {
+    *notification =
+        (Notification){sandbox_ref(sandbox), LIST_FIRST(&sandbox->watchers), sandbox->notification};
+    sandbox->notification = notification;
+}
+
+static void end_notification(Notification *notification) {
+    notification->sandbox->notification = notification->outer;
+    sandbox_unref(notification->sandbox);
+}
 
 static void sandbox_free(Sandbox *sandbox) {
-    contexts_free(sandbox->contexts);
-    template_release(sandbox->template);
+    template_release(sandbox->origin.template);
     egress_free(sandbox->egress);
-    packages_free(sandbox->packages);
-    strv_clear(&sandbox->held_packages);
     event_drop(&sandbox->timer);
     event_drop(&sandbox->closer);
-    blueprint_clear(&sandbox->blueprint);
+    plan_clear(&sandbox->plan);
     json_decref(sandbox->isolation.details);
-    policy_unref(sandbox->policy);
     free(sandbox);
 }
 
 static void kill_guest(Sandbox *sandbox) {
     if (sandbox->guest && !sandbox->guest_killed)
-        sandbox->backend->kill(sandbox->guest);
+        sandbox->plan.backend->kill(sandbox->guest);
     sandbox->guest_killed = true;
     event_del(sandbox->timer);
     event_soon(sandbox->closer);
@@ -91,16 +100,15 @@ void sandbox_kill(Sandbox *sandbox) {
 
 static void finish(Sandbox *sandbox) {
     sandbox->state = SANDBOX_GONE;
-    sandbox->engine->sandbox_count--;
+    sandbox->supervisor->sandbox_count--;
     event_del(sandbox->closer);
     egress_free(TAKE(sandbox->egress));
-    packages_free(TAKE(sandbox->packages));
-    sandbox_ref(sandbox);
-    FOR_EACH_WATCHER(sandbox, watcher) {
+    Notification notification;
+    begin_notification(sandbox, &notification);
+    for (SandboxWatcher *watcher; (watcher = next_watcher(&notification));)
         if (watcher->gone)
             watcher->gone(watcher->arg, sandbox->failure.code ? &sandbox->failure : NULL);
-    }
-    sandbox_unref(sandbox);
+    end_notification(&notification);
 }
 
 static void close_channel(Sandbox *sandbox) {
@@ -137,8 +145,8 @@ static void on_guest_gone(void *arg, const Error *why) {
     Sandbox *sandbox = arg;
     /* After an end that we did not ask for, the last figures tell whether memory ran out. */
     if (sandbox->state < SANDBOX_TEARDOWN || sandbox->failure.code)
-        sandbox->backend->usage(sandbox->guest, &sandbox->usage);
-    sandbox->backend->free(TAKE(sandbox->guest));
+        sandbox->plan.backend->usage(sandbox->guest, &sandbox->usage);
+    sandbox->plan.backend->free(TAKE(sandbox->guest));
     if (sandbox->state == SANDBOX_PROVISIONING) {
         close_channel(sandbox);
         after_failed_start(sandbox, &cause);
@@ -170,24 +178,27 @@ static bool on_ready(Sandbox *sandbox, Reader *payload) {
     if (!reader_done(payload) || sandbox->state != SANDBOX_PROVISIONING)
         return false;
     Isolation *isolation = &sandbox->isolation;
-    isolation->limits = sandbox->guest->limits ?: isolation->limits;
+    isolation->limits = sandbox->guest->limits ?: limiter_info(sandbox->supervisor->limiter);
     isolation->details = json_incref(sandbox->guest->isolation);
     Error error;
-    if (level_check_applied(sandbox->policy, isolation->limits, &isolation->guest, &error) < 0) {
+    if (level_check_applied(sandbox->plan.policy, isolation->limits, &isolation->guest, &error) <
+        0) {
         sandbox_fail(sandbox, &error);
         return true;
     }
     sandbox->state = SANDBOX_READY;
     event_del(sandbox->timer);
     /* Any other sandbox ends with its one run, whose timeout the level has bounded. */
-    if (sandbox->long_lived && level_lifetime_s(sandbox->policy))
-        timer_set(sandbox->timer, level_lifetime_s(sandbox->policy) * 1000.0);
-    layout_clear(&sandbox->blueprint.layout);
-    setup_clear(&sandbox->blueprint.setup);
-    FOR_EACH_WATCHER(sandbox, watcher) {
+    if (sandbox->plan.long_lived && level_lifetime_s(sandbox->plan.policy))
+        timer_set(sandbox->timer, level_lifetime_s(sandbox->plan.policy) * 1000.0);
+    layout_clear(&sandbox->plan.layout);
+    setup_clear(&sandbox->plan.setup);
+    Notification notification;
+    begin_notification(sandbox, &notification);
+    for (SandboxWatcher *watcher; (watcher = next_watcher(&notification));)
         if (watcher->ready)
             watcher->ready(watcher->arg);
-    }
+    end_notification(&notification);
     return true;
 }
 
@@ -221,30 +232,30 @@ static void on_setup_closed(void *arg, const Error *why) {
 static int start_guest(Sandbox *sandbox, Error *error) {
     static const ChannelHandler channel_handler = {on_guest_open, on_channel_failed};
     static const StreamHandler setup_handler = {.note = on_setup_note, .closed = on_setup_closed};
-    Engine *engine = sandbox->engine;
-    GuestSpec spec = {.base = engine->base,
-                      .limiter = engine->limiter,
+    const Supervisor *supervisor = sandbox->supervisor;
+    GuestSpec spec = {.base = supervisor->base,
+                      .limiter = supervisor->limiter,
                       .id = sandbox->id,
-                      .policy = sandbox->policy,
-                      .layout = &sandbox->blueprint.layout,
-                      .pipes = sandbox->pipes,
-                      .template = sandbox->template,
-                      .pooled = sandbox->pooled,
+                      .policy = sandbox->plan.policy,
+                      .layout = &sandbox->plan.layout,
+                      .pipes = sandbox->origin.pipes,
+                      .template = sandbox->origin.template,
+                      .pooled = sandbox->plan.pooled,
                       .gone = on_guest_gone,
                       .arg = sandbox};
     /* A fork is tried once: what follows its failure is a cold start. */
-    sandbox->attempts += sandbox->template ? START_ATTEMPTS : 1;
+    sandbox->attempts += sandbox->origin.template ? START_ATTEMPTS : 1;
     sandbox->guest_killed = false;
-    TRY(sandbox->backend->start(&spec, &sandbox->guest, error));
+    TRY(sandbox->plan.backend->start(&spec, &sandbox->guest, error));
     sandbox->channel =
-        channel_new(engine->base, take_fd(&sandbox->guest->channel), &channel_handler, sandbox);
-    timer_set(sandbox->timer, sandbox->backend->start_timeout_s * 1000.0);
+        channel_new(supervisor->base, take_fd(&sandbox->guest->channel), &channel_handler, sandbox);
+    timer_set(sandbox->timer, sandbox->plan.backend->start_timeout_s * 1000.0);
 
     if (sandbox->guest->counts_processes)
-        sandbox->blueprint.setup.processes = (uint32_t)sandbox->policy->processes + 1;
-    sandbox->isolation.processes_by_rlimit = sandbox->blueprint.setup.processes > 0;
+        sandbox->plan.setup.processes = (uint32_t)sandbox->plan.policy->processes + 1;
+    sandbox->isolation.processes_by_rlimit = sandbox->plan.setup.processes > 0;
     cleanup_buf Buf request = {0};
-    put_setup(&request, &sandbox->blueprint.setup);
+    put_setup(&request, &sandbox->plan.setup);
     if (!stream_open(channel_mux(sandbox->channel), STREAM_SETUP, &request, &setup_handler, sandbox,
                      error))
         sandbox_fail(sandbox, error);
@@ -255,7 +266,7 @@ static void attempt_start(Sandbox *sandbox) {
     Error error;
     if (start_guest(sandbox, &error) < 0)
         after_failed_start(sandbox, &error);
-    template_release(TAKE(sandbox->template));
+    template_release(TAKE(sandbox->origin.template));
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg) {
@@ -267,89 +278,79 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Error error;
     if (sandbox->state == SANDBOX_READY)
         error_set(&error, ETIMEDOUT, "at level %s a sandbox lives for %u s at most",
-                  level_name(sandbox->policy->level), level_lifetime_s(sandbox->policy));
+                  level_name(sandbox->plan.policy->level), level_lifetime_s(sandbox->plan.policy));
     else
         error_set(&error, ETIMEDOUT, "the sandbox did not start in %u s",
-                  sandbox->backend->start_timeout_s);
+                  sandbox->plan.backend->start_timeout_s);
     sandbox_fail(sandbox, &error);
 }
 
-static void on_install_progress(void *arg, const char *line) {
+static void start_if_ready(void *arg) {
     Sandbox *sandbox = arg;
-    FOR_EACH_WATCHER(sandbox, watcher) {
-        if (watcher->progress)
-            watcher->progress(watcher->arg, line);
-    }
+    if (sandbox->state == SANDBOX_PROVISIONING && sandbox->start_wanted &&
+        egress_is_ready(sandbox->egress) && sandbox->attempts == 0)
+        attempt_start(sandbox);
 }
 
-static void on_installed(void *arg, const Error *why) {
-    if (why)
-        sandbox_fail(arg, why);
-    else
-        sandbox_release_start(arg);
+static void on_egress_failed(void *arg, const Error *why) {
+    sandbox_fail(arg, why);
 }
 
-static int add_packages(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
-    static const PackagesHandler handler = {on_install_progress, on_installed};
-    TRY(packages_order(sandbox->engine, spec, NULL, &handler, sandbox, &sandbox->packages, error));
-    packages_show(sandbox->packages, spec->long_lived, &sandbox->blueprint);
-    packages_note_held(sandbox->packages, &sandbox->held_packages);
-    if (!packages_are_ready(sandbox->packages))
-        sandbox_hold_start(sandbox);
-    return 0;
+static void on_egress_denied(void *arg, const char *target, const char *reason) {
+    sandbox_report_denial(arg, "network", target, reason);
 }
 
-int sandbox_new(Engine *engine, const SandboxSpec *spec, Sandbox **out, Error *error) {
+static int open_egress(Sandbox *sandbox, Error *error) {
+    static const EgressHandler handler = {start_if_ready, on_egress_failed, on_egress_denied};
+    const Supervisor *supervisor = sandbox->supervisor;
+    Plan *plan = &sandbox->plan;
+    EgressSpec spec = {.base = supervisor->base,
+                       .audit = supervisor->audit,
+                       .proxy = supervisor->proxy,
+                       .sandbox_id = sandbox->id,
+                       .network = &plan->policy->network,
+                       .may_change = plan->network_changes,
+                       .layout = &plan->layout,
+                       .env = &plan->env};
+    return egress_new(&spec, &handler, sandbox, &sandbox->egress, error);
+}
+
+int sandbox_new(Supervisor *supervisor, const char *id, Plan *plan, const SandboxOrigin *origin,
+                Sandbox **out, Error *error) {
     Sandbox *sandbox = NEW(Sandbox);
-    *sandbox = (Sandbox){.engine = engine, .references = 1, .policy = policy_ref(spec->policy)};
-    engine_new_id(engine, sandbox->id);
-    if (spec->id)
-        memcpy(sandbox->id, spec->id, ID_SIZE);
-    sandbox->template = template_hold(spec->template);
-    sandbox->long_lived = spec->long_lived;
-    sandbox->pooled = spec->pooled;
-    bool module = spec->runtime && spec->runtime->language && spec->runtime->language->is_module;
-    if (level_check_policy(spec->policy, spec->long_lived, error) < 0 ||
-        backend_choose(spec->policy, engine->limiter, module, &sandbox->backend, error) < 0 ||
-        blueprint_draw(engine, spec, sandbox->id, &sandbox->blueprint, error) < 0 ||
-        egress_new(sandbox, spec, &sandbox->blueprint, &sandbox->egress, error) < 0 ||
-        add_packages(sandbox, spec, error) < 0) {
+    *sandbox = (Sandbox){supervisor, .references = 1, .plan = *plan, .origin = *origin};
+    *plan = (Plan){0};
+    template_hold(origin->template);
+    snprintf(sandbox->id, ID_SIZE, "%s", id);
+    plan_put_id(&sandbox->plan, id);
+    if (open_egress(sandbox, error) < 0) {
         sandbox_free(sandbox);
         return error_negative(-error->code);
     }
-    sandbox->pipes = spec->pipes;
-    sandbox->isolation.backend = sandbox->backend->name;
-    sandbox->isolation.limits = limiter_info(engine->limiter);
-    sandbox->timer = timer_new(engine->base, on_timer, sandbox);
-    sandbox->closer = timer_new(engine->base, on_closer, sandbox);
-    engine->sandbox_count++;
-    sandbox->holds += spec->held;
-    if (sandbox->holds == 0)
-        attempt_start(sandbox);
+    sandbox->isolation.backend = sandbox->plan.backend->name;
+    sandbox->timer = timer_new(supervisor->base, on_timer, sandbox);
+    sandbox->closer = timer_new(supervisor->base, on_closer, sandbox);
+    supervisor->sandbox_count++;
     *out = sandbox;
     return 0;
 }
 
-void sandbox_hold_start(Sandbox *sandbox) {
-    sandbox->holds++;
-}
-
-void sandbox_release_start(Sandbox *sandbox) {
-    if (--sandbox->holds == 0 && sandbox->state == SANDBOX_PROVISIONING)
-        attempt_start(sandbox);
+void sandbox_start(Sandbox *sandbox) {
+    sandbox->start_wanted = true;
+    start_if_ready(sandbox);
 }
 
 int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error) {
     if (sandbox->state != SANDBOX_READY)
         return fail(error, ESHUTDOWN, "the sandbox is not running");
-    Policy changed = *sandbox->policy;
+    Policy changed = *sandbox->plan.policy;
     changed.network = *network;
-    TRY(level_check_policy(&changed, sandbox->long_lived, error));
+    TRY(level_check_policy(&changed, sandbox->plan.long_lived, error));
     return egress_replace(sandbox->egress, network, error);
 }
 
 const Network *sandbox_network(const Sandbox *sandbox) {
-    return sandbox->egress ? egress_network(sandbox->egress) : &sandbox->policy->network;
+    return sandbox->egress ? egress_network(sandbox->egress) : &sandbox->plan.policy->network;
 }
 
 Sandbox *sandbox_ref(Sandbox *sandbox) {
@@ -371,29 +372,32 @@ void sandbox_watch(Sandbox *sandbox, SandboxWatcher *watcher) {
 }
 
 void sandbox_unwatch(Sandbox *sandbox, SandboxWatcher *watcher) {
-    if (sandbox->next_to_tell == watcher)
-        sandbox->next_to_tell = LIST_NEXT(watcher, link);
+    for (Notification *at = sandbox->notification; at; at = at->outer)
+        if (at->next == watcher)
+            at->next = LIST_NEXT(watcher, link);
     LIST_REMOVE(watcher, link);
 }
 
 void sandbox_report_denial(Sandbox *sandbox, const char *kind, const char *target,
                            const char *hint) {
-    FOR_EACH_WATCHER(sandbox, watcher) {
+    Notification notification;
+    begin_notification(sandbox, &notification);
+    for (SandboxWatcher *watcher; (watcher = next_watcher(&notification));)
         if (watcher->denied)
             watcher->denied(watcher->arg, kind, target, hint);
-    }
-}
-
-Strv *sandbox_held_packages(Sandbox *sandbox) {
-    return &sandbox->held_packages;
+    end_notification(&notification);
 }
 
 const char *sandbox_id(const Sandbox *sandbox) {
     return sandbox->id;
 }
 
-Engine *sandbox_engine(const Sandbox *sandbox) {
-    return sandbox->engine;
+Supervisor *sandbox_supervisor(const Sandbox *sandbox) {
+    return sandbox->supervisor;
+}
+
+const Backend *sandbox_backend(const Sandbox *sandbox) {
+    return sandbox->plan.backend;
 }
 
 SandboxState sandbox_state(const Sandbox *sandbox) {
@@ -401,11 +405,11 @@ SandboxState sandbox_state(const Sandbox *sandbox) {
 }
 
 Policy *sandbox_policy(const Sandbox *sandbox) {
-    return sandbox->policy;
+    return sandbox->plan.policy;
 }
 
 const Strv *sandbox_env(const Sandbox *sandbox) {
-    return &sandbox->blueprint.env;
+    return &sandbox->plan.env;
 }
 
 const Isolation *sandbox_isolation(const Sandbox *sandbox) {
@@ -414,7 +418,7 @@ const Isolation *sandbox_isolation(const Sandbox *sandbox) {
 
 void sandbox_usage(Sandbox *sandbox, Usage *out) {
     if (sandbox->guest && sandbox->state < SANDBOX_TEARDOWN)
-        sandbox->backend->usage(sandbox->guest, out);
+        sandbox->plan.backend->usage(sandbox->guest, out);
     else
         *out = sandbox->usage;
 }
@@ -424,18 +428,14 @@ static void adapt_command(const Sandbox *sandbox, const Buf *request, Buf *out) 
     cleanup(command_clear) Command command = {0};
     Reader reader = reader_of(buf_data(request), buf_size(request));
     get_command(&reader, &command);
-    sandbox->backend->adapt(sandbox->policy, &command);
+    sandbox->plan.backend->adapt(sandbox->plan.policy, &command);
     put_command(out, &command);
-}
-
-Contexts **sandbox_contexts(Sandbox *sandbox) {
-    return &sandbox->contexts;
 }
 
 Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,
                      const StreamHandler *handler, void *arg, Error *error) {
     cleanup_buf Buf adapted = {0};
-    if (kind == STREAM_PROCESS && sandbox->backend->adapt) {
+    if (kind == STREAM_PROCESS && sandbox->plan.backend->adapt) {
         adapt_command(sandbox, request, &adapted);
         request = &adapted;
     }

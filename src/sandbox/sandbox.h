@@ -1,15 +1,25 @@
 /* One sandbox, from start to gone. Its life only moves forward, and one that misbehaves is
- * destroyed, never repaired. Work in it is done by streams: see run/run.h, sandbox/files.h and,
- * for the rest, sandbox_open(). */
+ * destroyed, never repaired. Work in it is done by streams: see sandbox/process.h, sandbox/files.h
+ * and, for the rest, sandbox_open(). */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "audit/audit.h"
 #include "backend/native/template.h"
-#include "language/runtime.h"
-#include "run/engine.h"
-#include "wire/messages.h"
+#include "base/loop/worker.h"
+#include "sandbox/plan.h"
 #include "wire/mux.h"
+
+/* What the sandboxes of one process share. It owns none of it. */
+typedef struct Supervisor {
+    struct event_base *base;
+    Workers *workers;
+    Limiter *limiter;
+    Audit *audit;
+    struct ProxyProcess *proxy;
+    size_t sandbox_count; /* not yet gone */
+} Supervisor;
 
 typedef struct Sandbox Sandbox;
 
@@ -20,22 +30,17 @@ typedef enum SandboxState {
     SANDBOX_GONE,
 } SandboxState;
 
-typedef struct SandboxSpec {
-    Policy *policy;
-    const Runtime *runtime; /* what it is made to hold; NULL for the system's runtimes alone */
-    bool long_lived;
-    bool held; /* it does not start before a sandbox_release_start() */
-    /* Whatever its rules are now, it trusts the proxy's CA, for sandbox_set_network(). */
-    bool network_changes;
-    bool pooled;          /* it is made ahead of its run */
-    Template *template;   /* if so, its code may be a fork of this */
-    const char *id;       /* that of a sandbox which it replaces, or NULL */
-    const Strv *packages; /* or NULL. It is provisioning until they have been installed */
-    const Layout *tools;  /* further read-only files of ours, or NULL */
-    const int *pipes;     /* as in RunRequest; they stay open until it is ready */
-} SandboxSpec;
+/* What a start takes from this process, and so cannot be part of a plan. Either may be NULL. */
+typedef struct SandboxOrigin {
+    Template *template; /* its code is to be a fork of this */
+    /* Pipes that the code gets as descriptors 0 and 1 in place of lanes; either may be -1. They
+     * stay the caller's, and open until the sandbox is ready. */
+    const int *pipes;
+} SandboxOrigin;
 
-/* Any member may be NULL. A callback may release the sandbox or remove any watcher. */
+/* Any member may be NULL. Watchers are told newest first, so that whatever was built on top hears
+ * of an end before what it stands on. A callback may release the sandbox, add or remove any
+ * watcher, or cause another notification. One that is added meanwhile is not told. */
 typedef struct SandboxWatcher {
     void (*ready)(void *arg);
     /* `kind` is "network", "syscall" or "command". `hint` may be NULL. */
@@ -44,8 +49,6 @@ typedef struct SandboxWatcher {
      * sandbox_kill(), else what went wrong: a start that failed for good, or a guest that died. */
     void (*gone)(void *arg, const Error *why);
     void *arg;
-    /* A line from an installer, safe to print. This one must not release the sandbox. */
-    void (*progress)(void *arg, const char *line);
     LIST_ENTRY(SandboxWatcher) link;
 } SandboxWatcher;
 
@@ -57,20 +60,17 @@ typedef struct Isolation {
     json_t *details;          /* the backend's, or NULL; valid as long as the sandbox */
 } Isolation;
 
-/* Begins provisioning, and retries a start that fails for a passing reason. Fails at once for what
- * the policy alone decides, such as a refused mount. The caller holds the one reference. */
-int sandbox_new(Engine *engine, const SandboxSpec *spec, Sandbox **out, Error *error);
+/* Takes the contents of `plan`. The caller holds the one reference. */
+int sandbox_new(Supervisor *supervisor, const char *id, Plan *plan, const SandboxOrigin *origin,
+                Sandbox **out, Error *error);
+/* Starts the guest, and retries a start that fails for a passing reason. Watchers hear `ready` or
+ * `gone`. */
+void sandbox_start(Sandbox *sandbox);
 Sandbox *sandbox_ref(Sandbox *sandbox);
 /* Releasing the last reference kills it. */
 void sandbox_unref(Sandbox *sandbox);
 /* Ends everything inside. Streams close with ESHUTDOWN, then watchers hear `gone`. */
 void sandbox_kill(Sandbox *sandbox);
-
-/* For what is set up during sandbox_new() and must be finished before the guest starts. */
-void sandbox_hold_start(Sandbox *sandbox);
-void sandbox_release_start(Sandbox *sandbox);
-/* For packages/packages.h. */
-Strv *sandbox_held_packages(Sandbox *sandbox);
 
 /* Replaces the rules, pins and credentials of a ready sandbox with a copy of `network`, which the
  * caller has checked against its ceiling. Open connections are cut and leases revoked. */
@@ -83,7 +83,8 @@ void sandbox_watch(Sandbox *sandbox, SandboxWatcher *watcher);
 void sandbox_unwatch(Sandbox *sandbox, SandboxWatcher *watcher);
 
 const char *sandbox_id(const Sandbox *sandbox);
-Engine *sandbox_engine(const Sandbox *sandbox);
+Supervisor *sandbox_supervisor(const Sandbox *sandbox);
+const Backend *sandbox_backend(const Sandbox *sandbox);
 SandboxState sandbox_state(const Sandbox *sandbox);
 Policy *sandbox_policy(const Sandbox *sandbox);
 /* What every process in it starts with: ours, the runtimes', then the policy's. */
@@ -92,11 +93,6 @@ const Strv *sandbox_env(const Sandbox *sandbox);
 const Isolation *sandbox_isolation(const Sandbox *sandbox);
 /* Also when it has gone. */
 void sandbox_usage(Sandbox *sandbox, Usage *out);
-
-/* Its persistent interpreters, which run/context.c keeps and it frees. */
-typedef struct Contexts Contexts;
-Contexts **sandbox_contexts(Sandbox *sandbox);
-void contexts_free(Contexts *contexts);
 
 /* Opens a stream of wire/messages.h. NULL, with `error` set, unless the sandbox is ready. */
 Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,

@@ -1,7 +1,15 @@
-/* Copies a run's files into its sandbox, several at a time and in constant memory. */
+/* Copies files into a sandbox, several at a time and in constant memory. */
 #pragma once
 
-#include "run/run.h"
+#include "sandbox/sandbox.h"
+
+/* A file to put in the workspace. */
+typedef struct InputFile {
+    char *path;    /* relative to the workspace */
+    uint32_t mode; /* as stat gives it, or 0 for a plain file. A link's target is in `contents` */
+    char *source;  /* a regular file on the host, read as it is sent; or NULL for `contents` */
+    Buf contents;
+} InputFile;
 
 typedef struct Upload Upload;
 

@@ -44,6 +44,6 @@ server_sources += [
 ]
 
 server = declare_dependency(
-  link_with: static_library('server', server_sources, e2b_sources, dependencies: [engine, http, e2b]),
-  dependencies: [engine, http, e2b],
+  link_with: static_library('server', server_sources, e2b_sources, dependencies: [packages, pool, http, e2b]),
+  dependencies: [packages, pool, http, e2b],
 )

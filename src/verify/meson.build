@@ -8,6 +8,6 @@ programs += {
 }
 
 verify = declare_dependency(
-  link_with: static_library('verify', files('canaries.c', 'checks.c', 'trial.c'), dependencies: engine),
-  dependencies: engine,
+  link_with: static_library('verify', files('canaries.c', 'checks.c', 'trial.c'), dependencies: run),
+  dependencies: run,
 )

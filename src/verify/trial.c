@@ -40,13 +40,13 @@ static void on_done(void *arg, const Result *result) {
 
 void trial_run(const Prober *prober, Trial *trial) {
     static const RunHandler handler = {.output = on_output, .done = on_done};
-    RunRequest request = {
-        .policy = policy_ref(trial->policy), .who = xstrdup("verify"), .tools = &prober->tools};
+    RunRequest request = {.policy = policy_ref(trial->policy), .who = xstrdup("verify")};
     strv_add(&request.args, PROBE_PATH);
     strv_extend(&request.args, &trial->args);
     RunningTrial waiting = {.trial = trial};
+    prober->engine->tools = &prober->tools;
     waiting.run = run_start(prober->engine, NULL, &request, &handler, &waiting);
-    while (!trial->result || prober->engine->sandbox_count > 0)
+    while (!trial->result || prober->engine->supervisor.sandbox_count > 0)
         event_base_loop(prober->engine->base, EVLOOP_ONCE);
 }
 

@@ -4,3 +4,9 @@ wire = declare_dependency(
   link_with: static_library('wire', wire_sources, dependencies: base),
   dependencies: base,
 )
+
+# Apart from the rest, since hutch-init has no libevent.
+proxy_link = declare_dependency(
+  link_with: static_library('proxy_link', 'proxy_link.c', dependencies: [base, libevent]),
+  dependencies: [base, libevent],
+)

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "cli/common/cli.h"
+#include "packages/packages.h"
 #include "policy/flags.h"
 
 #define PROBE_TIMEOUT_S 30
@@ -93,7 +94,7 @@ static bool add_trials(DoctorReport *report, struct event_base *base, const Poli
     cleanup(engine_free_p) Engine *engine = NULL;
     Finding finding;
     Error error;
-    if (engine_new(base, NULL, &engine, &error) < 0) {
+    if (engine_new(base, NULL, &PACKAGE_SUPPLIER, &engine, &error) < 0) {
         finding_set(&finding, FINDING_MISSING, NULL, "%s", error.message);
         add_row(report, "engine", &finding);
         begin_section(report, "backends");

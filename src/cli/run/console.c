@@ -170,8 +170,8 @@ static void catch_signals(Console *console, struct event_base *base) {
 static void make_terminal_raw(Console *console, RunRequest *request) {
     struct winsize size = {.ws_row = 24, .ws_col = 80};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    request->rows = size.ws_row;
-    request->columns = size.ws_col;
+    request->terminal.rows = size.ws_row;
+    request->terminal.columns = size.ws_col;
     if (tcgetattr(STDIN_FILENO, &console->cooked) < 0)
         return;
     struct termios raw = console->cooked;
@@ -183,7 +183,7 @@ static void take_shortcut(Console *console, const Engine *engine, RunRequest *re
     bool module = request->language && request->language->is_module;
     const Backend *backend;
     Error error;
-    if (request->terminal ||
+    if (request->terminal.wanted ||
         backend_choose(request->policy, engine->limiter, module, &backend, &error) < 0 ||
         !backend->takes_pipes)
         return;
@@ -223,7 +223,7 @@ int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out) {
     console.input =
         xevent_new(engine->base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, &console);
     catch_signals(&console, engine->base);
-    if (request->terminal)
+    if (request->terminal.wanted)
         make_terminal_raw(&console, request);
     else
         signal(SIGTTIN, SIG_IGN); /* Being stopped would also stop the timeout. */

@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "egress/proxy_process.h"
+
 /* The kernel's fixed number for the first PID namespace. */
 #define HOST_PID_NAMESPACE 0xeffffffcU
 
@@ -27,7 +29,8 @@ void early_exit(Engine *engine, int status) {
              */
 #endif
     /* A proxy has leases to revoke, and the caller should know that they are gone. */
-    if (engine->proxy || engine->sandbox_count != 1 || !orphans_are_collected())
+    if (proxy_process_was_used(engine->supervisor.proxy) || engine->supervisor.sandbox_count != 1 ||
+        !orphans_are_collected())
         return;
     /* Threads end when we exit, so the child would wait for their tasks for ever. */
     if (!workers_are_idle(engine->workers))

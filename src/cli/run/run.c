@@ -7,6 +7,7 @@
 #include "cli/common/cli.h"
 #include "cli/run/console.h"
 #include "cli/run/inputs.h"
+#include "packages/packages.h"
 #include "policy/flags.h"
 #include "policy/mounts.h"
 
@@ -49,7 +50,8 @@ static int parse(Invocation *call, int argc, char **argv, Error *error) {
 
 static int open_engine(Invocation *call, Error *error) {
     call->base = console_new_base(error);
-    return call->base ? engine_new(call->base, NULL, &call->engine, error) : -ENOMEM;
+    return call->base ? engine_new(call->base, NULL, &PACKAGE_SUPPLIER, &call->engine, error)
+                      : -ENOMEM;
 }
 
 static int start(Invocation *call, Error *error) {
@@ -84,9 +86,9 @@ static int read_code(Invocation *call, Error *error) {
                           : 0;
     }
     TRY(read_file(AT_FDCWD, words->items[0], RUN_CODE_MAX, &request->code, error));
-    request->code_source = realpath(words->items[0], NULL);
-    if (request->code_source)
-        request->code_name = xstrdup(path_basename(words->items[0]));
+    request->code_file.host_path = realpath(words->items[0], NULL);
+    if (request->code_file.host_path)
+        request->code_file.name = xstrdup(path_basename(words->items[0]));
     return 0;
 }
 
@@ -113,7 +115,7 @@ int run_main(int argc, char **argv, Error *error) {
         TRY(language_by_name(call.engine->languages, call.language, &request->language, error));
     else
         request->language =
-            language_detect(call.engine->languages, request->code_name, &request->code);
+            language_detect(call.engine->languages, request->code_file.name, &request->code);
     request->interpreter = xstrdup(call.interpreter);
     return start(&call, error);
 }
@@ -129,12 +131,12 @@ int exec_main(int argc, char **argv, Error *error) {
     if (call.line.rest.count == 0)
         return fail(error, EINVAL, "nothing to run: give a command after --");
     RunRequest *request = &call.request;
-    request->callers_path = xstrdup(getenv("PATH"));
     request->input_open = true;
-    request->terminal =
+    request->terminal.wanted =
         !call.json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
-    if (request->terminal && !request->policy->timeout_set)
+    if (request->terminal.wanted && !request->policy->timeout_set)
         request->policy->timeout_s = 0;
     TRY(open_engine(&call, error));
+    call.engine->callers_path = getenv("PATH");
     return start(&call, error);
 }

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
+#include "policy/net/proxy_messages.h"
 #include "proxy/core/tls.h"
-#include "wire/proxy_link.h"
 
 typedef struct ProxySession ProxySession;
 typedef struct Question Question;

@@ -1,5 +1,6 @@
 #include "run/plan/planner.h"
 
+#include "backend/level.h"
 #include "base/alloc.h"
 #include "base/path.h"
 #include "run/plan/git.h"
@@ -16,7 +17,7 @@ uint64_t scratch_bytes(const Policy *policy) {
     return MIN(policy->disk_mb * MIB, memory - MIN(MEMORY_KEPT_FROM_FILES, memory / 2));
 }
 
-static bool scratch_executes(const SandboxSpec *spec) {
+static bool scratch_executes(const PlanSpec *spec) {
     if (spec->policy->workspace_exec != CHOICE_UNSET)
         return spec->policy->workspace_exec == CHOICE_ON;
     const Language *language = spec->runtime ? spec->runtime->language : NULL;
@@ -31,7 +32,7 @@ static void link_var_tmp(Layout *layout) {
     layout_add_link(layout, "/var/tmp", "../tmp");
 }
 
-static int draw_layout(const SandboxSpec *spec, Layout *layout, Error *error) {
+static int draw_layout(const PlanSpec *spec, Layout *layout, Error *error) {
     const Policy *policy = spec->policy;
     layout->scratch_bytes = scratch_bytes(policy);
     layout->scratch_exec = scratch_executes(spec);
@@ -52,12 +53,11 @@ static int draw_layout(const SandboxSpec *spec, Layout *layout, Error *error) {
     return 0;
 }
 
-static void draw_env(const SandboxSpec *spec, const Image *image, const char *id, Strv *env) {
+static void draw_env(const PlanSpec *spec, const Image *image, Strv *env) {
     strv_split(env,
                "HOME=" SANDBOX_HOME " USER=" SANDBOX_USER " LOGNAME=" SANDBOX_USER
                " SHELL=/bin/bash LANG=C.UTF-8 TMPDIR=/tmp SANDBOX=1",
                " ");
-    env_putf(env, "SANDBOX_ID=%s", id);
     runtime_add_to_env(spec->runtime, spec->policy, env);
     if (image)
         image_add_to_env(image, env);
@@ -84,13 +84,13 @@ static void draw_grants(const Layout *layout, Setup *setup) {
         grant(at->flags & MOUNT_WRITABLE ? &setup->writable : &setup->readable, at->target);
 }
 
-static void draw_setup(const Engine *engine, const SandboxSpec *spec, Blueprint *blueprint) {
+static void draw_setup(const Limiter *limiter, const PlanSpec *spec, Plan *plan) {
     const Policy *policy = spec->policy;
-    Setup *setup = &blueprint->setup;
+    Setup *setup = &plan->setup;
     /* An image's files can be anywhere, and are all for reading. */
-    if (blueprint->image)
-        image_list_top(blueprint->image, &setup->readable);
-    draw_grants(&blueprint->layout, setup);
+    if (plan->image)
+        image_list_top(plan->image, &setup->readable);
+    draw_grants(&plan->layout, setup);
     setup->restrict_exec = policy->restrict_commands;
     if (policy->restrict_commands) {
         strv_extend(&setup->executable, &policy->commands);
@@ -98,9 +98,9 @@ static void draw_setup(const Engine *engine, const SandboxSpec *spec, Blueprint 
         if (spec->runtime)
             strv_extend(&setup->executable, &spec->runtime->executes);
     }
-    setup->path = xstrdup(env_get(&blueprint->env, "PATH"));
+    setup->path = xstrdup(env_get(&plan->env, "PATH"));
     setup->open_files = (uint32_t)policy->open_files;
-    if (limiter_info(engine->limiter)->needs_rlimits) {
+    if (limiter_info(limiter)->needs_rlimits) {
         setup->processes = (uint32_t)policy->processes + 1;
         /* This bounds a memfd, which the watchdog cannot see unless it is mapped. */
         setup->file_size = MAX(policy->memory_mb, policy->disk_mb + 1) * MIB;
@@ -108,28 +108,28 @@ static void draw_setup(const Engine *engine, const SandboxSpec *spec, Blueprint 
     buf_add(&setup->filter, buf_data(&policy->seccomp_filter), buf_size(&policy->seccomp_filter));
 }
 
-int blueprint_draw(const Engine *engine, const SandboxSpec *spec, const char *id, Blueprint *out,
-                   Error *error) {
+int plan_draw(const Languages *languages, const Limiter *limiter, const PlanSpec *spec, Plan *out,
+              Error *error) {
+    *out = (Plan){.policy = policy_ref(spec->policy),
+                  .long_lived = spec->long_lived,
+                  .pooled = spec->pooled,
+                  .network_changes = spec->network_changes};
+    bool module = spec->runtime && spec->runtime->language && spec->runtime->language->is_module;
+    TRY(level_check_policy(spec->policy, spec->long_lived, error));
+    TRY(backend_choose(spec->policy, limiter, module, &out->backend, error));
     cleanup_runtime Runtime any = {0};
-    SandboxSpec completed = *spec;
+    PlanSpec completed = *spec;
     if (!spec->runtime && spec->long_lived) {
-        runtime_for_any(engine->languages, spec->policy, &any);
+        runtime_for_any(languages, spec->policy, &any);
         completed.runtime = &any;
         spec = &completed;
     }
     if (spec->policy->image)
         TRY(image_open(spec->policy->image, &out->image, error));
     TRY(draw_layout(spec, &out->layout, error));
-    draw_env(spec, out->image, id, &out->env);
+    draw_env(spec, out->image, &out->env);
     if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));
-    draw_setup(engine, spec, out);
+    draw_setup(limiter, spec, out);
     return 0;
-}
-
-void blueprint_clear(Blueprint *blueprint) {
-    layout_clear(&blueprint->layout);
-    setup_clear(&blueprint->setup);
-    strv_clear(&blueprint->env);
-    image_close(TAKE(blueprint->image));
 }

@@ -1,20 +1,20 @@
-/* All that a policy and a runtime decide about a sandbox, worked out before anything is started. */
+/* Works out from a policy and a runtime the plan of a sandbox, before anything is started. */
 #pragma once
 
-#include "sandbox/sandbox.h"
-#include "store/image.h"
+#include "language/runtime.h"
+#include "sandbox/plan.h"
 
-typedef struct Blueprint {
-    Layout layout; /* for the backend */
-    Setup setup;   /* for hutch-init */
-    Strv env;
-    Image *image; /* held open, so that its files stay; or NULL */
-} Blueprint;
+typedef struct PlanSpec {
+    Policy *policy;
+    const Runtime *runtime; /* what it is made to hold; NULL for the system's runtimes alone */
+    bool long_lived, pooled, network_changes; /* as in Plan */
+    const Layout *tools;                      /* further read-only files of ours, or NULL */
+} PlanSpec;
 
-/* A refused mount is -EACCES. */
-int blueprint_draw(const Engine *engine, const SandboxSpec *spec, const char *id, Blueprint *out,
-                   Error *error);
-void blueprint_clear(Blueprint *blueprint);
+/* Chooses the backend too. A refused mount is -EACCES. `out` must be empty, and needs clearing even
+ * after a failure. */
+int plan_draw(const Languages *languages, const Limiter *limiter, const PlanSpec *spec, Plan *out,
+              Error *error);
 
 /* The size of the scratch space: `disk_mb`, unless `memory_mb` cannot hold that much. */
 uint64_t scratch_bytes(const Policy *policy);

@@ -12,7 +12,7 @@
 static void free_if_unused(Box *box) {
     if (box->holds > 0 || !box->gone)
         return;
-    sandbox_unref(box->sandbox);
+    session_unref(box->session);
     json_decref(box->metadata);
     strv_clear(&box->packages);
     event_free(box->timer);
@@ -73,20 +73,19 @@ static void on_expired(evutil_socket_t fd, short what, void *arg) {
     box_end(arg, "expired");
 }
 
-static int start_sandbox(Service *service, const Tenant *tenant, const BoxSpec *spec, Sandbox **out,
-                         Error *error) {
-    SandboxSpec wanted = {.policy = spec->policy,
-                          .long_lived = true,
-                          .held = true,
-                          .packages = &spec->packages,
-                          .network_changes = spec->network_changes};
-    if (sandbox_new(service->engine, &wanted, out, error) < 0)
+static int open_session(Service *service, const Tenant *tenant, const BoxSpec *spec, Session **out,
+                        Error *error) {
+    SessionSpec wanted = {
+        .plan = {spec->policy, .long_lived = true, .network_changes = spec->network_changes},
+        .packages = &spec->packages};
+    if (session_new(service->engine, &wanted, out, error) < 0)
         return error->code == EPERM ? -EPERM : box_start_failure(error, error);
     cleanup_json json_t *fields =
         json_pack("{ss so sf}", "who", tenant->name, "policy",
                   policy_to_json(spec->policy, POLICY_REDACTED), "ttl_s", spec->ttl_s);
-    if (audit_append(service->engine->audit, "sandbox", sandbox_id(*out), fields, error) < 0) {
-        sandbox_unref(*out);
+    if (audit_append(service->engine->audit, "sandbox", sandbox_id((*out)->sandbox), fields,
+                     error) < 0) {
+        session_unref(*out);
         return box_start_failure(error, error);
     }
     return 0;
@@ -97,15 +96,15 @@ static void on_recorded(void *arg, const Error *why) {
     if (why)
         sandbox_fail(box->sandbox, why);
     else
-        sandbox_release_start(box->sandbox);
+        session_start(box->session);
 }
 
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
     Promise promise = {.memory_mb = spec->policy->memory_mb, .lasting = true};
-    Sandbox *sandbox;
+    Session *session;
     TRY(service_check_open(service, error));
     TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
-    int result = start_sandbox(service, tenant, spec, &sandbox, error);
+    int result = open_session(service, tenant, spec, &session, error);
     if (result < 0) {
         if (result != -EPERM)
             health_doubt(&service->health);
@@ -116,7 +115,8 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     *box = (Box){
         .service = service,
         .tenant = tenant,
-        .sandbox = sandbox,
+        .session = session,
+        .sandbox = session->sandbox,
         .metadata = spec->metadata ? json_incref(spec->metadata) : json_object(),
         .created = clock_unix(),
         .fixed_end = spec->fixed_end,
@@ -127,12 +127,12 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .timer = timer_new(service->base, on_expired, box),
     };
     strv_extend(&box->packages, &spec->packages);
-    sandbox_watch(sandbox, &box->watcher);
+    sandbox_watch(box->sandbox, &box->watcher);
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
     box_set_ttl(box, spec->ttl_s);
     service->metrics.sandboxes_created++;
     if (!audit_wait(service->engine->audit, &box->record))
-        sandbox_release_start(sandbox);
+        session_start(session);
     return 0;
 }
 

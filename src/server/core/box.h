@@ -9,14 +9,15 @@ typedef struct BoxSpec {
     double ttl_s;         /* 0 for no end */
     bool fixed_end;       /* the TTL counts from when it was set, and not from the last call */
     json_t *metadata;     /* the client's labels, or NULL */
-    bool network_changes; /* as in SandboxSpec */
+    bool network_changes; /* as in Plan */
     bool is_replacement;  /* it takes over the place in the quota of a box that is about to end */
 } BoxSpec;
 
 struct Box {
     Service *service;
     Tenant *tenant;
-    Sandbox *sandbox;        /* watch it to hear `ready` and `gone` */
+    Session *session;
+    Sandbox *sandbox;        /* the session's; watch it to hear `ready` and `gone` */
     json_t *metadata;        /* an object */
     Strv packages;           /* those that it was made with */
     double created, expires; /* seconds since 1970; the second is 0 while no end is set */

@@ -9,8 +9,8 @@
 
 void health_clear(Health *health) {
     if (health->probe) {
-        sandbox_unwatch(health->probe, &health->watcher);
-        sandbox_unref(TAKE(health->probe));
+        sandbox_unwatch(health->probe->sandbox, &health->watcher);
+        session_unref(TAKE(health->probe));
     }
 }
 
@@ -47,13 +47,14 @@ static void probe_if_older(Health *health, double age_ms) {
     Error error;
     if (health->probe || (health->checked_ms && clock_ms() - health->checked_ms < age_ms))
         return;
-    SandboxSpec spec = {.policy = health->policy};
-    if (sandbox_new(health->engine, &spec, &health->probe, &error) < 0) {
+    SessionSpec spec = {.plan.policy = health->policy};
+    if (session_new(health->engine, &spec, &health->probe, &error) < 0) {
         on_verdict(health, &error);
         return;
     }
     health->watcher = (SandboxWatcher){.ready = on_ready, .gone = on_verdict, .arg = health};
-    sandbox_watch(health->probe, &health->watcher);
+    sandbox_watch(health->probe->sandbox, &health->watcher);
+    session_start(health->probe);
 }
 
 void health_refresh(Health *health) {

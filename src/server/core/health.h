@@ -2,7 +2,7 @@
  * must take its records. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "run/session.h"
 
 typedef struct Health {
     Engine *engine;
@@ -10,7 +10,7 @@ typedef struct Health {
     Error problem; /* either of the next two; `code` is 0 for none */
     Error start_problem, audit_problem;
     double checked_ms, audit_checked_ms;
-    Sandbox *probe; /* while one is on its way */
+    Session *probe; /* while one is on its way */
     SandboxWatcher watcher;
 } Health;
 

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "packages/packages.h"
+#include "packages/requirements.h"
 #include "server/core/json_field.h"
 
 /* A policy is copied, compared and recorded on the loop for as long as it is used. */

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "egress/proxy_process.h"
+#include "packages/packages.h"
 #include "pool/pool.h"
 #include "server/core/log.h"
 #include "server/core/tenant_run.h"
@@ -31,7 +32,7 @@ int service_new(const Config *config, Service **out, Error *error) {
     TAILQ_INIT(&service->mcp_tasks);
     if (!(service->base = event_base_new()))
         return fail(error, EMFILE, "cannot create an event loop");
-    TRY(engine_new(service->base, config->audit, &service->engine, error));
+    TRY(engine_new(service->base, config->audit, &PACKAGE_SUPPLIER, &service->engine, error));
     TRY(audit_use_threads(service->engine->audit, service->base, error));
     if (config->node)
         TRY(engine_set_node(service->engine, config->node, error));
@@ -41,7 +42,7 @@ int service_new(const Config *config, Service **out, Error *error) {
     service->health = (Health){.engine = service->engine, .policy = config->ceiling->policy};
     catch_signals(service);
     /* From the start, since the token could expire before the first sandbox needs it. */
-    proxy_renew_vault_token(service->engine, &config->ceiling->policy->network);
+    proxy_renew_vault_token(service->engine->supervisor.proxy, &config->ceiling->policy->network);
     *out = TAKE(service);
     return 0;
 }

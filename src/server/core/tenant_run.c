@@ -147,7 +147,7 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
         work->handler->refused(work->arg, &why);
         return;
     }
-    work->run = run_start(work->service->engine, work->box ? work->box->sandbox : NULL,
+    work->run = run_start(work->service->engine, work->box ? work->box->session : NULL,
                           &work->request, &handler, work);
     if (work->handler->started)
         work->handler->started(work->arg);

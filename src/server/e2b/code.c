@@ -202,7 +202,7 @@ static void on_over(void *arg) {
 }
 
 static int find_context(const E2bSandbox *e2b, const char *id, Context **out, Error *error) {
-    *out = context_find(e2b->box->sandbox, id);
+    *out = context_find(e2b->box->session->contexts, id);
     return *out ? 0 : fail(error, ENOENT, "there is no context \"%.80s\"", id);
 }
 
@@ -263,7 +263,7 @@ static int create_context(const Call *call, const E2bSandbox *e2b, Context **out
     TRY(json_field_string(call->json, "language", &name, error));
     TRY(e2b_read_path(call->json, "cwd", &cwd, error));
     TRY(request_language(call->service, name, &language, error));
-    return context_create(e2b->box->sandbox, language, cwd, out, error);
+    return context_create(e2b->box->session->contexts, language, cwd, out, error);
 }
 
 void e2b_create_context(Call *call) {
@@ -282,7 +282,7 @@ void e2b_contexts(Call *call) {
         return;
     json_t *list = json_array();
     const Context *context;
-    for (size_t i = 0; (context = context_at(e2b->box->sandbox, i)); i++)
+    for (size_t i = 0; (context = context_at(e2b->box->session->contexts, i)); i++)
         json_array_append_new(list, context_to_json(context));
     call_reply_json(call, 200, list);
 }

@@ -240,11 +240,11 @@ static int start(Call *call, E2bSandbox *e2b, Error *error) {
         return fail(error, EAGAIN, "a sandbox runs at most %d commands at once", PROCESSES_MAX);
     TRY(rpc_read_request(call, error));
     TRY(read_command(call, e2b, &request, error));
-    TRY(read_size(call->json, &request.rows, &request.columns, error));
+    TRY(read_size(call->json, &request.terminal.rows, &request.terminal.columns, error));
     TRY(json_field_string(call->json, "tag", &tag, error));
     TRY(json_field_bool(call->json, "stdin", &request.input_open, error));
-    request.terminal = json_field_get(call->json, "pty") != NULL;
-    request.input_open |= request.terminal;
+    request.terminal.wanted = json_field_get(call->json, "pty") != NULL;
+    request.input_open |= request.terminal.wanted;
 
     const json_t *config = json_field_get(call->json, "process");
     Process *process = NEW(Process);
@@ -254,7 +254,7 @@ static int start(Call *call, E2bSandbox *e2b, Error *error) {
                             json_field_get(config, "args"), "envs", json_field_get(config, "envs"),
                             "cwd", json_field_get(config, "cwd")),
         .tag = xstrdup(tag),
-        .terminal = request.terminal,
+        .terminal = request.terminal.wanted,
         .input_open = request.input_open,
         .settling = timer_new(call->service->base, on_settled, process),
     };

@@ -1,0 +1,13 @@
+egress_sources = files(
+  'audit.c',
+  'egress.c',
+  'proxy_process.c',
+  'secrets.c',
+  'trust.c',
+)
+
+egress_needs = [audit, proxy_messages]
+egress = declare_dependency(
+  link_with: static_library('egress', egress_sources, dependencies: egress_needs),
+  dependencies: egress_needs,
+)

@@ -1,0 +1,89 @@
+/* Where packages will be in their cache is known before they are there, so the plan is finished at
+ * once and only the start waits. The struct lasts until it is released and its sandbox has gone. */
+#include "run/session.h"
+
+#include "base/alloc.h"
+
+static void session_free(Session *session) {
+    contexts_free(session->contexts);
+    session->engine->packages->free(session->packages);
+    strv_clear(&session->held_packages);
+    sandbox_unref(session->sandbox);
+    free(session);
+}
+
+static void on_gone(void *arg, const Error *why) {
+    Session *session = arg;
+    sandbox_unwatch(session->sandbox, &session->watcher);
+    session->gone = true;
+    session->engine->packages->free(TAKE(session->packages));
+    if (session->references == 0)
+        session_free(session);
+}
+
+static void start_if_ready(Session *session) {
+    if (session->start_wanted && session->engine->packages->are_ready(session->packages))
+        sandbox_start(session->sandbox);
+}
+
+static void on_install_progress(void *arg, const char *line) {
+    Session *session = arg;
+    if (session->progress)
+        session->progress(session->progress_arg, line);
+}
+
+static void on_installed(void *arg, const Error *why) {
+    Session *session = arg;
+    if (why)
+        sandbox_fail(session->sandbox, why);
+    else
+        start_if_ready(session);
+}
+
+static int add_packages(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
+    static const PackagesHandler handler = {on_install_progress, on_installed};
+    const PackageSupplier *supplier = session->engine->packages;
+    PackageOrder order = {spec->plan.policy, spec->plan.runtime, spec->packages};
+    TRY(supplier->order(session->engine, &order, &handler, session, &session->packages, error));
+    supplier->add_to_plan(session->packages, plan);
+    supplier->note_held(session->packages, &session->held_packages);
+    return 0;
+}
+
+int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error) {
+    Session *session = NEW(Session);
+    *session = (Session){engine, .references = 1, .watcher = {.gone = on_gone, .arg = session}};
+    cleanup(plan_clear) Plan plan = {0};
+    char id[ID_SIZE];
+    engine_new_id(engine, id);
+    if (plan_draw(engine->languages, engine->limiter, &spec->plan, &plan, error) < 0 ||
+        add_packages(session, spec, &plan, error) < 0 ||
+        sandbox_new(&engine->supervisor, spec->id ?: id, &plan, &spec->origin, &session->sandbox,
+                    error) < 0) {
+        session_free(session);
+        return error_negative(-error->code);
+    }
+    session->contexts = contexts_new(engine, session->sandbox);
+    sandbox_watch(session->sandbox, &session->watcher);
+    *out = session;
+    return 0;
+}
+
+void session_start(Session *session) {
+    session->start_wanted = true;
+    start_if_ready(session);
+}
+
+Session *session_ref(Session *session) {
+    session->references++;
+    return session;
+}
+
+void session_unref(Session *session) {
+    if (!session || --session->references > 0)
+        return;
+    if (!session->gone)
+        sandbox_kill(session->sandbox);
+    else
+        session_free(session);
+}

@@ -1,0 +1,36 @@
+/* A sandbox with what runs need around it: its packages and its persistent interpreters. A one-shot
+ * run has a session to itself; the runs of a long-lived sandbox share one. */
+#pragma once
+
+#include "run/context.h"
+#include "run/plan/planner.h"
+
+typedef struct SessionSpec {
+    PlanSpec plan;
+    const char *id;       /* that of a sandbox which it replaces, or NULL */
+    const Strv *packages; /* or NULL. The sandbox is provisioning until they are installed */
+    SandboxOrigin origin;
+} SessionSpec;
+
+typedef struct Session {
+    Engine *engine;
+    Sandbox *sandbox; /* watch it to hear `ready` and `gone` */
+    Contexts *contexts;
+    Strv held_packages; /* see PackageSupplier */
+    /* The caller's to set and to clear: hears each line of an installer, safe to print. */
+    void (*progress)(void *arg, const char *line);
+    void *progress_arg;
+
+    unsigned references;
+    bool start_wanted, gone;
+    Packages *packages; /* held in their cache until the sandbox has gone */
+    SandboxWatcher watcher;
+} Session;
+
+/* Draws the plan, orders the packages and makes the sandbox, which waits for session_start(). Fails
+ * at once for what the policy alone decides, such as a refused mount. */
+int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error);
+void session_start(Session *session);
+Session *session_ref(Session *session);
+/* Releasing the last reference kills the sandbox. NULL is accepted. */
+void session_unref(Session *session);

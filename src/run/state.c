@@ -1,0 +1,44 @@
+#include "run/state.h"
+
+#include "base/loop/timer.h"
+#include "run/collect.h"
+
+/* The most that FILES_INLINE adds to a result. */
+#define INLINE_BASE64_MAX (64 * MIB / 3 * 4)
+
+void run_stop_clock(Run *run) {
+    if (run->phase == EXECUTING)
+        run->result.duration_ms = clock_ms() - run->began_ms;
+}
+
+void run_end(Run *run, const Error *failure) {
+    if (run->phase == ENDING)
+        return;
+    if (failure)
+        run->evidence.failure = *failure;
+    run_stop_clock(run);
+    run->phase = ENDING;
+    event_del(run->timer);
+    event_soon(run->step);
+}
+
+void run_fail(Run *run, const Error *failure) {
+    if (sandbox_state(run->sandbox) != SANDBOX_TEARDOWN)
+        run_end(run, failure);
+}
+
+void run_expect_progress(Run *run, double within_ms) {
+    run->stalls_at_ms = clock_ms() + within_ms;
+    timer_set(run->timer, within_ms);
+}
+
+/* How much the code left is not known yet, so room is asked for the most that it can be. */
+void run_collect(Run *run) {
+    event_del(run->timer);
+    if (run->request.file_return == FILES_INLINE && run->handler->may_collect &&
+        !run->handler->may_collect(run->arg, INLINE_BASE64_MAX))
+        return;
+    run->phase = COLLECTING;
+    run_expect_progress(run, STALL_MS);
+    collector_start(run->collector);
+}
