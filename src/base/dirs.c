@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/text.h"
 
 static const char *absolute_from_env(const char *name) {
     const char *value = getenv(name);
@@ -63,4 +64,24 @@ int helper_path(const char *name, char **out, Error *error) {
         }
     }
     return fail(error, ENOENT, "%s is missing from %s; reinstall hutch", name, dir);
+}
+
+int user_path(const char *path, const char *dir, char **out, Error *error) {
+    if (!path[0])
+        return fail(error, EINVAL, "the path is empty");
+    if (strlen(path) >= PATH_MAX)
+        return fail(error, EINVAL, "the path is longer than %d bytes", PATH_MAX - 1);
+    cleanup_free char *start = NULL;
+    if (streq(path, "~") || text_after(path, "~/")) {
+        if (!(start = home_dir()))
+            return fail(error, EINVAL, "there is no home folder for the ~ in %s", path);
+        path += 1 + strspn(path + 1, "/");
+    } else if (path[0] != '/' && dir && dir[0] == '/') {
+        start = xstrdup(dir);
+    } else if (path[0] != '/' && !(start = realpath(dir ? dir : ".", NULL))) {
+        return fail_errno(error, "cannot find the folder that %s is relative to", path);
+    }
+    cleanup_free char *joined = path_join(start ? start : "/", path);
+    *out = path_normalize(joined);
+    return 0;
 }

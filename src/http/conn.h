@@ -31,7 +31,7 @@ typedef struct HttpOptions {
     unsigned head_ms;  /* for a whole head: from a request's first byte, or the end of ours */
     unsigned body_ms;  /* without a byte of an unfinished body */
     unsigned write_ms; /* without the peer taking a byte */
-    bool paced;        /* a trickle does not extend those two: see base/pace.h */
+    bool paced;        /* a trickle does not extend those two: see base/loop/pace.h */
     bool plain_socket; /* made by bufferevent_socket_new(): allows larger reads, and a half close */
     bool half_close;   /* a client that stops sending after a whole request has not gone */
 } HttpOptions;

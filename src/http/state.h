@@ -4,7 +4,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
-#include "base/pace.h"
+#include "base/loop/pace.h"
 #include "http/conn.h"
 
 /* How far one direction of the present exchange has come. */

@@ -1,10 +1,10 @@
-/* A program outside /usr is followed through its links. Each stop that belongs to an installation
- * (a venv, a pyenv version, a toolchain) brings that installation's prefix along. A prefix is known
+/* A program outside /usr is followed through its links. Wherever a link lies in an installation (a
+ * venv, a pyenv version, a toolchain), that installation's prefix is mounted too. A prefix is known
  * by a file that only such an installation has, never by its bin folder alone: ~/.local and
  * ~/.cargo have one too, and hold secrets.
  *
  * What is read here may have been written by hostile code, as a download or in a writable mount. So
- * only the caller's own version managers are run, and locate_may_show() has the last word. */
+ * only the caller's own version managers are run, and locate_may_show() checks every result. */
 #include "language/locate.h"
 
 #include <glob.h>

@@ -1,5 +1,5 @@
-/* What every sandbox gets so that runtimes feel at home: a few files and variables. Each file or
- * mount is paid for at every start, so there are as few as will do. */
+/* The few files and variables that every sandbox gets so that runtimes work as they do on a host.
+ * Each file or mount is paid for at every start, so there are as few as will do. */
 #include <sys/stat.h>
 
 #include "base/alloc.h"

@@ -1,255 +1,182 @@
-/* Every simple command that the parser finds, and every one that those would run in turn, must pass
- * the patterns and then the list. What cannot be known before the run is refused. */
+/* The fields `commands` and `deny_patterns`. shell/check.c applies them. */
 #include "policy/commands.h"
 
-#include "base/alloc.h"
-#include "base/child.h"
 #include "base/path.h"
+#include "policy/field.h"
+#include "policy/shell/check.h"
 #include "policy/shell/patterns.h"
-#include "policy/shell/wrappers.h"
 
-#define WRAPPERS_MAX 16
-/* The code, the patterns and PATH each have a bound, but the work is their product. This is a few
- * seconds of it, and enough to try the most patterns on the names of the most commands. */
-#define BUDGET 1000000000
-/* Of each byte of PATH, whenever a name is looked for along it. */
-#define SEARCH_COST 100
+#define ENTRIES_MAX 1024
+#define PATTERN_MAX 256
 
-/* They only steer the shell, or run something that is checked in its own right. */
-#define IMPLIED_BUILTINS                                                                           \
-    ": [ break builtin cd command continue declare eval exec exit export false getopts let local " \
-    "popd pushd read readonly return set shift shopt test trap true typeset umask unset wait"
+#define SAFE_PRESET "safe"
+#define SAFE_COMMANDS                                                                              \
+    "ls cat head tail wc grep find sort uniq cut awk jq echo date python node curl"
 
-typedef struct Checker {
-    const Policy *policy;
-    const char *search;
-    Strv *patterns; /* the words of each */
-    size_t pattern_count;
-    Strv programs, builtins, functions;
-    unsigned depth;
-    size_t checked;
-    CheckBudget budget;
-    char **target;
-    Error *error;
-} Checker;
+static const char *const SAFE_PATTERNS[] = {
+    "rm -rf",
+    "rm -Rf",
+    "rm -r --force",
+    "rm -R --force",
+    "rm --recursive -f",
+    "rm --recursive --force",
+    "mkfs",
+    "mkfs.*",
+    "dd if=",
+    "chmod 777",
+    "chmod 0777",
+    "| sh",
+    "> /dev/*",
+    "eval",
+    "export",
+    "set",
+    "env",
+    "printenv",
+    "sudo",
+    "su",
+    "passwd",
+};
 
-static void checker_clear(Checker *checker) {
-    for (size_t i = 0; i < checker->pattern_count; i++)
-        strv_clear(&checker->patterns[i]);
-    free(checker->patterns);
-    strv_clear(&checker->programs);
-    strv_clear(&checker->builtins);
-    strv_clear(&checker->functions);
-}
-
-static char *resolve_name(const char *name, const char *search) {
-    cleanup_free char *path = name[0] == '/' ? xstrdup(name) : find_program(name, search);
-    return path ? realpath(path, NULL) : NULL;
-}
-
-static void add_program(Strv *programs, const char *name, const char *search) {
-    cleanup_free char *program = resolve_name(name, search);
-    if (program && !strv_contains(programs, program))
-        strv_take(programs, TAKE(program));
-}
-
-void commands_resolve(const Policy *policy, const char *search, Strv *programs) {
-    STRV_FOREACH (entry, &policy->commands) {
-        add_program(programs, entry, search);
-        /* In a sandbox `python` is python3, even where the host has no such name. */
-        if (streq(entry, "python"))
-            add_program(programs, "python3", search);
-    }
-}
-
-/* The program that a command's first word means, or NULL. Only the folders of PATH and the system's
- * are the same on the host as in the sandbox, so no other path is looked at. */
-static char *resolve_command(const Checker *checker, const char *word) {
-    if (!strchr(word, '/'))
-        return resolve_name(word, checker->search);
-    cleanup_free char *path = path_normalize(word), *dir = path_dirname(path);
-    cleanup_strv Strv dirs = {0};
-    strv_split(&dirs, checker->search, ":");
-    bool shared = path[0] == '/' && (path_within(path, "/usr") || strv_contains(&dirs, dir));
-    return shared ? realpath(path, NULL) : NULL;
-}
-
-static char *in_sandbox(const Checker *checker, const char *path) {
-    cleanup_free char *joined = path_join(checker->policy->cwd, path);
-    return path_normalize(joined);
-}
-
-printf_like(3, 4) static int refuse(const Checker *checker, const char *target, const char *format,
-                                    ...) {
-    va_list args;
-    va_start(args, format);
-    cleanup_free char *sentence = xvasprintf(format, args);
-    va_end(args);
-    *checker->target = xasprintf("%.200s", target);
-    return fail(checker->error, EPERM, "%s", sentence);
-}
-
-static int refuse_by_pattern(const Checker *checker, size_t index) {
-    const char *pattern = checker->policy->deny_patterns.items[index];
-    return refuse(checker, pattern,
-                  "The command matches the denied pattern `%s`. Do without it, or change "
-                  "deny_patterns (--commands safe adds some).",
-                  pattern);
-}
-
-static int refuse_unlisted(const Checker *checker, const char *name) {
-    cleanup_free char *allowed = strv_join(&checker->policy->commands, ", ");
-    return refuse(
-        checker, name,
-        "`%.100s` is not an allowed command. Add it to --commands, or use those allowed: %.500s.",
-        name, allowed[0] ? allowed : "none");
-}
-
-static int refuse_computed(const Checker *checker, const char *text) {
-    return refuse(checker, text,
-                  "`%.100s` is only known once it runs, so the command policy cannot check it. "
-                  "Write the command out.",
-                  text);
-}
-
-static int check_budget(const Checker *checker) {
-    if (!checker->budget.exceeded)
+static int add_entry(Strv *list, const char *entry, Error *error) {
+    if (strv_contains(list, entry))
         return 0;
-    return refuse(checker, "command line",
-                  "The command line is too costly to check against the command policy. Shorten "
-                  "it or PATH, or use fewer deny_patterns.");
-}
-
-static int pay_for_searches(Checker *checker, size_t count) {
-    check_budget_spend(&checker->budget,
-                       (uint64_t)count * SEARCH_COST * strlen(checker->search ?: ""));
-    return check_budget(checker);
-}
-
-static bool matches(Checker *checker, size_t index, const char *name, const ShellCommand *command) {
-    return pattern_matches_command(&checker->patterns[index], name, command->words,
-                                   command->word_count, command->piped, &checker->budget);
-}
-
-static bool is_listed(const Checker *checker, const char *word, const char *program,
-                      bool in_shell) {
-    const Strv *entries = &checker->policy->commands;
-    if (program && strv_contains(&checker->programs, program))
-        return true;
-    if (strchr(word, '/')) {
-        cleanup_free char *path = in_sandbox(checker, word);
-        return strv_contains(entries, path);
-    }
-    /* A function's definition may never be reached, so it cannot excuse a program of its name. */
-    return strv_contains(entries, word) ||
-           (in_shell && (strv_contains(&checker->builtins, word) ||
-                         (!program && strv_contains(&checker->functions, word))));
-}
-
-static int check_source(void *arg, const ShellWord *source, bool piped);
-static int check_words(void *arg, const ShellWord *words, size_t count, bool in_shell, bool piped);
-
-static int check_command(Checker *checker, const ShellCommand *command, bool in_shell) {
-    const char *word = command->words[0].text;
-    if (command->words[0].computed || streq(word, "{}"))
-        return refuse_computed(checker, word);
-    if (checker->depth == WRAPPERS_MAX || ++checker->checked > SHELL_COMMANDS_MAX)
-        return refuse(checker, word,
-                      "The command policy checks at most %d commands, %d wrappers deep.",
-                      SHELL_COMMANDS_MAX, WRAPPERS_MAX);
-
-    TRY(pay_for_searches(checker, 1));
-    cleanup_free char *program = resolve_command(checker, word);
-    const char *name = path_basename(word), *real_name = program ? path_basename(program) : name;
-    for (size_t i = 0; i < checker->pattern_count; i++) {
-        if (matches(checker, i, name, command) ||
-            (!streq(name, real_name) && matches(checker, i, real_name, command)))
-            return refuse_by_pattern(checker, i);
-        TRY(check_budget(checker));
-    }
-    if (checker->policy->restrict_commands && !is_listed(checker, word, program, in_shell))
-        return refuse_unlisted(checker, word);
-
-    checker->depth++;
-    TRY(wrapper_unwrap(is_shell_name(real_name) ? real_name : name, command,
-                       &(Wrapped){check_words, check_source, checker}));
-    checker->depth--;
+    if (list->count == ENTRIES_MAX)
+        return fail(error, EINVAL, "there can be at most %d entries", ENTRIES_MAX);
+    strv_add(list, entry);
     return 0;
 }
 
-static int check_words(void *arg, const ShellWord *words, size_t count, bool in_shell, bool piped) {
-    return check_command(arg, &(ShellCommand){(ShellWord *)words, count, .piped = piped}, in_shell);
+static int add_safe_preset(Policy *policy, Error *error) {
+    cleanup_strv Strv names = {0};
+    strv_split(&names, SAFE_COMMANDS, " ");
+    STRV_FOREACH (name, &names)
+        TRY(add_entry(&policy->commands, name, error));
+    for (size_t i = 0; i < COUNT(SAFE_PATTERNS); i++)
+        TRY(add_entry(&policy->deny_patterns, SAFE_PATTERNS[i], error));
+    return 0;
 }
 
-static int check_writes(Checker *checker, const ShellCommand *command) {
-    STRV_FOREACH (written, &command->written) {
-        cleanup_free char *path = in_sandbox(checker, written);
-        for (size_t i = 0; i < checker->pattern_count; i++)
-            if (pattern_matches_write(&checker->patterns[i], path, &checker->budget))
-                return refuse_by_pattern(checker, i);
-        TRY(check_budget(checker));
+static int add_command(Policy *policy, const char *name, Error *error) {
+    if (streq(name, SAFE_PRESET))
+        return add_safe_preset(policy, error);
+    if (strlen(name) >= PATH_MAX || (name[0] != '/' && strpbrk(name, "/ \t\n,")))
+        return fail(error, EINVAL, "\"%.100s\" is neither a command's name nor an absolute path",
+                    name);
+    return add_entry(&policy->commands, name, error);
+}
+
+static int add_pattern(Policy *policy, const char *pattern, Error *error) {
+    if (strlen(pattern) > PATTERN_MAX)
+        return fail(error, EINVAL, "a pattern has at most %d bytes", PATTERN_MAX);
+    TRY(pattern_check(pattern, error));
+    return add_entry(&policy->deny_patterns, pattern, error);
+}
+
+static int add_each(Policy *policy, const json_t *list, int (*add)(Policy *, const char *, Error *),
+                    Error *error) {
+    /* Repeats count too, since each is compared with all the entries before it. */
+    if (json_array_size(list) > ENTRIES_MAX)
+        return fail(error, EINVAL, "there can be at most %d entries", ENTRIES_MAX);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *text;
+        if (field_string(json_array_get(list, i), &text, error) < 0 || add(policy, text, error) < 0)
+            return fail_prefix(error, "item %zu", i + 1);
     }
     return 0;
 }
 
-static int check_text(Checker *checker, const char *text, size_t size, bool piped) {
-    cleanup(shell_script_clear) ShellScript script = {0};
-    Error why;
-    if (shell_parse(text, size, &script, &why) < 0)
-        return refuse(checker, "command line",
-                      "The command policy cannot read the command line (%s). Write it more simply.",
-                      why.message);
-    strv_extend(&checker->functions, &script.functions);
-    for (size_t i = 0; i < script.command_count; i++) {
-        ShellCommand *command = script.commands[i];
-        command->piped |= piped;
-        TRY(check_writes(checker, command));
-        if (command->word_count > 0)
-            TRY(check_command(checker, command, true));
-    }
+static int commands_from_json(const Field *field, Policy *policy, const json_t *value,
+                              const char *dir, Error *error) {
+    const char *preset = json_c_string(value);
+    if (!json_is_array(value) && !json_is_null(value) && !(preset && streq(preset, SAFE_PRESET)))
+        return field_wrong_type(value, "a list, \"" SAFE_PRESET "\" or null", error);
+    strv_clear(&policy->commands);
+    policy->restrict_commands = !json_is_null(value);
+    return preset ? add_safe_preset(policy, error) : add_each(policy, value, add_command, error);
+}
+
+static int commands_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+    cleanup_strv Strv names = {0};
+    strv_split(&names, text, ", ");
+    policy->restrict_commands = true;
+    STRV_FOREACH (name, &names)
+        TRY(add_command(policy, name, error));
     return 0;
 }
 
-static int check_source(void *arg, const ShellWord *source, bool piped) {
-    if (source->computed)
-        return refuse_computed(arg, source->text);
-    return check_text(arg, source->text, strlen(source->text), piped);
+static json_t *commands_to_json(const Field *field, const Policy *policy, PolicyView view) {
+    return policy->restrict_commands ? json_from_strv(&policy->commands) : json_null();
 }
+
+static json_t *list_schema(const Field *field) {
+    return json_pack("{ss si s{ss}}", "type", "array", "maxItems", ENTRIES_MAX, "items", "type",
+                     "string");
+}
+
+static json_t *commands_schema(const Field *field) {
+    return json_pack("{s[o {s[sn]}]}", "anyOf", list_schema(field), "enum", SAFE_PRESET);
+}
+
+/* Judged by the server's `policy`: no `max` lets a request widen this. */
+static int commands_narrow(const Field *field, Policy *asked, const Ceiling *ceiling,
+                           Error *error) {
+    if (!ceiling->policy->restrict_commands)
+        return 0;
+    if (!asked->restrict_commands)
+        return fail(error, EACCES,
+                    "commands cannot be lifted by a request; the server's policy.commands sets it");
+    STRV_FOREACH (name, &asked->commands)
+        if (!strv_contains(&ceiling->policy->commands, name))
+            return fail(
+                error, EACCES,
+                "commands cannot add \"%.100s\"; the server's policy.commands would allow it",
+                name);
+    return 0;
+}
+
+const FieldType COMMANDS_TYPE = {commands_from_json,       commands_from_flag, commands_to_json,
+                                 commands_schema,          field_copy_strv,    field_clear_strv,
+                                 .narrow = commands_narrow};
+
+/* Patterns are only ever added, so a request cannot shed the server's. */
+static int patterns_from_json(const Field *field, Policy *policy, const json_t *value,
+                              const char *dir, Error *error) {
+    if (!json_is_array(value))
+        return field_wrong_type(value, "a list", error);
+    return add_each(policy, value, add_pattern, error);
+}
+
+static int patterns_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+    return add_pattern(policy, text, error);
+}
+
+static json_t *patterns_to_json(const Field *field, const Policy *policy, PolicyView view) {
+    return json_from_strv(&policy->deny_patterns);
+}
+
+const FieldType DENY_PATTERNS_TYPE = {
+    patterns_from_json, patterns_from_flag, patterns_to_json,         list_schema,
+    field_copy_strv,    field_clear_strv,   .narrow = field_any_value};
 
 bool commands_are_checked(const Policy *policy) {
     return policy->restrict_commands || policy->deny_patterns.count > 0;
 }
 
-static int checker_prepare(Checker *checker) {
-    const Policy *policy = checker->policy;
-    checker->budget.left = BUDGET;
-    TRY(pay_for_searches(checker, policy->commands.count));
-    STRV_FOREACH (pattern, &policy->deny_patterns)
-        strv_split(APPEND(checker->patterns, checker->pattern_count), pattern, " \t");
-    strv_split(&checker->builtins, IMPLIED_BUILTINS, " ");
-    commands_resolve(policy, checker->search, &checker->programs);
-    return 0;
+static CommandRules rules_of(const Policy *policy) {
+    return (CommandRules){policy->restrict_commands, &policy->commands, &policy->deny_patterns,
+                          policy->cwd};
 }
 
 int commands_check_argv(const Policy *policy, const Strv *argv, const char *search, char **target,
                         Error *error) {
-    cleanup(checker_clear) Checker checker = {policy, search, .target = target, .error = error};
-    if (argv->count == 0 || !commands_are_checked(policy))
-        return 0;
-    TRY(checker_prepare(&checker));
-    cleanup_free ShellWord *words = xcalloc(argv->count, sizeof *words);
-    for (size_t i = 0; i < argv->count; i++)
-        words[i].text = argv->items[i];
-    return check_words(&checker, words, argv->count, false, false);
+    CommandRules rules = rules_of(policy);
+    return commands_are_checked(policy) ? shell_check_argv(&rules, argv, search, target, error) : 0;
 }
 
 int commands_check_script(const Policy *policy, const char *script, size_t size, const char *search,
                           char **target, Error *error) {
-    cleanup(checker_clear) Checker checker = {policy, search, .target = target, .error = error};
-    if (!commands_are_checked(policy))
-        return 0;
-    TRY(checker_prepare(&checker));
-    /* The language's own interpreter is implied. */
-    add_program(&checker.programs, "bash", search);
-    return check_text(&checker, script, size, false);
+    CommandRules rules = rules_of(policy);
+    return commands_are_checked(policy)
+               ? shell_check_script(&rules, script, size, search, target, error)
+               : 0;
 }

@@ -8,7 +8,7 @@ typedef struct Field Field;
 
 /* Callers put the key or flag before a parser's message, so it need only say what is wrong. */
 typedef struct FieldType {
-    /* Replaces the value. Paths are relative to `dir`: see field_path(). */
+    /* Replaces the value. Paths are relative to `dir`: see user_path(). */
     int (*from_json)(const Field *field, Policy *policy, const json_t *value, const char *dir,
                      Error *error);
     /* Replaces a single value, or adds to a list. A switch gets "true" or "false". */
@@ -68,8 +68,6 @@ const json_t *field_find(const Field *field, const json_t *object);
 int field_wrong_type(const json_t *value, const char *wanted, Error *error);
 /* A string that is not empty and holds no NUL. */
 int field_string(const json_t *value, const char **out, Error *error);
-/* A host path, made absolute and normalised. `dir` is NULL for the current folder. Expands "~/". */
-int field_path(const char *path, const char *dir, char **out, Error *error);
 /* A schema from JSON text that is known to be good. */
 json_t *field_schema(const char *text);
 /* `copy` and `clear` for a string or a Strv at the field's offset. */

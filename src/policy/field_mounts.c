@@ -1,6 +1,7 @@
 /* `mounts`. Targets are judged here. Sources are judged by mounts.h as each sandbox is made, since
  * what a path leads to can change. */
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/field.h"
@@ -37,7 +38,7 @@ static int add_mount(Policy *policy, const char *from, const char *to, bool writ
                     "the target \"%.100s\" must be an absolute path of under %d bytes", to,
                     PATH_MAX);
     cleanup_free char *source = NULL, *resolved = NULL;
-    TRY(field_path(from, dir, &source, error));
+    TRY(user_path(from, dir, &source, error));
     cleanup_free char *target = path_normalize(to ? to : source);
     if (mount_check_target(target, error) < 0) {
         /* For --mount /proc, another target would not help. */

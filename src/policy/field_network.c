@@ -3,6 +3,7 @@
 #include "policy/field_network.h"
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 
 static const unsigned char SCHEMAS[] = {
 #include "field_network.json.inc"
@@ -77,7 +78,7 @@ const FieldType HOSTS_TYPE = {hosts_from_json, hosts_from_flag, hosts_to_json, s
 static int set_ca_file(Policy *policy, const char *text, const char *dir, Error *error) {
     cleanup_free char *path = NULL;
     if (text)
-        TRY(field_path(text, dir, &path, error));
+        TRY(user_path(text, dir, &path, error));
     return network_set_ca_file(&policy->network, path, error);
 }
 

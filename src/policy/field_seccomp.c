@@ -42,7 +42,7 @@ static void profile_copy(const Field *field, Policy *to, const Policy *from) {
 static int load(const Field *field, Policy *policy, const char *path, const char *dir,
                 Error *error) {
     profile_clear(field, policy);
-    TRY(field_path(path, dir, &policy->seccomp, error));
+    TRY(user_path(path, dir, &policy->seccomp, error));
     return compile(policy->seccomp, &policy->seccomp_filter, error);
 }
 

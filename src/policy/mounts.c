@@ -24,13 +24,13 @@ typedef enum Reach {
     ANY_PART,
 } Reach;
 
-typedef struct Place {
+typedef struct ProtectedPlace {
     const char *what;
     Reach reach;
     const char *paths; /* between spaces */
-} Place;
+} ProtectedPlace;
 
-static const Place SYSTEM_PLACES[] = {
+static const ProtectedPlace SYSTEM_PLACES[] = {
     {"the kernel's interfaces", ANY_PART, "/proc /sys"},
     {"the host's devices", ANY_PART, "/dev"},
     {"the sockets of the host's services", ANY_PART, "/run /var/run"},
@@ -53,10 +53,10 @@ static const Place SYSTEM_PLACES[] = {
 static const char *const STORAGE[] = {"/dev/shm", "/run/media"};
 
 /* What the host runs, hutch included. These may be shown, but only read-only. */
-static const Place HOST_PROGRAMS = {
+static const ProtectedPlace HOST_PROGRAMS = {
     "the host's programs or their settings", ANY_PART,
     "/usr /bin /sbin /lib /lib32 /lib64 /boot /etc /var/spool/cron /var/lib/dpkg"};
-static const Place HOME_PROGRAMS = {
+static const ProtectedPlace HOME_PROGRAMS = {
     "what the host runs at login", ANY_PART,
     ".profile .bashrc .bash_profile .bash_login .bash_logout .zshrc .zshenv .zprofile .gitconfig "
     ".local/bin .config/autostart .config/systemd .config/fish .config/git"};
@@ -67,7 +67,7 @@ static const char *const SECRET_NAMES[] = {
     ".netrc", ".pgpass", ".pypirc", ".git-credentials", ".password-store", ".vault-token",
 };
 /* And these, within a home. */
-static const Place HOME_SECRETS = {
+static const ProtectedPlace HOME_SECRETS = {
     "credentials", ANY_PART,
     ".npmrc .my.cnf .boto .s3cfg .oci .pki .mozilla .thunderbird .Xauthority .bash_history "
     ".zsh_history .claude.json .claude/.credentials.json .codex/auth.json .cargo/credentials "
@@ -129,7 +129,8 @@ static int check_path(const char *source, const char *path, Reach reach, const c
     return 0;
 }
 
-static int check_place(const char *source, const char *dir, const Place *place, Error *error) {
+static int check_place(const char *source, const char *dir, const ProtectedPlace *place,
+                       Error *error) {
     cleanup_strv Strv paths = {0};
     strv_split(&paths, place->paths, " ");
     STRV_FOREACH (name, &paths) {
@@ -184,7 +185,8 @@ static void find_homes(const char *source, Strv *homes) {
 static int check_home(const char *source, const char *home, Error *error) {
     TRY(check_path(source, home, WHOLE, "a whole home folder", error));
     for (size_t i = 0; i < COUNT(SECRET_NAMES); i++)
-        TRY(check_place(source, home, &(Place){"credentials", ANY_PART, SECRET_NAMES[i]}, error));
+        TRY(check_place(source, home, &(ProtectedPlace){"credentials", ANY_PART, SECRET_NAMES[i]},
+                        error));
     return check_place(source, home, &HOME_SECRETS, error);
 }
 

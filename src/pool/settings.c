@@ -1,4 +1,5 @@
 #include "pool/settings.h"
+#include "policy/field_isolation.h"
 
 #define SIZE_MAX_ALLOWED 1000
 #define PRELOAD_MAX 100
@@ -16,9 +17,8 @@ void pool_settings_clear(PoolSettings *settings) {
 
 bool pool_starts_interpreter(const PoolSettings *settings) {
     const Language *language = settings->language;
-    const char *backend = settings->policy->backend;
     return language->driver && !language->is_shell && language->recipe.count == 1 &&
-           !(backend && streq(backend, "wasm"));
+           !backend_runs_modules(settings->policy->backend);
 }
 
 static int parse_size(const json_t *entry, const char *key, unsigned *out, Error *error) {

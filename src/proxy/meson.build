@@ -41,4 +41,4 @@ proxy = declare_dependency(
 )
 
 programs += {'hutch-proxy': {'sources': files('main.c'), 'dependencies': proxy}}
-units += {'network': [policy], 'proxy': [proxy]}
+units += {'proxy': [proxy]}

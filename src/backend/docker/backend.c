@@ -36,10 +36,10 @@ typedef struct Container {
     void *arg;
 } Container;
 
-typedef struct Client {
+typedef struct ClientProgram {
     char *program;
     const char *socket; /* empty for Podman */
-} Client;
+} ClientProgram;
 
 static const LimiterInfo ENGINE_LIMITS[] = {
     [1] = {"cgroup1", .limits_cpu = true},
@@ -56,7 +56,7 @@ static const struct {
     {WALL_KVM, "containerd-shim-kata"},
 };
 
-/* By its name; check_wall() makes sure. */
+/* Guessed from the runtime's name. check_wall() verifies it once the container runs. */
 static Wall container_wall(const Policy *policy) {
     const char *runtime = policy->container_runtime ?: "";
     if (strstr(runtime, "kata"))
@@ -68,7 +68,7 @@ static char *find_client_program(const char *name) {
     return find_program(name, getenv("PATH")) ?: find_program(name, SANDBOX_PATH);
 }
 
-static int find_docker(const char *host, Client *out, Error *error) {
+static int find_docker(const char *host, ClientProgram *out, Error *error) {
     out->socket = host ? text_after(host, "unix://") : DEFAULT_SOCKET;
     if (!out->socket || out->socket[0] != '/')
         return fail(error, EINVAL,
@@ -83,8 +83,8 @@ static int find_docker(const char *host, Client *out, Error *error) {
     return 0;
 }
 
-/* Docker, unless it is not there and nothing says that it should be. */
-static int find_client(const Policy *policy, Client *out, Error *error) {
+/* Docker is the default. Podman is used if Docker is absent and no setting asks for it. */
+static int find_client(const Policy *policy, ClientProgram *out, Error *error) {
     const char *host = getenv("DOCKER_HOST"), *engine = policy->container_engine;
     host = host && host[0] ? host : NULL;
     if (!engine || streq(engine, "docker")) {
@@ -92,7 +92,7 @@ static int find_client(const Policy *policy, Client *out, Error *error) {
         if (result == 0 || engine || host)
             return result;
     }
-    *out = (Client){find_client_program("podman"), ""};
+    *out = (ClientProgram){find_client_program("podman"), ""};
     if (out->program)
         return 0;
     return engine ? fail(error, ENOENT, "Podman is not installed; try: apt install podman")
@@ -100,7 +100,7 @@ static int find_client(const Policy *policy, Client *out, Error *error) {
 }
 
 static int container_check(const Policy *policy, Error *error) {
-    Client client = {0};
+    ClientProgram client = {0};
     if (container_wall(policy) == WALL_KVM && access("/dev/kvm", F_OK) < 0)
         return fail(error, ENOENT, "Kata needs KVM, and this host has no /dev/kvm");
     TRY(find_client(policy, &client, error));
@@ -140,7 +140,8 @@ static int check_wall(Wall wall, pid_t pid, Error *error) {
 }
 
 static int admit(Container *container, const KeeperReport *report, Error *error) {
-    /* First, so that it stands for the process that the checks are about, or for a dead one. */
+    /* The pidfd is opened before the checks, so that it refers either to the process that they
+     * examine or to a dead one, never to a later process with that id. */
     cleanup_close int handle = process_handle(report->pid);
     TRY(container_cgroup_open(&container->cgroup, report->pid, report->container,
                               &container->limits, error));
@@ -153,7 +154,8 @@ static int admit(Container *container, const KeeperReport *report, Error *error)
 }
 
 /* A runtime with a kernel of its own dies whole when memory runs out, and the engine removes its
- * cgroup with the count in it. So there a kill that was not ours is taken for that. */
+ * cgroup with the count in it. So under such a runtime, a kill that hutch did not send is reported
+ * as running out of memory. */
 static void on_report(evutil_socket_t fd, short what, void *arg) {
     Container *container = arg;
     KeeperReport report;
@@ -181,7 +183,7 @@ static void on_keeper_ended(void *arg) {
 }
 
 static Limits limits_for(const Policy *policy, Wall wall) {
-    /* The one more process is hutch-init. */
+    /* The process limit has one extra, for hutch-init. */
     Limits limits = {policy->memory_mb * MIB, policy->cpus, policy->processes + 1};
     if (wall != WALL_SHARED) {
         Limits allowance = gvisor_allowance(policy);
@@ -192,9 +194,9 @@ static Limits limits_for(const Policy *policy, Wall wall) {
     return limits;
 }
 
-/* Returns a file that holds it. */
-static int write_request(const Container *container, const GuestSpec *spec, const Client *client,
-                         Error *error) {
+/* Returns a file that holds the keeper's request. */
+static int write_request(const Container *container, const GuestSpec *spec,
+                         const ClientProgram *client, Error *error) {
     cleanup_free char *init = NULL;
     TRY(helper_path("hutch-init", &init, error));
     cleanup(container_request_clear) ContainerRequest request = {
@@ -246,7 +248,7 @@ static int spawn_keeper(Container *container, struct event_base *base, int reque
 
 static int container_start(const GuestSpec *spec, Guest **out, Error *error) {
     const Policy *policy = spec->policy;
-    Client client = {0};
+    ClientProgram client = {0};
     TRY(find_client(policy, &client, error));
     cleanup_free char *program = client.program;
     cleanup_free Container *container = NEW(Container);

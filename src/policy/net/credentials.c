@@ -4,9 +4,10 @@
 #include <ctype.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/field.h"
+#include "policy/net/network.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define NAME_SIZE_MAX 256
@@ -101,7 +102,7 @@ static int parse_source(Credential *credential, const char *text, const char *di
     if (credential->source == SOURCE_VAULT)
         return parse_vault_source(credential, rest, error);
     if (credential->source == SOURCE_FILE)
-        return field_path(rest, dir, &credential->from, error);
+        return user_path(rest, dir, &credential->from, error);
     if (!is_variable(rest))
         return fail(error, EINVAL, "a variable's name must follow env:");
     /* After env:$TOKEN, the secret would go to the log and the code as the name of a source. */

@@ -1,4 +1,4 @@
-/* What the grammar (shell.c) and the words (shell_word.c) share. Each calls the other, since a word
+/* What the grammar (shell.c) and the words (word.c) share. Each calls the other, since a word
  * can hold commands. */
 #pragma once
 

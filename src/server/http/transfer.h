@@ -2,7 +2,7 @@
  * back-pressure each way. It attaches itself to the call and ends with it. */
 #pragma once
 
-#include "base/pace.h"
+#include "base/loop/pace.h"
 #include "sandbox/files.h"
 #include "server/core/box.h"
 #include "server/http/call.h"
