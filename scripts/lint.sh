@@ -11,6 +11,7 @@ tracked '*.c' '*.h' | xargs .venv/bin/clang-format --dry-run -Werror
 .venv/bin/ruff format --check --quiet
 .venv/bin/ruff check --quiet
 .venv/bin/mypy
+.venv/bin/python scripts/check_layout.py .
 tracked '*.sh' '*.bash' dev .ci/run debian/postinst debian/postrm | xargs shellcheck -x
 node_modules/.bin/eslint .
 for project in $(tracked '*tsconfig.json'); do

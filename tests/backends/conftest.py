@@ -59,7 +59,7 @@ def make_box(request):
 
 @pytest.fixture(
     params=[
-        pytest.param(name, marks=[pytest.mark.slow] if setup.slow else [])
+        pytest.param(name, marks=[pytest.mark.slow, pytest.mark.boundary] if setup.slow else [])
         for name, setup in SETUPS.items()
     ]
 )

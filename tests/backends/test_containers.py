@@ -11,7 +11,7 @@ from support import host, images
 from support.hutch import output_of
 from support.leftovers import children_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.boundary]
 WAITING = ["-l", "bash", "-c", "echo $SANDBOX_ID; sleep 300"]
 
 

@@ -17,7 +17,9 @@ from support.microvm import FLAGS, POLICY
 from support.server import Server
 from support.stopping import stopped
 
-slow = pytest.mark.slow
+
+def slow(test):
+    return pytest.mark.slow(pytest.mark.boundary(test))
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ def failures(hutch, *flags):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("name", ["gvisor", "docker", "podman", "microvm"])
 def test_linux_backends(hutch, make_box, name):

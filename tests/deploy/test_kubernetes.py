@@ -15,9 +15,7 @@ PACKAGES = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"]
 @pytest.fixture
 def kubectl(tmp_path):
     def install(folder):
-        debian.run(
-            "micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge", *PACKAGES
-        )
+        debian.conda_install(folder / "env", *PACKAGES)
 
     programs = debian.cached("kubernetes-1.34", install) / "env/bin"
     debian.run("openssl", "genrsa", "-out", tmp_path / "key", "2048")

@@ -166,6 +166,7 @@ for n in range(100):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 def test_every_wait_has_an_end(bin_dir, tmp_path):
     """Each takes over a minute, so they wait side by side."""
     (tmp_path / "big").write_bytes(bytes(400_000))
@@ -189,6 +190,7 @@ def test_every_wait_has_an_end(bin_dir, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 def test_a_guests_trickle_holds_no_transfer_open(bin_dir):
     def transfer(method, path):
         """In a sandbox of its own, since the stand-in serves one request at a time."""

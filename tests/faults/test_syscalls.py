@@ -209,6 +209,7 @@ def test_code_does_not_run_without_a_wall(attempt):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("attempt", "code"), [("root", "EPERM"), ("user", "ENOMEM")], indirect=["attempt"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import debian, host
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(2400)]
+pytestmark = [pytest.mark.slow, pytest.mark.boundary, pytest.mark.timeout(2400)]
 
 SUITES = ["root", "login", "systemd"]  # of guest/main.py
 PACKAGES = [

@@ -14,7 +14,7 @@ BUILD = "echo 'module.exports = 42' > built.js"
 
 def install_npm_12(folder):
     prefix = folder / "node"
-    debian.run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "nodejs=26")
+    debian.conda_install(prefix, "nodejs=26")
     npm = [prefix / "bin/node", prefix / "bin/npm"]
     debian.run(*npm, "install", "--global", f"--prefix={prefix}", "npm@12.2.3")
 

@@ -178,6 +178,7 @@ def test_the_body_of_a_get_cannot_become_a_request(hutch, web):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 def test_a_proxy_that_never_ends_is_killed(hutch, web):
     folder = hutch.mkdir("bin")
     for name in ("hutch", "hutch-init"):

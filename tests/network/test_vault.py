@@ -247,9 +247,7 @@ def vault_program():
     if installed := shutil.which("vault"):
         return installed
     if not (cache / "bin/vault").exists():
-        assert shutil.which("micromamba"), "install Vault, or micromamba to fetch it"
-        install = ["micromamba", "create", "-y", "-q", "-p", cache, "-c", "conda-forge", "vault"]
-        subprocess.run(install, check=True)
+        debian.conda_install(cache, "vault")
     return cache / "bin/vault"
 
 

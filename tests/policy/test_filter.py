@@ -81,16 +81,7 @@ def test_the_table_agrees_with_the_kernels_headers():
 @pytest.mark.slow
 def test_profiles_compile_alike_under_a_newer_libseccomp(hutch):
     def install(folder):
-        debian.run(
-            "micromamba",
-            "create",
-            "-y",
-            "-p",
-            folder / "env",
-            "-c",
-            "conda-forge",
-            "libseccomp=2.6",
-        )
+        debian.conda_install(folder / "env", "libseccomp=2.6")
 
     libraries = str(debian.cached("libseccomp-2.6", install) / "env/lib")
     newer = {"LD_LIBRARY_PATH": libraries}

@@ -52,6 +52,12 @@ def cached(name, build):
     return path
 
 
+def conda_install(prefix, *packages):
+    """For programs that Debian lacks, or has only in an older version."""
+    assert shutil.which("micromamba"), f"install micromamba, which fetches {', '.join(packages)}"
+    run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", *packages)
+
+
 def kernel():
     """The cloud kernel's vmlinuz, in its unpacked package."""
 
