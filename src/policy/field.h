@@ -2,7 +2,7 @@
  * a request may ask for. A new field is a member of Policy, a FieldType and a row in fields.c. */
 #pragma once
 
-#include "policy/narrow.h"
+#include "policy/policy.h"
 
 typedef struct Field Field;
 

@@ -4,13 +4,6 @@
 
 #include "policy/policy.h"
 
-typedef struct Ceiling {
-    Policy *policy; /* what every request gets */
-    Policy *max;    /* the most that one may ask for */
-    /* The choices that `max` opens. "*" stands for any. */
-    Strv backends, images, packages;
-} Ceiling;
-
 /* `max` is the server config's object, or NULL; its paths are relative to `dir`. Takes a reference
  * to `policy`. Fails if `policy` itself is above `max`. */
 int ceiling_new(Policy *policy, const json_t *max, const char *dir, Ceiling **out, Error *error);

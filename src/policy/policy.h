@@ -56,6 +56,14 @@ typedef struct Policy {
     uint64_t package_cache_mb;
 } Policy;
 
+/* What a server lets its requests have. See narrow.h. */
+typedef struct Ceiling {
+    Policy *policy; /* what every request gets */
+    Policy *max;    /* the most that one may ask for */
+    /* The choices that `max` opens. "*" stands for any. */
+    Strv backends, images, packages;
+} Ceiling;
+
 /* The defaults. */
 Policy *policy_new(void);
 Policy *policy_copy(const Policy *policy);

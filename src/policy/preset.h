@@ -1,7 +1,7 @@
 /* Presets: named sets of defaults. One never changes a key that a file, flag or request gave. */
 #pragma once
 
-#include "policy/narrow.h"
+#include "policy/policy.h"
 
 /* Brings what the policy has from its preset within the ceiling's `max`. A key that was given is
  * left for its own rule to refuse. */

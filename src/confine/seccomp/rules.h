@@ -1,6 +1,6 @@
 /* The syscall policy, as data. make_filter.c compiles it when hutch is built.
  *
- * A call that is ALLOWED is also held against GUARDS. One that is in syscall_table.c and on neither
+ * A call that is ALLOWED is also held against GUARDS. One that is in table.c and on neither
  * list fails with EPERM and is reported. A newer one fails with ENOSYS, as it would on an older
  * kernel. Names that an architecture lacks are passed over. */
 #pragma once

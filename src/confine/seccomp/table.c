@@ -1,6 +1,6 @@
 /* The numbers are spelled out because the headers and the libseccomp of a build know only the calls
  * of their own day, and what a filter does must not depend on where hutch was built. They are the
- * kernel's ABI and never change. To add a call, give it a row and a place in syscall_rules.h. */
+ * kernel's ABI and never change. To add a call, give it a row and a place in rules.h. */
 #include "confine/seccomp/table.h"
 
 #define NONE (-1)
