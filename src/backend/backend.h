@@ -50,6 +50,7 @@ struct Backend {
 
     /* What it can do. Others ask these, and policy/field_isolation.h, rather than compare names. */
     bool own_cgroups;     /* it needs none of the Limiter's */
+    bool own_cpus;        /* the guest's kernel has only the sandbox's CPUs */
     bool takes_pipes;     /* the code can be handed pipes that bypass the channel */
     bool takes_forks;     /* the code can be a fork of a template interpreter */
     bool takes_runtime;   /* the policy's container.runtime */

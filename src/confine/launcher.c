@@ -103,6 +103,7 @@ static int finish_launcher(const Launch *launch, pid_t pid, Error *error) {
 static int build_sandbox(Launch *launch, Error *error) {
     close_fd(&launch->mapped[1]);
     launch->handover->oom_score = open_oom_score();
+    launch->handover->host_stat = open_host_stat();
     TRY(namespaces_set_up(error));
     if (!launch->identity.by_root)
         TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));

@@ -14,6 +14,7 @@ confine_sources = [
     'landlock.c',
     'launcher.c',
     'namespaces.c',
+    'proc_view.c',
     'restrict.c',
     'rootfs.c',
     'runsc.c',

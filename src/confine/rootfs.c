@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "confine/namespaces.h"
+#include "confine/proc_view.h"
 #include "wire/places.h"
 
 /* Empty files take no blocks but do take the kernel's memory, so inodes are capped too. */
@@ -144,7 +145,11 @@ static int add_proc(const Root *root, Error *error) {
     for (size_t i = 0; i < COUNT(MASKED); i++)
         if (mount("dev/null", MASKED[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return fail_errno(error, "cannot mask /%s", MASKED[i]);
-    return restrict_mount("proc", MOUNT_ATTR_RDONLY, error);
+    TRY(proc_view_mount(root->layout, error));
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount_setattr(AT_FDCWD, "proc", AT_RECURSIVE, &read_only, sizeof read_only) < 0)
+        return fail_errno(error, "cannot restrict the mount /proc");
+    return 0;
 }
 
 static int add_scratch(const Root *root, Error *error) {

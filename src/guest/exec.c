@@ -10,6 +10,7 @@
 #include "base/child.h"
 #include "confine/restrict.h"
 #include "confine/seccomp/filter.h"
+#include "guest/affinity.h"
 #include "guest/setup.h"
 
 /* The child shares our memory until it execs, and we are suspended, so it reports by writing here.
@@ -57,6 +58,7 @@ static int become_program(Child *child) {
     const Buf *filter = &setup_applied()->filter;
     if (prepare(child) < 0)
         return errno;
+    affinity_apply(0);
     child->step = STEP_CWD;
     if (chdir(child->command->cwd) < 0)
         return errno;

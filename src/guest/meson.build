@@ -1,5 +1,6 @@
 guest_sources = files(
   'adopt.c',
+  'affinity.c',
   'core/loop.c',
   'core/uplink.c',
   'exec.c',
@@ -19,6 +20,7 @@ guest_sources = files(
   'refusals.c',
   'serve.c',
   'setup.c',
+  'sysinfo.c',
   'vm.c',
 )
 
@@ -81,4 +83,4 @@ guest = declare_dependency(
   dependencies: confine,
 )
 
-units += {'dns': [guest]}
+units += {'affinity': [guest], 'dns': [guest]}

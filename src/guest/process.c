@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "guest/adopt.h"
+#include "guest/affinity.h"
 #include "guest/core/loop.h"
 #include "guest/exec.h"
 #include "guest/interrupt.h"
@@ -215,6 +216,7 @@ static void take_input(Process *process, unsigned number, const void *data, size
 }
 
 static void on_data(void *arg, unsigned lane, const void *data, size_t size) {
+    affinity_watch();
     take_input(arg, lane, data, size);
 }
 
@@ -404,6 +406,18 @@ static int open_ends(Ends *ends, const Command *command) {
     return 0;
 }
 
+static pid_t start(const Command *command, const int fds[static MUX_LANES], Error *error) {
+    affinity_renew(setup_applied()->cpus);
+    affinity_watch();
+    if (!setup_expects_fork())
+        return exec_command(command, fds, error);
+    /* A fork runs no code before it has been sent some, which goes through us. */
+    pid_t pid = adopt_fork(command, fds, error);
+    if (pid > 0)
+        affinity_apply(pid);
+    return pid;
+}
+
 int process_serve(Stream *stream, Reader *request, Error *error) {
     static const StreamHandler handler = {on_data, on_eof, on_note, on_writable, on_closed};
     cleanup(command_clear) Command command = {0};
@@ -414,7 +428,7 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     if (open_ends(&ends, &command) < 0)
         return fail(error, EIO, "cannot make pipes or a terminal: %s", strerror(errno));
     LimitCounts at_start = vm_limit_counts();
-    pid_t pid = (setup_expects_fork() ? adopt_fork : exec_command)(&command, ends.theirs, error);
+    pid_t pid = start(&command, ends.theirs, error);
     TRY(pid);
 
     Process *process = NEW(Process);

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "confine/seccomp/filter.h"
+#include "guest/sysinfo.h"
 
 #define NR_FCHMODAT2 452
 
@@ -97,16 +98,18 @@ static bool chmod_folder(int listener, const struct seccomp_notif *call, int *re
     return true;
 }
 
-void refusal_answer(int listener, void (*report)(unsigned number)) {
+void refusal_answer(int listener, uint64_t memory_bytes, void (*report)(unsigned number)) {
     struct seccomp_notif call = {0};
     /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    int result;
-    if (!chmod_folder(listener, &call, &result)) {
+    struct seccomp_notif_resp answer = {.id = call.id};
+    if (call.data.arch == SYSCALL_ARCH && call.data.nr == SYS_sysinfo) {
+        if (!sysinfo_serve(&call, memory_bytes))
+            answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    } else if (!chmod_folder(listener, &call, &answer.error)) {
         report((unsigned)call.data.nr);
-        result = -EPERM;
+        answer.error = -EPERM;
     }
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-          &(struct seccomp_notif_resp){.id = call.id, .error = result});
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "guest/adopt.h"
+#include "guest/affinity.h"
 #include "guest/exec.h"
 #include "guest/files/files.h"
 #include "guest/process.h"
@@ -40,6 +41,7 @@ int serve(const Handover *handover, Error *error) {
     signal(SIGXFSZ, SIG_IGN);
     TRY(process_start_reaping(error));
     exec_keep_oom_score(handover->oom_score);
+    affinity_keep_host_stat(handover->host_stat);
     process_keep_pipes(handover->pipes);
     if (handover->fork_socket >= 0)
         adopt_expect(handover->fork_socket);

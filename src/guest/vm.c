@@ -7,6 +7,7 @@
 #include <linux/blkpg.h>
 #include <linux/random.h>
 #include <linux/securebits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -128,6 +129,9 @@ static int enter_cgroup(const Boot *boot, Error *error) {
     TRY(write_setting(AT_FDCWD, GROUP "/pids.max", error, "%llu",
                       (unsigned long long)boot->processes));
     TRY(write_setting(AT_FDCWD, GROUP "/cgroup.procs", error, "0"));
+    /* So that /proc/self/cgroup leads to the top of the sandbox's /sys/fs/cgroup. */
+    if (unshare(CLONE_NEWCGROUP) < 0)
+        return fail_errno(error, "the guest cannot create a cgroup namespace");
     memory_events = open(GROUP "/memory.events", O_RDONLY | O_CLOEXEC);
     pids_events = open(GROUP "/pids.events", O_RDONLY | O_CLOEXEC);
     /* The kernel sized the second by the machine's memory. */

@@ -14,6 +14,7 @@ run_sources = files(
   'plan/planner.c',
   'plan/repository.c',
   'plan/root.c',
+  'plan/view.c',
   'request.c',
   'result.c',
   'run.c',

@@ -81,7 +81,7 @@ void probe_filesystem(void) {
     filesystem(!has_block_device(), "/dev has no disk");
     filesystem(!can_open("/dev/mem", O_PATH) && !can_open("/dev/kmsg", O_PATH),
                "/dev has no kernel memory or log");
-    filesystem(!peek("/sys/kernel/uevent_seqnum")[0], "/sys is closed");
+    filesystem(!peek("/sys/kernel/uevent_seqnum")[0], "/sys is not the host's");
     filesystem(!shows_kernel_addresses(), "the kernel's addresses are hidden");
     filesystem(!can_open("/proc/sys/kernel/hostname", O_WRONLY), "/proc/sys cannot be written");
 }

@@ -12,6 +12,8 @@ void put_setup(Buf *buf, const Setup *setup) {
     put_u32(buf, setup->open_files);
     put_u32(buf, setup->processes);
     put_u64(buf, setup->file_size);
+    put_u64(buf, setup->memory_bytes);
+    put_u32(buf, setup->cpus);
     put_bytes(buf, buf_data(&setup->filter), buf_size(&setup->filter));
 }
 
@@ -24,6 +26,8 @@ void get_setup(Reader *reader, Setup *setup) {
     setup->open_files = get_u32(reader);
     setup->processes = get_u32(reader);
     setup->file_size = get_u64(reader);
+    setup->memory_bytes = get_u64(reader);
+    setup->cpus = get_u32(reader);
     size_t size;
     const void *filter = get_bytes(reader, &size);
     buf_add(&setup->filter, filter, size);

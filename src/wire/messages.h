@@ -52,7 +52,10 @@ typedef struct Setup {
     uint32_t open_files;
     uint32_t processes; /* as an rlimit, where no cgroup counts them; else 0 */
     uint64_t file_size; /* likewise */
-    Buf filter;         /* a further seccomp filter for the code, or empty */
+    /* What the code is told that it has, by sysinfo() and its affinity mask; 0 for the host's. */
+    uint64_t memory_bytes;
+    uint32_t cpus;
+    Buf filter; /* a further seccomp filter for the code, or empty */
 } Setup;
 
 void put_setup(Buf *buf, const Setup *setup);

@@ -190,6 +190,7 @@ static void microvm_usage(Guest *guest, Usage *out) {
 
 const Backend MICROVM_BACKEND = {
     .name = "microvm",
+    .own_cpus = true,
     .start_timeout_s = 300,
     .best_wall = WALL_KVM,
     .check = microvm_check,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 #include "confine/seccomp/table.h"
@@ -18,6 +19,9 @@ int syscall_filter_apply(int *listener, Error *error);
 void syscall_filter_make_key(void);
 /* Returns the call's result or a negative errno. */
 int syscall_with_key(long number, int dir, const char *path, uintptr_t third, uintptr_t fourth);
+/* Writes into another process's memory. Where the kernel can hold a caller still while it waits
+ * (Linux 5.19), the filter of a process with a key sends others' sysinfo() to the listener. */
+bool syscall_filter_write(pid_t pid, uint64_t address, const void *data, size_t size);
 
 /* Adds a further filter. Returns a negative errno, and is safe between fork and exec. */
 int syscall_filter_add(const void *bpf, size_t size);

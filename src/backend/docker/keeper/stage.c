@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "confine/identity.h"
+#include "confine/proc_view.h"
 #include "store/tree.h"
 #include "wire/places.h"
 
@@ -196,6 +197,19 @@ static void add_staged(Keeper *keeper, const char *path, Strv *added) {
     strv_add(added, path);
 }
 
+/* Engines allow these few files of /proc to be replaced. They would mount a cgroup in our /sys. */
+static void add_view(Keeper *keeper, Strv *added) {
+    const Layout *layout = &keeper->request.layout;
+    for (const LayoutFile *at = layout->files; at < layout->files + layout->file_count; at++) {
+        const char *target = proc_view_target(at);
+        cleanup_free char *source = xasprintf("%s/" STAGE_FILES "%s", keeper->stage, at->path);
+        if (target)
+            mounts_add(keeper, source, target, false);
+        else if (path_within(at->path, "/sys/fs/cgroup"))
+            add_staged(keeper, "/sys/fs/cgroup", added);
+    }
+}
+
 static int add_files(Keeper *keeper, int files, int skeleton, Error *error) {
     const Layout *layout = &keeper->request.layout;
     cleanup_strv Strv added = {0};
@@ -216,6 +230,7 @@ static int add_files(Keeper *keeper, int files, int skeleton, Error *error) {
         TRY(make_mount_point(files, ENGINE_FILES[i], false, error));
         add_staged(keeper, ENGINE_FILES[i], &added);
     }
+    add_view(keeper, &added);
     char digest[SHA256_HEX_SIZE];
     keeper->image = xasprintf(IMAGE_PREFIX "%.*s", IMAGE_TAG_DIGITS,
                               sha256_hex(buf_data(&links), buf_size(&links), digest));
