@@ -4,7 +4,7 @@
  * one made-up E2B sandbox exists, with the id "box", so that its routes read their requests too.
  *
  * Without a token nothing gets as far as the engine, no answer is a 500, and a connection that has
- * closed leaves nothing charged or counted. */
+ * closed leaves nothing counted, and nothing charged but what the sandbox keeps. */
 #include <signal.h>
 
 #include "base/path.h"
@@ -127,9 +127,12 @@ static void add_box(void) {
         .session = &session,
         .sandbox = (Sandbox *)&sandbox,
         .metadata = json_object(),
+        .shown_policy = json_object(),
+        .charge = {&config.tenants.items->budget, .lasts = true},
         .holds = 1,
         .timer = evtimer_new(service->base, on_expired, NULL),
     };
+    TAILQ_INIT(&box.processes);
     TAILQ_INSERT_TAIL(&service->boxes, &box, link);
     E2bSandbox *e2b = e2b_sandbox_attach(&box, "base");
     snprintf(e2b->access_token, sizeof e2b->access_token, "%s", TOKEN);
@@ -213,6 +216,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     CHECK(!reached_engine || memmem(data, size, TOKEN, strlen(TOKEN)));
     CHECK(!memmem(buf_data(&answers), buf_size(&answers), FAILURE, strlen(FAILURE)));
     CHECK(LIST_EMPTY(&service->runs) && TAILQ_EMPTY(&service->mcp_tasks) && box.holds == 1);
-    CHECK(tenants_held(&config.tenants) == 0 && service->admission.account.used.sandboxes == 0);
+    const Share *used = &service->admission.account.used;
+    CHECK(tenants_held(&config.tenants) == box.tenant->budget.lasting);
+    CHECK(used->sandboxes == 0 && used->connections == 0 && TAILQ_EMPTY(&box.processes));
     return 0;
 }

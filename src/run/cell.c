@@ -1,6 +1,8 @@
 /* The executor for calls to a context. The driver shares its process with the code, so its answers
  * are the code's own claims: they can add to this call's result, within bounds, and end it early.
  *
+ * A long answer is parsed on a worker. What follows it is held until then, to keep its order.
+ *
  * To stop a call, the interpreter is interrupted at every tick until it answers. The processes that
  * the call started are interrupted, then killed. An interpreter that never answers is killed too.
  */
@@ -19,8 +21,18 @@
 #define TICKS_MAX 5
 /* A line as short as {"done":0} is read even when the rest are over their bound. */
 #define SHORT_LINE_MAX 64
+/* Past this, output overtakes the answer that is being parsed, so that the code need not wait. */
+#define HELD_OUTPUT_MAX (256 * KIB)
 
 typedef enum CellState { CELL_WAITING, CELL_SENDING_INPUT, CELL_RUNNING, CELL_OVER } CellState;
+
+/* One of: output, a long answer that has yet to be parsed, or a short one that has been. */
+typedef struct Held {
+    unsigned lane;
+    Buf bytes;
+    json_t *answer;
+    TAILQ_ENTRY(Held) link;
+} Held;
 
 struct Cell {
     TAILQ_ENTRY(Cell) link;
@@ -32,6 +44,13 @@ struct Cell {
     unsigned ticks; /* since it was told to stop */
     bool abandoned; /* it ends at the next tick, with no word from the interpreter */
     size_t answer_bytes, left_out;
+
+    Conversion *parsing;
+    TAILQ_HEAD(, Held) held; /* empty unless it is `parsing` */
+    size_t held_answers, held_output;
+    bool owes_end; /* it is over, and the run has yet to hear so */
+    Exit exit;
+    Error failure;
 };
 
 static Cell *cell_in_progress(const Context *context) {
@@ -52,18 +71,33 @@ static void let_go_of_interpreter(Cell *cell) {
         process_signal_call(interpreter, SIGKILL);
 }
 
-static void finish(Cell *cell, const Exit *exit, const Error *error) {
-    if (!cell->abandoned)
-        let_go_of_interpreter(cell);
-    event_del(cell->timer);
-    cell->state = CELL_OVER;
+static void report_end(Cell *cell) {
+    cell->owes_end = false;
     if (cell->left_out > 0)
         result_add_hint(&cell->run->result,
                         "%zu result(s) were left out: a call returns at most %d, of %ju MB and %d "
                         "JSON values in all.",
                         cell->left_out, RESULTS_MAX, (uintmax_t)(RESULTS_BYTES_MAX / MIB),
                         RUN_VALUES_MAX);
-    run_finished(cell->run, exit, error);
+    run_finished(cell->run, cell->failure.code ? NULL : &cell->exit, &cell->failure);
+}
+
+static void finish(Cell *cell, const Exit *exit, const Error *error) {
+    if (cell->state == CELL_OVER)
+        return;
+    if (!cell->abandoned)
+        let_go_of_interpreter(cell);
+    event_del(cell->timer);
+    cell->state = CELL_OVER;
+    if (exit)
+        cell->exit = *exit;
+    else
+        cell->failure = *error;
+    cell->owes_end = true;
+    if (cell->parsing)
+        event_del(cell->run->timer); /* the code has kept its deadline */
+    else
+        report_end(cell);
 }
 
 static void abandon(Cell *cell) {
@@ -104,12 +138,10 @@ static void take_error(Cell *cell, const json_t *claimed) {
     run_last_words(cell->run, json_string_value(traceback), json_string_length(traceback));
 }
 
-static void take_answer(Cell *cell, const Buf *line) {
-    cleanup_json json_t *answer = NULL;
+/* `answer` is NULL if it could not be parsed. */
+static void take_answer(Cell *cell, const json_t *answer) {
     json_t *value;
-    if (result_parse_bundle(&cell->run->result, line, &answer, &(Error){0}) < 0)
-        cell->left_out++;
-    else if ((value = json_object_get(answer, "done")))
+    if ((value = json_object_get(answer, "done")))
         finish(cell, &(Exit){.code = (uint8_t)json_integer_value(value)}, NULL);
     else if ((value = json_object_get(answer, "error")))
         take_error(cell, value);
@@ -117,6 +149,81 @@ static void take_answer(Cell *cell, const Buf *line) {
         take_bundle(cell, value, true);
     else
         take_bundle(cell, json_object_get(answer, "display"), false);
+}
+
+static Held *hold(Cell *cell, unsigned lane) {
+    Held *held = NEW(Held);
+    held->lane = lane;
+    TAILQ_INSERT_TAIL(&cell->held, held, link);
+    return held;
+}
+
+static void held_free(Cell *cell, Held *held) {
+    TAILQ_REMOVE(&cell->held, held, link);
+    buf_clear(&held->bytes);
+    json_decref(held->answer);
+    free(held);
+}
+
+static void release_output(Cell *cell, Held *held) {
+    cell->held_output -= sizeof *held + buf_size(&held->bytes);
+    run_output(cell->run, held->lane, buf_data(&held->bytes), buf_size(&held->bytes));
+    held_free(cell, held);
+}
+
+static void on_parsed(void *arg, json_t *answer, const Error *why) {
+    Cell *cell = arg;
+    cell->parsing = NULL;
+    take_answer(cell, answer);
+    json_decref(answer);
+    for (Held *held; !cell->parsing && (held = TAILQ_FIRST(&cell->held));) {
+        if (held->lane != LANE_CONTROL) {
+            release_output(cell, held);
+            continue;
+        }
+        if (held->answer)
+            take_answer(cell, held->answer);
+        else
+            cell->parsing = conversion_start(cell->run, &held->bytes, true, on_parsed, cell);
+        held_free(cell, held);
+    }
+    if (!cell->parsing && cell->owes_end)
+        report_end(cell);
+}
+
+/* May take the contents of `line`. The end of a call, and its error, need keep no order. */
+static void take_line(Cell *cell, Buf *line) {
+    cleanup_json json_t *answer = NULL;
+    if (buf_size(line) > LOOP_BYTES_MAX && !cell->parsing) {
+        cell->parsing = conversion_start(cell->run, line, true, on_parsed, cell);
+    } else if (buf_size(line) > LOOP_BYTES_MAX) {
+        hold(cell, LANE_CONTROL)->bytes = *line;
+        *line = (Buf){0};
+    } else if (result_parse_bundle(&cell->run->result.bundle_values, line, &answer, NULL) < 0) {
+        cell->left_out++;
+    } else if (!cell->parsing || json_object_get(answer, "done") ||
+               json_object_get(answer, "error")) {
+        take_answer(cell, answer);
+    } else if (cell->held_answers++ < RESULTS_MAX) {
+        hold(cell, LANE_CONTROL)->answer = TAKE(answer);
+    } else {
+        cell->left_out++;
+    }
+}
+
+static void take_output(Cell *cell, unsigned lane, const void *data, size_t size) {
+    if (!cell->parsing) {
+        run_output(cell->run, lane, data, size);
+        return;
+    }
+    buf_add(&hold(cell, lane)->bytes, data, size);
+    cell->held_output += sizeof(Held) + size;
+    for (Held *held = TAILQ_FIRST(&cell->held), *next; held && cell->held_output > HELD_OUTPUT_MAX;
+         held = next) {
+        next = TAILQ_NEXT(held, link);
+        if (held->lane != LANE_CONTROL)
+            release_output(cell, held);
+    }
 }
 
 /* `piece` is part of one line, and with `ends` its last. */
@@ -135,7 +242,7 @@ static void take_piece(Context *context, const char *piece, size_t size, bool en
     }
     if (ends && cell && !context->skipping) {
         cell->answer_bytes += line_size;
-        take_answer(cell, &context->line);
+        take_line(cell, &context->line);
     }
     if (ends || context->skipping)
         buf_clear(&context->line);
@@ -146,7 +253,7 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     Context *context = arg;
     Cell *cell = cell_in_progress(context);
     if (cell && (lane == LANE_STDOUT || lane == LANE_STDERR))
-        run_output(cell->run, lane, data, size);
+        take_output(cell, lane, data, size);
     for (const char *at = data, *end = at + size; lane == LANE_CONTROL && at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         take_piece(context, at, (size_t)((newline ?: end) - at), newline != NULL);
@@ -300,6 +407,8 @@ static void cell_stop(Run *run) {
         interrupt(cell);
     else if (cell->state == CELL_SENDING_INPUT && !cell->abandoned)
         abandon(cell);
+    else if (cell->owes_end)
+        report_end(cell);
 }
 
 static bool cell_may_begin(const Run *run) {
@@ -317,6 +426,9 @@ static void cell_free(Run *run) {
         TAILQ_REMOVE(&context->cells, cell, link);
     if (context && !TAILQ_EMPTY(&context->cells))
         run_wake(TAILQ_FIRST(&context->cells)->run);
+    conversion_cancel(cell->parsing);
+    while (!TAILQ_EMPTY(&cell->held))
+        held_free(cell, TAILQ_FIRST(&cell->held));
     event_free(cell->timer);
     free(cell);
 }
@@ -352,6 +464,7 @@ int cell_enqueue(Run *run, Error *error) {
     Cell *cell = NEW(Cell);
     *cell = (Cell){.run = run, .context = context};
     cell->timer = timer_new(run->engine->base, on_tick, cell);
+    TAILQ_INIT(&cell->held);
     TAILQ_INSERT_TAIL(&context->cells, cell, link);
     run->executor = &CELL_EXECUTOR;
     run->executor_state = cell;

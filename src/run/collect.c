@@ -1,16 +1,21 @@
 /* Three lists are asked for: the workspace before the code, the workspace after it, and the folder
- * of results. When all have come, the files that are wanted are fetched one at a time. */
+ * of results. When all have come and the caller has room, the files that are wanted are fetched one
+ * at a time. */
 #include "run/collect.h"
 
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/loop/timer.h"
 #include "base/path.h"
+#include "run/executor.h"
 #include "run/plan/planner.h"
 #include "sandbox/files.h"
 #include "wire/places.h"
 
 #define INLINE_BYTES_MAX (64 * MIB)
+/* About what the result takes to list a file, apart from its path. */
+#define LISTED_BYTES 512
 
 typedef struct List {
     Collector *collector;
@@ -25,7 +30,7 @@ struct Collector {
     const CollectHandler *handler;
     void *arg;
     List before, after, shown;
-    bool started;
+    bool started, has_room;
 
     /* For each entry of `after`: whether something beneath it is new or changed. */
     bool *holds_change;
@@ -35,6 +40,8 @@ struct Collector {
     FileJob *fetch;
     const Entry *entry; /* being fetched */
     Buf contents;
+    Conversion *conversion; /* of `contents` */
+    double patience_ms;     /* what the guest had left when that began */
     size_t left_out;
     Error first_left_out;
 };
@@ -56,6 +63,7 @@ static void on_listed(void *arg, const FileOutcome *outcome) {
         entry->path = xstrdup(entry->path);
         entry->link = xstrdup(entry->link);
         entry->labels = (Strv){0};
+        run_keeps(list->collector->run, entry->path, strlen(entry->path));
     }
     proceed(list->collector);
 }
@@ -148,19 +156,47 @@ static void on_piece(void *arg, const void *data, size_t size) {
         abandon_fetch(collector, &error);
 }
 
-static int keep(Collector *collector, Error *error) {
+/* Takes `value`, which is what the contents became. */
+static void add_to_result(Collector *collector, json_t *value) {
     Result *result = &collector->run->result;
-    const Buf *contents = &collector->contents;
+    json_t *listed = json_array_get(result->files, json_array_size(result->files) - 1);
+    if (is_result(collector))
+        json_array_append_new(result->results, value);
+    else
+        json_object_set_new(listed, "base64", value);
+}
+
+static void on_converted(void *arg, json_t *value, const Error *why) {
+    Collector *collector = arg;
+    collector->conversion = NULL;
+    if (collector->run->phase == COLLECTING)
+        run_expect_progress(collector->run, collector->patience_ms);
+    if (why)
+        leave_out(collector, why);
+    else
+        add_to_result(collector, value);
+    proceed(collector);
+}
+
+static int keep(Collector *collector, Error *error) {
+    Run *run = collector->run;
+    Buf *contents = &collector->contents;
+    cleanup_json json_t *value = NULL;
     if (is_streamed(collector))
         return collector->handler->file(collector->arg, collector->entry, NULL, 0, error);
-    if (!is_result(collector)) {
-        json_t *listed = json_array_get(result->files, json_array_size(result->files) - 1);
-        json_object_set_new(listed, "base64", json_base64(buf_data(contents), buf_size(contents)));
+    if (buf_size(contents) > LOOP_BYTES_MAX) {
+        /* The wait for a worker is not the guest's fault. */
+        collector->patience_ms = MAX(run->stalls_at_ms - clock_ms(), 0);
+        event_del(run->timer);
+        collector->conversion =
+            conversion_start(run, contents, is_result(collector), on_converted, collector);
         return 0;
     }
-    cleanup_json json_t *bundle = NULL;
-    TRY(result_parse_bundle(result, contents, &bundle, error));
-    json_array_append(result->results, bundle);
+    if (is_result(collector))
+        TRY(result_parse_bundle(&run->result.bundle_values, contents, &value, error));
+    else
+        value = json_base64(buf_data(contents), buf_size(contents));
+    add_to_result(collector, TAKE(value));
     return 0;
 }
 
@@ -171,7 +207,8 @@ static void on_fetched(void *arg, const FileOutcome *outcome) {
     collector->handler->progress(collector->arg, 1, 0);
     if (outcome->error || keep(collector, &error) < 0)
         leave_out(collector, outcome->error ? outcome->error : &error);
-    proceed(collector);
+    if (!collector->conversion)
+        proceed(collector);
 }
 
 /* Sparse files and hard links can add up to far more than the disk that holds them. */
@@ -257,12 +294,40 @@ static void conclude(Collector *collector) {
     collector->handler->done(collector->arg);
 }
 
+/* What the result is about to gain. A file that is too large to return is listed all the same. */
+static uint64_t measure(const Collector *collector) {
+    uint64_t listed = 0, shown = 0, contents = 0;
+    for (size_t i = 0; i < collector->shown.count; i++)
+        shown += MIN(collector->shown.entries[i].size, RESULTS_BYTES_MAX);
+    for (size_t i = 0; i < collector->after.count; i++) {
+        const Entry *entry = &collector->after.entries[i];
+        if (!S_ISREG(entry->mode) || !has_changed(&collector->before, entry))
+            continue;
+        listed += LISTED_BYTES + strlen(entry->path);
+        if (collector->run->request.file_return == FILES_INLINE)
+            contents += MIN(entry->size, INLINE_BYTES_MAX);
+    }
+    return listed + MIN(shown, RESULTS_BYTES_MAX) + MIN(contents, INLINE_BYTES_MAX) / 3 * 4;
+}
+
+static bool ask_for_room(const Collector *collector) {
+    Run *run = collector->run;
+    if (run->phase != COLLECTING || !run->handler->may_collect ||
+        run->handler->may_collect(run->arg, measure(collector)))
+        return true;
+    run->phase = EXITED;
+    event_del(run->timer);
+    return false;
+}
+
 static void proceed(Collector *collector) {
     if (!collector->started || collector->before.job || collector->after.job ||
         collector->shown.job)
         return;
     if (!collector->holds_change)
         mark_folders(collector);
+    if (!collector->has_room && !(collector->has_room = ask_for_room(collector)))
+        return;
     while (!collector->fetch &&
            collector->next < collector->shown.count + 2 * collector->after.count) {
         Error error;
@@ -285,9 +350,11 @@ Collector *collector_new(Run *run, const CollectHandler *handler, void *arg) {
 }
 
 void collector_start(Collector *collector) {
+    if (!collector->started) {
+        ask_for(collector, &collector->after, SANDBOX_WORKSPACE);
+        ask_for(collector, &collector->shown, SANDBOX_RESULTS);
+    }
     collector->started = true;
-    ask_for(collector, &collector->after, SANDBOX_WORKSPACE);
-    ask_for(collector, &collector->shown, SANDBOX_RESULTS);
     proceed(collector);
 }
 
@@ -305,6 +372,7 @@ void collector_free(Collector *collector) {
     list_clear(&collector->after);
     list_clear(&collector->shown);
     file_job_cancel(collector->fetch);
+    conversion_cancel(collector->conversion);
     buf_clear(&collector->contents);
     free(collector->holds_change);
     free(collector);

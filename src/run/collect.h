@@ -15,7 +15,8 @@ typedef struct CollectHandler {
 
 /* Notes the state of the workspace. The code may be started at once: requests are done in order. */
 Collector *collector_new(Run *run, const CollectHandler *handler, void *arg);
-/* After the code has ended. `done` may be called from inside. */
+/* After the code has ended, and again whenever the caller that had no room may have some. `done`
+ * may be called from inside. */
 void collector_start(Collector *collector);
 /* At any point. NULL is accepted. */
 void collector_free(Collector *collector);

@@ -33,6 +33,20 @@ void result_clear(Result *result) {
     *result = (Result){0};
 }
 
+Result *result_take(Result *result) {
+    Result *taken = NEW(Result);
+    *taken = *result;
+    *result = (Result){0};
+    json_incref(taken->isolation.details);
+    return taken;
+}
+
+void result_free(Result *taken) {
+    json_decref(taken->isolation.details);
+    result_clear(taken);
+    free(taken);
+}
+
 bool result_add_denial(Result *result, const char *kind, const char *target) {
     if (json_array_size(result->denials) >= DENIALS_MAX)
         return false;
@@ -148,14 +162,14 @@ static size_t count_values(const Buf *text) {
     return values;
 }
 
-int result_parse_bundle(Result *result, const Buf *text, json_t **out, Error *error) {
+int result_parse_bundle(size_t *values_so_far, const Buf *text, json_t **out, Error *error) {
     size_t values = count_values(text);
     if (values > BUNDLE_VALUES_MAX)
         return fail(error, E2BIG, "a result holds at most %d values", BUNDLE_VALUES_MAX);
     /* A small one always passes, since that is also how an interpreter says that it is done. */
-    if (values > SMALL_BUNDLE_VALUES && result->bundle_values + values > RUN_VALUES_MAX)
+    if (values > SMALL_BUNDLE_VALUES && *values_so_far + values > RUN_VALUES_MAX)
         return fail(error, E2BIG, "a run's results hold at most %d values", RUN_VALUES_MAX);
-    result->bundle_values += values;
+    *values_so_far += values;
     TRY(json_parse(buf_data(text), buf_size(text), out, error));
     return json_is_object(*out) ? 0 : fail(error, EINVAL, "a result must be a JSON object");
 }

@@ -53,6 +53,10 @@ typedef struct Result {
 
 void result_init(Result *result);
 void result_clear(Result *result);
+/* Moves it to the heap, where it may outlive its run and sandbox, and be read by a worker. */
+Result *result_take(Result *result);
+/* Frees what result_take() gave. */
+void result_free(Result *taken);
 /* Keeps each denial once, and no more than DENIALS_MAX. Returns whether this one was new. */
 bool result_add_denial(Result *result, const char *kind, const char *target);
 printf_like(2, 3) void result_add_hint(Result *result, const char *format, ...);
@@ -67,5 +71,6 @@ json_t *result_to_json(const Result *result);
 #define RESULTS_BYTES_MAX (32 * MIB) /* in one run */
 #define BUNDLE_VALUES_MAX 20000
 #define RUN_VALUES_MAX 100000 /* in all the bundles of one run */
-/* A JSON object that the code wrote, such as one of `results`. */
-int result_parse_bundle(Result *result, const Buf *text, json_t **out, Error *error);
+/* A JSON object that the code wrote, such as one of `results`. The first argument counts towards
+ * RUN_VALUES_MAX, as a result's `bundle_values`. */
+int result_parse_bundle(size_t *values_so_far, const Buf *text, json_t **out, Error *error);

@@ -451,3 +451,7 @@ void run_cancel(Run *run) {
         run->evidence.interruption = CANCELLED;
     run_end(run, NULL);
 }
+
+Result *run_result(Run *run) {
+    return &run->result;
+}

@@ -12,3 +12,5 @@ Run *run_start(Engine *engine, Session *session, RunRequest *request, const RunH
                void *arg);
 /* `done` follows, with STATUS_CANCELLED unless the code had already ended. */
 void run_cancel(Run *run);
+/* The result that `done` is given, for a `done` that would result_take() it. */
+Result *run_result(Run *run);

@@ -1,10 +1,8 @@
 #include "run/state.h"
 
+#include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "run/collect.h"
-
-/* The most that FILES_INLINE adds to a result. */
-#define INLINE_BASE64_MAX (64 * MIB / 3 * 4)
 
 void run_stop_clock(Run *run) {
     if (run->phase == EXECUTING)
@@ -32,13 +30,58 @@ void run_expect_progress(Run *run, double within_ms) {
     timer_set(run->timer, within_ms);
 }
 
-/* How much the code left is not known yet, so room is asked for the most that it can be. */
 void run_collect(Run *run) {
-    event_del(run->timer);
-    if (run->request.file_return == FILES_INLINE && run->handler->may_collect &&
-        !run->handler->may_collect(run->arg, INLINE_BASE64_MAX))
-        return;
     run->phase = COLLECTING;
     run_expect_progress(run, STALL_MS);
     collector_start(run->collector);
+}
+
+struct Conversion {
+    Run *run; /* not for the worker */
+    Buf bytes;
+    bool is_bundle;
+    Converted *done;
+    void *arg;
+    size_t values_before, values;
+    json_t *value;
+    Error error;
+    Task *task;
+};
+
+static void convert(void *arg) {
+    Conversion *conversion = arg;
+    Buf *bytes = &conversion->bytes;
+    if (!conversion->is_bundle)
+        conversion->value = json_base64(buf_data(bytes), buf_size(bytes));
+    else if (result_parse_bundle(&conversion->values, bytes, &conversion->value,
+                                 &conversion->error) < 0)
+        json_decref(TAKE(conversion->value));
+    buf_clear(bytes);
+}
+
+static void on_converted(void *arg, bool cancelled) {
+    cleanup_free Conversion *conversion = arg;
+    buf_clear(&conversion->bytes);
+    if (cancelled) {
+        json_decref(conversion->value);
+        return;
+    }
+    conversion->run->result.bundle_values += conversion->values - conversion->values_before;
+    conversion->done(conversion->arg, conversion->value,
+                     conversion->value ? NULL : &conversion->error);
+}
+
+Conversion *conversion_start(Run *run, Buf *bytes, bool is_bundle, Converted *done, void *arg) {
+    size_t values = run->result.bundle_values;
+    Conversion *conversion = NEW(Conversion);
+    *conversion = (Conversion){run, *bytes, is_bundle, done, arg, values, values};
+    *bytes = (Buf){0};
+    conversion->task = task_submit(run->engine->workers, run->request.who ?: "", convert,
+                                   on_converted, conversion);
+    return conversion;
+}
+
+void conversion_cancel(Conversion *conversion) {
+    if (conversion)
+        task_cancel(conversion->task);
 }

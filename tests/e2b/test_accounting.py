@@ -86,3 +86,49 @@ def test_input_that_waits_counts_against_the_budget(server):
     box.kill()
     assert finish(stalled).status == 502
     server.wait_for_metric("hutch_buffered_bytes", 0)
+
+
+def test_commands_that_are_kept_may_fill_only_half_of_the_budget(server):
+    box = Box(server)
+    config = {"cmd": "/bin/sh", "args": ["-c", "exec sleep 600", *[""] * 4000]}
+    running = []
+    while "event" in (
+        first := next(events := box.stream("/process.Process/Start", frame({"process": config})))
+    ):
+        running.append(events)
+    assert "commands of this token" in first["error"]["message"]
+    assert len(running) > 40
+    assert server.metrics()["hutch_buffered_bytes"] > 120 * MIB
+    box.kill()
+    server.wait_for_metric("hutch_buffered_bytes", 0)
+
+
+def test_the_answer_to_an_upload_counts_as_it_grows(server):
+    box = Box(server)
+    head = '--XX\r\nContent-Disposition: form-data; name="file"; filename="%s"\r\n\r\n\r\n'
+    body = (head % ("x" * 250) * 400).encode()
+    headers = {"Content-Type": "multipart/form-data; boundary=XX", "Content-Length": len(body) + 9}
+    before = server.metrics()["hutch_buffered_bytes"]
+    with contextlib.closing(box.send("POST", "/files", body, headers)):
+        host.wait_until(lambda: server.metrics()["hutch_buffered_bytes"] > before + 190_000)
+
+
+def test_a_process_has_a_bounded_number_of_followers(server):
+    box = Box(server)
+    streams = [box.start("sleep 600")]
+    process = {"process": {"pid": (pid := pid_of(streams[0]))}}
+    streams += [box.stream("/process.Process/Connect", frame(process)) for _ in range(32)]
+    assert [pid_of(each) for each in streams[1:-1]] == [pid] * 31
+    assert next(streams.pop())["error"]["code"] == "resource_exhausted"
+    box.rpc("/process.Process/SendSignal", {**process, "signal": "SIGNAL_SIGKILL"}).expect(200)
+    assert all("end" in next(each)["event"] for each in streams)
+
+
+def test_a_file_that_shrinks_during_a_download_is_no_failure_of_the_server(server):
+    box = Box(server)
+    assert box.shell("truncate -s 1G /workspace/big") == ""
+    response = box.send("GET", "/files?path=/workspace/big").getresponse()
+    assert box.shell("truncate -s 0 /workspace/big") == ""
+    with pytest.raises(IncompleteRead), response:
+        response.read()
+    assert logged(server, "/files") == (409, 200)

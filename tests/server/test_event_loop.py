@@ -1,33 +1,18 @@
 """What a request can make slow is done off the event loop, which is the main thread."""
 
-import contextlib
 import json
 import select
 import subprocess
-from pathlib import Path
 
 import pytest
 from support import host
+from support.cpu import mostly_off_the_loop
 from support.hutch import output_of
 from support.server import TOKEN, Server, finish
 
 CONFIG = {"pools": [], "body_mb": 64}
 # Each escape is much slower to parse than to receive.
 SLOW_TO_PARSE = "é" * 4_000_000
-
-
-def cpu_ticks(path):
-    return sum(map(int, Path(path).read_text().rpartition(")")[2].split()[11:13]))
-
-
-@contextlib.contextmanager
-def mostly_off_the_loop(process):
-    """Shares of CPU time, unlike times on the clock, do not depend on the machine's load."""
-    paths = f"/proc/{process.pid}/task/{process.pid}/stat", f"/proc/{process.pid}/stat"
-    before = [cpu_ticks(path) for path in paths]
-    yield
-    loop, whole = (cpu_ticks(path) - start for path, start in zip(paths, before, strict=True))
-    assert loop < whole * 2 / 3
 
 
 def ping(number, padding=""):

@@ -236,3 +236,48 @@ def test_runs_return_their_files_only_as_earlier_replies_are_read(hutch, stack):
             each.close()
         assert base64.b64decode(finish(last).json["files"][0]["base64"]) == bytes(60 * MIB)
         server.wait_for_metric("hutch_buffered_bytes", 0)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "seq -f %0200.0f 4000 | xargs touch",
+        "cd /run/hutch; mkdir -p results; "
+        """printf '{"text/plain": "%02000000d"}' 1 > results/1.json""",
+    ],
+    ids=["file list", "display"],
+)
+def test_what_a_run_leaves_is_fetched_only_when_there_is_room(tight, stack, script):
+    unread = fill_budget(stack, tight)
+    (run,) = send_many(stack, tight, 1, "/v1/run", {"code": script, "language": "bash"})
+    wait_for_load(tight, 0, 0, 1)
+    assert not select.select([run.sock], [], [], 0)[0]
+    unread.read()
+    result = finish(run).expect(200)
+    assert len(result["files"]) == 4000 or len(result["results"][0]["text/plain"]) == 2_000_000
+
+
+def test_a_sandboxs_metadata_counts_for_as_long_as_it_is_kept(tight):
+    metadata = {f"{n:02}": "x" * 1000 for n in range(64)}
+    path = f"/v1/sandboxes/{tight.create(metadata=metadata)}"
+    assert tight.metrics()["hutch_buffered_bytes"] > 64_000
+    tight.request("PATCH", path, {"metadata": {}}).expect(200)
+    tight.wait_for_metric("hutch_buffered_bytes", 0)
+    tight.request("PATCH", path, {"metadata": metadata}).expect(200)
+    assert tight.metrics()["hutch_buffered_bytes"] > 64_000
+    tight.request("DELETE", path).expect(204)
+    tight.wait_for_metric("hutch_buffered_bytes", 0)
+
+
+@pytest.mark.parametrize(("quota", "most"), [({}, 6), ({"connections": 2}, 2)])
+def test_one_token_cannot_hold_every_connection(hutch, stack, quota, most):
+    tokens = [{**TOKENS[0], **quota}, TOKENS[1]]
+    with Server(hutch, config={**PATIENT, "tokens": tokens, "connections": 8}) as server:
+        greedy = server.client("greedy")
+        held = send_many(stack, greedy, most, "/v1/run", SLEEP)
+        wait_for_load(server, most, 0, 0)
+        assert "connections" in greedy.request("POST", "/v1/run", QUICK).expect(429)["detail"]
+        output_of(server.run(**QUICK))
+        held[0].close()
+        wait_for_load(server, most - 1, 0, 0)
+        output_of(greedy.run(**QUICK))

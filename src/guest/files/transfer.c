@@ -62,7 +62,7 @@ static void send_contents(void *arg) {
         ssize_t got = read(transfer->fd, chunk, MIN(transfer->left, MIN(room, sizeof chunk)));
         if (got <= 0) {
             Error error;
-            error_set(&error, EIO, "cannot read %s: %s", transfer->path,
+            error_set(&error, got < 0 ? EIO : ESTALE, "cannot read %s: %s", transfer->path,
                       got < 0 ? strerror(errno) : "it became shorter meanwhile");
             end_transfer(transfer, &error);
             return;

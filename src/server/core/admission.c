@@ -309,3 +309,20 @@ void admission_remove_sandbox(Admission *admission, Tenant *tenant) {
     tenant->account.used.sandboxes--;
     admission->account.used.sandboxes--;
 }
+
+/* The listener keeps the server's own limit. */
+int admission_add_connection(Admission *admission, Tenant *tenant, Error *error) {
+    Demand demand = DEMAND(admission, tenant, connections, 1);
+    if (demand.own >= demand.quota || !spares_reserve(admission, demand))
+        return fail(error, EAGAIN,
+                    "this token has requests under way on %" PRIu64 " \"connections\"%s",
+                    demand.own, demand.own >= demand.quota ? ", which is its limit" : RESERVE_NOTE);
+    tenant->account.used.connections++;
+    admission->account.used.connections++;
+    return 0;
+}
+
+void admission_remove_connection(Admission *admission, Tenant *tenant) {
+    tenant->account.used.connections--;
+    admission->account.used.connections--;
+}

@@ -1,5 +1,5 @@
-/* Decides when work may start: by the number of runs and by promised memory, for the server and for
- * each tenant. What cannot start waits in a bounded queue, in order.
+/* Decides when a run may start: by the number of runs and by promised memory, for the server and
+ * for each tenant. What cannot start waits in a bounded queue, in order.
  *
  * A refusal is -EAGAIN where trying later may help, and -EPERM where it never will. */
 #pragma once
@@ -68,3 +68,8 @@ void admission_release(Admission *admission, Tenant *tenant, Promise *promise);
 int admission_add_sandbox(Admission *admission, Tenant *tenant, const Promise *promise,
                           bool is_replacement, Error *error);
 void admission_remove_sandbox(Admission *admission, Tenant *tenant);
+
+/* Counts a connection while it carries a request of the tenant's. Any other can be closed to make
+ * room, so only these can shut a tenant out. */
+int admission_add_connection(Admission *admission, Tenant *tenant, Error *error);
+void admission_remove_connection(Admission *admission, Tenant *tenant);

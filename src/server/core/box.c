@@ -14,6 +14,7 @@ static void free_if_unused(Box *box) {
         return;
     session_unref(box->session);
     json_decref(box->metadata);
+    json_decref(box->shown_policy);
     strv_clear(&box->packages);
     event_free(box->timer);
     free(box);
@@ -62,6 +63,7 @@ static void on_gone(void *arg, const Error *why) {
     TAILQ_REMOVE(&service->boxes, box, link);
     admission_release(&service->admission, box->tenant, &box->promise);
     admission_remove_sandbox(&service->admission, box->tenant);
+    charge_clear(&box->charge);
     restart_clock(box);
     audit_end(box, why);
     if (box->extension_free)
@@ -99,10 +101,37 @@ static void on_recorded(void *arg, const Error *why) {
         session_start(box->session);
 }
 
+/* Host paths, pinned addresses and the sources of secrets are the operator's business. */
+static json_t *policy_for_client(const Policy *policy) {
+    json_t *shown = policy_to_json(policy, POLICY_REDACTED);
+    FIELD_FOREACH (field) {
+        const char *dot = strchr(field->key, '.');
+        if (field->type->narrow)
+            continue;
+        if (dot)
+            json_object_del(json_object_getn(shown, field->key, dot - field->key), dot + 1);
+        else
+            json_object_del(shown, field->key);
+    }
+    return shown;
+}
+
+/* The server's own policy is the same for all of its boxes, and no client can make it larger. */
+static uint64_t cost_of_box(const Service *service, const Policy *policy, json_t *shown_policy,
+                            json_t *metadata) {
+    return (policy == service->config->ceiling->policy ? 0 : 2 * cost_of_json(shown_policy)) +
+           (json_object_size(metadata) ? cost_of_json(metadata) : 0);
+}
+
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
     Promise promise = {.memory_mb = spec->policy->memory_mb, .lasting = true};
     Session *session;
+    cleanup_json json_t *shown_policy = policy_for_client(spec->policy);
+    Charge charge = {&tenant->budget, .lasts = true};
+    uint64_t cost = cost_of_box(service, spec->policy, shown_policy, spec->metadata);
     TRY(service_check_open(service, error));
+    if (!spec->is_replacement)
+        TRY(charge_check(&charge, cost, error));
     TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
     int result = open_session(service, tenant, spec, &session, error);
     if (result < 0) {
@@ -118,6 +147,8 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .session = session,
         .sandbox = session->sandbox,
         .metadata = spec->metadata ? json_incref(spec->metadata) : json_object(),
+        .shown_policy = TAKE(shown_policy),
+        .charge = charge,
         .created = clock_unix(),
         .fixed_end = spec->fixed_end,
         .holds = 1,
@@ -126,6 +157,8 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .record = {on_recorded, box},
         .timer = timer_new(service->base, on_expired, box),
     };
+    charge_add(&box->charge, cost);
+    TAILQ_INIT(&box->processes);
     strv_extend(&box->packages, &spec->packages);
     sandbox_watch(box->sandbox, &box->watcher);
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
@@ -180,6 +213,18 @@ int box_promise_memory(Box *box, Error *error) {
     return admission_promise(&box->service->admission, box->tenant, &box->promise, error);
 }
 
+int box_set_metadata(Box *box, json_t *metadata, Error *error) {
+    uint64_t cost =
+        cost_of_box(box->service, sandbox_policy(box->sandbox), box->shown_policy, metadata);
+    if (cost > box->charge.size)
+        TRY(charge_check(&box->charge, cost - box->charge.size, error));
+    charge_clear(&box->charge);
+    charge_add(&box->charge, cost);
+    json_decref(box->metadata);
+    box->metadata = json_incref(metadata);
+    return 0;
+}
+
 void box_set_ttl(Box *box, double ttl_s) {
     bool must_end = sandbox_policy(box->sandbox)->level >= LEVEL_MEDIUM;
     box->ttl_s = ttl_s == 0 && must_end ? box->service->config->ttl_s : ttl_s;
@@ -194,28 +239,13 @@ void box_end(Box *box, const char *reason) {
     sandbox_kill(box->sandbox);
 }
 
-/* Host paths, pinned addresses and the sources of secrets are the operator's business. */
-static json_t *policy_for_client(const Policy *policy) {
-    json_t *shown = policy_to_json(policy, POLICY_REDACTED);
-    FIELD_FOREACH (field) {
-        const char *dot = strchr(field->key, '.');
-        if (field->type->narrow)
-            continue;
-        if (dot)
-            json_object_del(json_object_getn(shown, field->key, dot - field->key), dot + 1);
-        else
-            json_object_del(shown, field->key);
-    }
-    return shown;
-}
-
 json_t *box_to_json(const Box *box) {
     char created[TIMESTAMP_SIZE], expires[TIMESTAMP_SIZE];
     /* While a call is going on, the TTL has yet to start. */
     double end = box->expires ? box->expires : clock_unix() + time_left(box);
-    return json_pack("{ss ss ss sf sO so so}", "id", sandbox_id(box->sandbox), "created_at",
+    return json_pack("{ss ss ss sf sO sO so}", "id", sandbox_id(box->sandbox), "created_at",
                      timestamp_format(box->created, created), "expires_at",
                      timestamp_format(end, expires), "ttl_s", box->ttl_s, "metadata", box->metadata,
-                     "policy", policy_for_client(sandbox_policy(box->sandbox)), "isolation",
+                     "policy", box->shown_policy, "isolation",
                      isolation_to_json(sandbox_isolation(box->sandbox)));
 }

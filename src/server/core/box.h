@@ -17,9 +17,12 @@ struct Box {
     Service *service;
     Tenant *tenant;
     Session *session;
-    Sandbox *sandbox;        /* the session's; watch it to hear `ready` and `gone` */
-    json_t *metadata;        /* an object */
-    Strv packages;           /* those that it was made with */
+    Sandbox *sandbox;                   /* the session's; watch it to hear `ready` and `gone` */
+    json_t *metadata;                   /* an object; see box_set_metadata() */
+    json_t *shown_policy;               /* made once, since a list has every box's */
+    Charge charge;                      /* for those two */
+    TAILQ_HEAD(, BoxProcess) processes; /* see server/core/box_process.h */
+    Strv packages;                      /* those that it was made with */
     double created, expires; /* seconds since 1970; the second is 0 while no end is set */
     double ttl_s;
     bool fixed_end;
@@ -53,6 +56,8 @@ Box *box_hold(Box *box);
 void box_release(Box *box);
 /* Must succeed before anything is put or started in the box, other than by tenant_run_start(). */
 int box_promise_memory(Box *box, Error *error);
+/* Keeps a reference, if the tenant's budget has room. */
+int box_set_metadata(Box *box, json_t *metadata, Error *error);
 /* Counts from now. */
 void box_set_ttl(Box *box, double ttl_s);
 /* `reason` is a literal for the audit log, such as "deleted". Watchers hear `gone` later. */

@@ -26,9 +26,15 @@ void charge_add(Charge *charge, uint64_t size) {
     charge->size += size;
     charge->budget->held += size;
     charge->budget->unsent += charge->is_reply ? size : 0;
+    charge->budget->lasting += charge->lasts ? size : 0;
 }
 
 int charge_check(const Charge *charge, uint64_t size, Error *error) {
+    if (charge->lasts && size > 0 && charge->budget->lasting + size > charge->budget->limit / 2)
+        return fail(error, EAGAIN,
+                    "the metadata, policies and commands of this token's sandboxes fill %ju MiB "
+                    "of the server's memory; end some",
+                    (uintmax_t)(charge->budget->limit / 2 / MIB));
     if (!fits(charge, size))
         return fail(error, EAGAIN,
                     "this token's requests and unread replies fill its %ju MiB of the server's "
@@ -88,6 +94,11 @@ bool charge_awaits_readers(Charge *charge) {
     return true;
 }
 
+void charge_make_reply(Charge *charge) {
+    charge->budget->unsent += charge->is_reply ? 0 : charge->size;
+    charge->is_reply = true;
+}
+
 void charge_clear(Charge *charge) {
     Budget *budget = charge->budget;
     stop_waiting(charge);
@@ -140,4 +151,12 @@ uint64_t json_weight(const json_t *value, uint64_t limit) {
 
 bool json_is_heavy(const json_t *value) {
     return json_weight(value, LOOP_BYTES_MAX) > LOOP_BYTES_MAX;
+}
+
+uint64_t result_weight(const Result *result) {
+    const json_t *parts[] = {result->files, result->deleted, result->results, result->error};
+    uint64_t weight = buf_size(&result->out.kept) + buf_size(&result->err.kept);
+    for (size_t i = 0; i < COUNT(parts); i++)
+        weight += json_weight(parts[i], UINT64_MAX);
+    return weight;
 }

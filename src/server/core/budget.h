@@ -6,7 +6,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#include "base/json.h"
+#include "run/result.h"
 
 /* A charge may always grow to this size, so that a full budget does not hold up small answers. */
 #define CHARGE_SMALL (64 * KIB)
@@ -16,15 +16,19 @@ typedef struct Charge Charge;
 typedef struct Budget {
     uint64_t held, limit;
     uint64_t unsent;         /* the part of `held` that is in whole replies */
+    uint64_t lasting;        /* the part that is kept for sandboxes and their processes */
     const Charge *overdrawn; /* the one that may go past the limit, or NULL */
     LIST_HEAD(, Charge) waiting;
 } Budget;
 
-/* The owner fills in the first three members. */
+/* The owner fills in the first four members. */
 struct Charge {
     Budget *budget;
     struct event *wake; /* for charge_reserve() */
     bool is_reply;      /* it ends when a client has read it, and waits for nothing else */
+    /* It is held for as long as a sandbox or process lives. Such charges may fill only half of the
+     * budget, however small each is. */
+    bool lasts;
     uint64_t size;
     bool waits;
     LIST_ENTRY(Charge) link;
@@ -42,6 +46,8 @@ bool charge_reserve(Charge *charge, uint64_t size);
 /* Whether the budget is over its limit with replies that have yet to be read. If so, `wake` is
  * activated as for charge_reserve(). */
 bool charge_awaits_readers(Charge *charge);
+/* Sets `is_reply`, for a charge that will need no more room to become one. */
+void charge_make_reply(Charge *charge);
 /* Gives all of it back. A zeroed Charge is accepted. */
 void charge_clear(Charge *charge);
 
@@ -55,3 +61,5 @@ uint64_t cost_of_json(json_t *value);
 uint64_t json_weight(const json_t *value, uint64_t limit);
 /* Whether reading or writing it is too much for the loop. */
 bool json_is_heavy(const json_t *value);
+/* json_weight() for all that a result holds. */
+uint64_t result_weight(const Result *result);

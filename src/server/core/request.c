@@ -18,10 +18,15 @@ static int refuse(Error *error) {
     return -error->code;
 }
 
-int request_narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
-                   Error *error) {
+int request_check_policy_size(const json_t *asked, Error *error) {
     if (json_weight(asked, POLICY_WEIGHT_MAX) > POLICY_WEIGHT_MAX)
         return fail(error, EMSGSIZE, "policy: it is over %d MiB", (int)(POLICY_WEIGHT_MAX / MIB));
+    return 0;
+}
+
+int request_narrow(const Ceiling *ceiling, Policy *sandbox, const json_t *asked, Policy **out,
+                   Error *error) {
+    TRY(request_check_policy_size(asked, error));
     int result = sandbox ? policy_narrow_call(ceiling, sandbox, asked, out, error)
                          : policy_narrow(ceiling, asked, out, error);
     if (result == 0)

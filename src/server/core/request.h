@@ -6,6 +6,8 @@
 
 #define cleanup_run_request cleanup(run_request_clear)
 
+/* The bound on any JSON from which a policy is made. The next two apply it themselves. */
+int request_check_policy_size(const json_t *asked, Error *error);
 /* `asked` may be NULL. With a `box`, the policy of one call to it. */
 int request_policy(const Service *service, const Box *box, const json_t *asked, Policy **out,
                    Error *error);

@@ -29,9 +29,9 @@ typedef struct Service {
 
 /* `config` must outlive it. */
 int service_new(const Config *config, Service **out, Error *error);
-/* Cancels all work and ends every sandbox. Their owners hear of it from the loop. */
+/* Cancels every run and ends every sandbox. Their owners hear of it from the loop. */
 void service_stop(Service *service);
-/* Once all work and every box have been released. */
+/* Once every run and every box have been released. */
 void service_free(Service *service);
 DEFINE_CLEANUP(Service, service_free)
 

@@ -20,6 +20,7 @@ int share_read(const json_t *object, Share *share, Error *error) {
     TRY(json_field_count(object, "concurrency", 1, 100000, &share->runs, error));
     TRY(json_field_count(object, "queue", 0, 100000, &share->queued, error));
     TRY(json_field_count(object, "sandboxes", 0, 100000, &share->sandboxes, error));
+    TRY(json_field_count(object, "connections", 1, 1000000, &share->connections, error));
     return json_field_count(object, "memory_mb", 1, UINT32_MAX, &share->memory_mb, error);
 }
 
@@ -92,7 +93,7 @@ int tenants_read(Tenants *tenants, const json_t *list, const char *dir, Error *e
 Tenant *tenants_add(Tenants *tenants, const char *name, const char *token) {
     Tenant *tenant = APPEND(tenants->items, tenants->count);
     tenant->name = xstrdup(name);
-    tenant->account.limit = (Share){NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
+    tenant->account.limit = (Share){NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
     tenant->budget.limit = BUDGET_MIN;
     if (token)
         sha256_hex(token, strlen(token), tenant->digest);

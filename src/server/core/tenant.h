@@ -7,7 +7,8 @@
 /* As a limit, or as what is in use. */
 typedef struct Share {
     uint64_t runs, queued, sandboxes;
-    uint64_t memory_mb; /* promised, whether or not it is used */
+    uint64_t connections; /* in use: those with a request under way */
+    uint64_t memory_mb;   /* promised, whether or not it is used */
 } Share;
 
 /* The limit of a tenant whose config gives none. */
@@ -31,7 +32,7 @@ typedef struct Tenants {
     size_t count;
 } Tenants;
 
-#define SHARE_KEYS "concurrency", "queue", "sandboxes", "memory_mb"
+#define SHARE_KEYS "concurrency", "queue", "sandboxes", "connections", "memory_mb"
 /* Overrides `share` with those keys of `object`. */
 int share_read(const json_t *object, Share *share, Error *error);
 

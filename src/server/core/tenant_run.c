@@ -10,7 +10,7 @@ struct TenantRun {
     Service *service;
     Box *box;
     RunRequest request;
-    Run *run;
+    Run *engine_run; /* NULL until it is admitted, and once it has ended */
     Promise promise; /* of a one-shot run */
     Ticket ticket;
     Charge charge;
@@ -24,105 +24,108 @@ struct TenantRun {
     LIST_ENTRY(TenantRun) link;
 };
 
-/* Gives back all that the work took. */
-static void finish(TenantRun *work) {
-    Admission *admission = &work->service->admission;
-    work->finished = true;
-    work->run = NULL;
-    charge_clear(&work->charge);
-    event_free(work->begin);
-    event_free(work->wake);
-    admission_leave(admission, &work->ticket);
-    admission_release(admission, work->ticket.tenant, &work->promise);
+/* Gives back all that it took. */
+static void finish(TenantRun *run) {
+    Admission *admission = &run->service->admission;
+    run->finished = true;
+    run->engine_run = NULL;
+    charge_clear(&run->charge);
+    event_free(run->begin);
+    event_free(run->wake);
+    admission_leave(admission, &run->ticket);
+    admission_release(admission, run->ticket.tenant, &run->promise);
     /* The box may have gone while the ticket, which then made its promise, was queued. */
-    if (work->box && work->box->gone)
-        admission_release(admission, work->ticket.tenant, &work->box->promise);
-    box_release(TAKE(work->box));
-    run_request_clear(&work->request);
-    LIST_REMOVE(work, link);
+    if (run->box && run->box->gone)
+        admission_release(admission, run->ticket.tenant, &run->box->promise);
+    box_release(TAKE(run->box));
+    run_request_clear(&run->request);
+    LIST_REMOVE(run, link);
 }
 
-static void keep_pace(TenantRun *work) {
-    run_pause_output(work->run, work->reader_is_behind || work->over_budget);
+static void keep_pace(TenantRun *run) {
+    run_pause_output(run->engine_run, run->reader_is_behind || run->over_budget);
 }
 
-static void check_budget(TenantRun *work) {
-    bool was_over = work->over_budget;
-    work->over_budget = work->charge.size > CHARGE_SMALL && !charge_reserve(&work->charge, 0);
-    if (work->over_budget != was_over)
-        keep_pace(work);
+static void check_budget(TenantRun *run) {
+    bool was_over = run->over_budget;
+    run->over_budget = run->charge.size > CHARGE_SMALL && !charge_reserve(&run->charge, 0);
+    if (run->over_budget != was_over)
+        keep_pace(run);
 }
 
 static void on_kept(void *arg, const void *data, size_t size) {
-    TenantRun *work = arg;
-    charge_add(&work->charge, cost_of_text(data, size));
-    check_budget(work);
+    TenantRun *run = arg;
+    charge_add(&run->charge, cost_of_text(data, size));
+    check_budget(run);
 }
 
 static void on_waits(void *arg) {
-    TenantRun *work = arg;
-    admission_park(&work->service->admission, &work->ticket);
+    TenantRun *run = arg;
+    admission_park(&run->service->admission, &run->ticket);
 }
 
 static bool may_begin(void *arg) {
-    TenantRun *work = arg;
-    if (!charge_awaits_readers(&work->charge))
-        return admission_resume(&work->service->admission, &work->ticket);
-    on_waits(work);
+    TenantRun *run = arg;
+    if (!charge_awaits_readers(&run->charge))
+        return admission_resume(&run->service->admission, &run->ticket);
+    on_waits(run);
     return false;
 }
 
 static bool may_collect(void *arg, uint64_t size) {
-    TenantRun *work = arg;
-    if (charge_try(&work->charge, size, NULL) == 0 || charge_reserve(&work->charge, size))
+    TenantRun *run = arg;
+    if (charge_try(&run->charge, size, NULL) == 0 || charge_reserve(&run->charge, size)) {
+        charge_make_reply(&run->charge);
         return true;
-    on_waits(work);
+    }
+    on_waits(run);
     return false;
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *arg) {
-    TenantRun *work = arg;
-    if (work->over_budget)
-        check_budget(work);
-    run_wake(work->run);
+    TenantRun *run = arg;
+    if (run->over_budget)
+        check_budget(run);
+    run_wake(run->engine_run);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
-    TenantRun *work = arg;
-    if (work->keeps_output)
-        on_kept(work, data, size);
-    if (work->handler && work->handler->output)
-        work->handler->output(work->arg, lane, data, size);
+    TenantRun *run = arg;
+    if (run->keeps_output)
+        on_kept(run, data, size);
+    if (run->handler && run->handler->output)
+        run->handler->output(run->arg, lane, data, size);
 }
 
 static void on_spawned(void *arg, uint32_t pid) {
-    TenantRun *work = arg;
-    if (work->handler && work->handler->spawned)
-        work->handler->spawned(work->arg, pid);
+    TenantRun *run = arg;
+    if (run->handler && run->handler->spawned)
+        run->handler->spawned(run->arg, pid);
 }
 
 static void on_displayed(void *arg, json_t *bundle, bool is_main) {
-    TenantRun *work = arg;
-    if (work->handler && work->handler->displayed)
-        work->handler->displayed(work->arg, bundle, is_main);
+    TenantRun *run = arg;
+    if (run->handler && run->handler->displayed)
+        run->handler->displayed(run->arg, bundle, is_main);
 }
 
 static void on_wants_input(void *arg) {
-    TenantRun *work = arg;
-    if (work->handler && work->handler->wants_input)
-        work->handler->wants_input(work->arg);
+    TenantRun *run = arg;
+    if (run->handler && run->handler->wants_input)
+        run->handler->wants_input(run->arg);
 }
 
-static void on_done(void *arg, const Result *result) {
-    TenantRun *work = arg;
-    metrics_count_run(&work->service->metrics, result);
+static void on_done(void *arg, const Result *same) {
+    TenantRun *run = arg;
+    Result *result = run_result(run->engine_run);
+    metrics_count_run(&run->service->metrics, result);
     if (result->status == STATUS_SANDBOX_ERROR)
-        health_doubt(&work->service->health);
-    finish(work);
-    if (work->handler)
-        work->handler->done(work->arg, result);
+        health_doubt(&run->service->health);
+    finish(run);
+    if (run->handler)
+        run->handler->done(run->arg, result);
     else
-        free(work);
+        free(run);
 }
 
 static void on_begin(evutil_socket_t fd, short what, void *arg) {
@@ -137,93 +140,93 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
         .kept = on_kept,
         .may_collect = may_collect,
     };
-    TenantRun *work = arg;
-    if (!work->refusal.code && work->box && !box_is_open(work->box))
-        error_set(&work->refusal, ESRCH, "the sandbox ended before the run began");
-    if (work->refusal.code) {
-        Error why = work->refusal;
-        work->service->metrics.runs_refused += why.code == EAGAIN;
-        finish(work);
-        work->handler->refused(work->arg, &why);
+    TenantRun *run = arg;
+    if (!run->refusal.code && run->box && !box_is_open(run->box))
+        error_set(&run->refusal, ESRCH, "the sandbox ended before the run began");
+    if (run->refusal.code) {
+        Error why = run->refusal;
+        run->service->metrics.runs_refused += why.code == EAGAIN;
+        finish(run);
+        run->handler->refused(run->arg, &why);
         return;
     }
-    work->run = run_start(work->service->engine, work->box ? work->box->session : NULL,
-                          &work->request, &handler, work);
-    if (work->handler->started)
-        work->handler->started(work->arg);
+    run->engine_run = run_start(run->service->engine, run->box ? run->box->session : NULL,
+                                &run->request, &handler, run);
+    if (run->handler->started)
+        run->handler->started(run->arg);
 }
 
 static void on_decided(void *arg, const Error *why) {
-    TenantRun *work = arg;
+    TenantRun *run = arg;
     if (why)
-        work->refusal = *why;
-    event_soon(work->run ? work->wake : work->begin);
+        run->refusal = *why;
+    event_soon(run->engine_run ? run->wake : run->begin);
 }
 
 TenantRun *tenant_run_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
                             const TenantRunHandler *handler, void *arg) {
-    TenantRun *work = NEW(TenantRun);
-    *work = (TenantRun){
+    TenantRun *run = NEW(TenantRun);
+    *run = (TenantRun){
         .service = service,
         .box = box ? box_hold(box) : NULL,
         .request = *request,
         .promise.memory_mb = request->policy->memory_mb,
-        .ticket = {tenant, box ? &box->promise : &work->promise, on_decided, work},
-        .begin = timer_new(service->base, on_begin, work),
-        .wake = timer_new(service->base, on_wake, work),
+        .ticket = {tenant, box ? &box->promise : &run->promise, on_decided, run},
+        .begin = timer_new(service->base, on_begin, run),
+        .wake = timer_new(service->base, on_wake, run),
         .keeps_output = !request->discard_output,
         .handler = handler,
         .arg = arg,
     };
     *request = (RunRequest){0};
-    work->charge = (Charge){&tenant->budget, work->wake};
-    work->request.who = xstrdup(tenant->name);
-    LIST_INSERT_HEAD(&service->runs, work, link);
-    if (box || service_check_open(service, &work->refusal) == 0)
-        admission_enter(&service->admission, &work->ticket, &work->refusal);
-    if (work->ticket.state != TICKET_QUEUED)
-        event_soon(work->begin);
-    return work;
+    run->charge = (Charge){&tenant->budget, run->wake};
+    run->request.who = xstrdup(tenant->name);
+    LIST_INSERT_HEAD(&service->runs, run, link);
+    if (box || service_check_open(service, &run->refusal) == 0)
+        admission_enter(&service->admission, &run->ticket, &run->refusal);
+    if (run->ticket.state != TICKET_QUEUED)
+        event_soon(run->begin);
+    return run;
 }
 
-void tenant_run_release(TenantRun *work) {
-    if (!work)
+void tenant_run_release(TenantRun *run) {
+    if (!run)
         return;
-    work->handler = NULL;
-    if (work->run) {
-        run_pause_output(work->run, false);
-        run_cancel(work->run);
+    run->handler = NULL;
+    if (run->engine_run) {
+        run_pause_output(run->engine_run, false);
+        run_cancel(run->engine_run);
         return;
     }
-    if (!work->finished)
-        finish(work);
-    free(work);
+    if (!run->finished)
+        finish(run);
+    free(run);
 }
 
-void tenant_run_pause_output(TenantRun *work, bool paused) {
-    work->reader_is_behind = paused;
-    if (work->run)
-        keep_pace(work);
+void tenant_run_pause_output(TenantRun *run, bool paused) {
+    run->reader_is_behind = paused;
+    if (run->engine_run)
+        keep_pace(run);
 }
 
-Run *tenant_run_engine_run(const TenantRun *work) {
-    return work->run;
+Run *tenant_run_engine_run(const TenantRun *run) {
+    return run->engine_run;
 }
 
-void tenant_run_to_background(TenantRun *work) {
-    admission_leave(&work->service->admission, &work->ticket);
+void tenant_run_to_background(TenantRun *run) {
+    admission_leave(&run->service->admission, &run->ticket);
 }
 
 void tenant_run_cancel_all(Service *service) {
-    TenantRun *work;
+    TenantRun *run;
     Error why;
     error_set(&why, ECANCELED, "the server is shutting down");
-    LIST_FOREACH (work, &service->runs, link) {
-        if (work->run) {
-            run_cancel(work->run);
+    LIST_FOREACH (run, &service->runs, link) {
+        if (run->engine_run) {
+            run_cancel(run->engine_run);
         } else {
-            admission_leave(&service->admission, &work->ticket);
-            on_decided(work, &why);
+            admission_leave(&service->admission, &run->ticket);
+            on_decided(run, &why);
         }
     }
 }

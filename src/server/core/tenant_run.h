@@ -4,11 +4,11 @@
 #include "run/run.h"
 #include "server/core/box.h"
 
-/* Only `done` and `refused` are needed; one of them is the last. Any may release the work. */
+/* Only `done` and `refused` are needed; one of them is the last. Any may release the run. */
 typedef struct TenantRunHandler {
     void (*started)(void *arg); /* it will not be refused */
     void (*output)(void *arg, unsigned lane, const void *data, size_t size);
-    void (*done)(void *arg, const Result *result);
+    void (*done)(void *arg, Result *result); /* it may result_take() */
     void (*refused)(void *arg, const Error *why);
     /* As RunHandler's. */
     void (*spawned)(void *arg, uint32_t pid);
@@ -20,13 +20,13 @@ typedef struct TenantRunHandler {
  * callback comes from inside this call. */
 TenantRun *tenant_run_start(Service *service, Tenant *tenant, Box *box, RunRequest *request,
                             const TenantRunHandler *handler, void *arg);
-/* All work must be released. This cancels it if need be; no callback follows. NULL is accepted. */
-void tenant_run_release(TenantRun *work);
-void tenant_run_pause_output(TenantRun *work, bool paused);
+/* Every run must be released. This cancels it if need be; no callback follows. NULL is accepted. */
+void tenant_run_release(TenantRun *run);
+void tenant_run_pause_output(TenantRun *run, bool paused);
 /* NULL before `started`, and from `done` on. */
-Run *tenant_run_engine_run(const TenantRun *work);
-/* Gives back the place among the runs that a box's work took. Its memory stays promised. */
-void tenant_run_to_background(TenantRun *work);
+Run *tenant_run_engine_run(const TenantRun *run);
+/* Gives back the place among the runs that a run in a box took. Its memory stays promised. */
+void tenant_run_to_background(TenantRun *run);
 
 /* For a server that is stopping: each ends with `done` or `refused`. */
 void tenant_run_cancel_all(Service *service);

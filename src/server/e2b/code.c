@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "run/context.h"
 #include "server/core/json_field.h"
-#include "server/core/request.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
+#include "server/http/reading.h"
 
 /* How long, and up to what size, the start of a line waits for its end. */
 #define HELD_MS 250
@@ -121,13 +121,34 @@ static json_t *bundle_to_json(json_t *bundle, bool is_main) {
     return fields;
 }
 
+typedef struct Line {
+    const char *type;
+    json_t *fields;
+} Line;
+
+static void format_line(Buf *out, void *value) {
+    Line *line = value;
+    add_line(out, line->type, TAKE(line->fields));
+}
+
+static void release_line(void *value) {
+    cleanup_free Line *line = value;
+    json_decref(line->fields);
+}
+
+/* Takes `fields`, which may be large. */
+static void send_line(Call *call, const char *type, json_t *fields) {
+    static const Formatter formatter = {format_line, release_line};
+    Line *line = NEW(Line);
+    *line = (Line){type, fields};
+    call_send_formatted(call, &formatter, line, json_weight(fields, UINT64_MAX));
+}
+
 static void on_displayed(void *arg, json_t *bundle, bool is_main) {
     Execution *execution = arg;
-    cleanup_buf Buf line = {0};
     on_flush(-1, 0, execution);
-    add_line(&line, "result", bundle_to_json(bundle, is_main));
+    send_line(execution->call, "result", bundle_to_json(bundle, is_main));
     execution->results_sent++;
-    call_send(execution->call, buf_data(&line), buf_size(&line));
     tenant_run_pause_output(execution->run, !call_has_room(execution->call));
 }
 
@@ -157,7 +178,7 @@ static void add_hint(Buf *out, const Result *result) {
     add_output(out, LANE_STDERR, line, strlen(line));
 }
 
-static void on_done(void *arg, const Result *result) {
+static void on_done(void *arg, Result *result) {
     Execution *execution = arg;
     cleanup_buf Buf lines = {0};
     event_del(execution->flush);
@@ -170,16 +191,18 @@ static void on_done(void *arg, const Result *result) {
         add_output(&lines, lane, buf_data(held), buf_size(held));
     }
     add_hint(&lines, result);
+    call_send(execution->call, buf_data(&lines), buf_size(&lines));
     for (size_t i = execution->results_sent; i < json_array_size(result->results); i++)
-        add_line(&lines, "result",
-                 bundle_to_json(json_array_get(result->results, i), (int)i == result->main_result));
+        send_line(
+            execution->call, "result",
+            bundle_to_json(json_array_get(result->results, i), (int)i == result->main_result));
     if (result->status != STATUS_SUCCESS)
-        add_line(&lines, "error", error_to_json(result));
+        send_line(execution->call, "error", error_to_json(result));
     if (result->execution_count > 0)
-        add_line(&lines, "number_of_executions",
-                 json_pack("{sI}", "execution_count", (json_int_t)result->execution_count));
-    add_line(&lines, "end_of_execution", json_object());
-    call_end_with(execution->call, &lines);
+        send_line(execution->call, "number_of_executions",
+                  json_pack("{sI}", "execution_count", (json_int_t)result->execution_count));
+    send_line(execution->call, "end_of_execution", json_object());
+    call_end(execution->call);
 }
 
 static void on_refused(void *arg, const Error *why) {
@@ -206,48 +229,51 @@ static int find_context(const E2bSandbox *e2b, const char *id, Context **out, Er
     return *out ? 0 : fail(error, ENOENT, "there is no context \"%.80s\"", id);
 }
 
-static int read_execution(const Call *call, const E2bSandbox *e2b, RunRequest *request,
-                          Error *error) {
+static int read_execution(Reading *reading, Error *error) {
+    const json_t *body = reading->body;
+    RunRequest *request = &reading->request;
     const char *language = NULL, *id = NULL;
     json_t *env = NULL;
-    TRY(json_field_require(call->json, "code", error));
-    TRY(json_field_bytes(call->json, "code", NULL, &request->code, error));
-    TRY(json_field_string(call->json, "language", &language, error));
-    TRY(json_field_string(call->json, "context_id", &id, error));
-    TRY(json_field_object(call->json, "env_vars", &env, error));
+    TRY(json_field_require(body, "code", error));
+    TRY(json_field_bytes(body, "code", NULL, &request->code, error));
+    TRY(json_field_string(body, "language", &language, error));
+    TRY(json_field_string(body, "context_id", &id, error));
+    TRY(json_field_object(body, "env_vars", &env, error));
     if (id && language)
         return fail(error, EINVAL, "give a context or a language, not both");
-    if (id) {
-        Context *context;
-        TRY(find_context(e2b, id, &context, error));
-        request->context = xstrdup(id);
-        request->language = context_info(context)->language;
-    } else {
-        TRY(request_language(call->service, language, &request->language, error));
-    }
-    return e2b_sandbox_prepare_run(e2b, env, NULL, 0, request, error);
+    request->context = xstrdup(id);
+    reading->asked = e2b_run_policy(reading->sandbox_id, env, NULL);
+    return id ? 0 : request_language(reading->service, language, &request->language, error);
 }
 
-void e2b_execute(Call *call) {
+static void execute(Call *call, Box *box, RunRequest *request) {
     static const TenantRunHandler tenant_run_handler = {on_started, on_output, on_done, on_refused,
                                                         .displayed = on_displayed};
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
-    cleanup_run_request RunRequest request = {0};
-    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    const E2bSandbox *e2b = e2b_sandbox_of(box);
+    Context *context = NULL;
     Error error;
-    if (!e2b)
-        return;
-    if (read_execution(call, e2b, &request, &error) < 0) {
+    if (request->context && find_context(e2b, request->context, &context, &error) < 0) {
         e2b_fail(call, &error);
         return;
     }
+    if (context)
+        request->language = context_info(context)->language;
+    e2b_set_bounds(call->service, 0, request);
     Execution *execution = NEW(Execution);
     *execution = (Execution){call, box_hold(e2b->box)};
     execution->flush = timer_new(call->service->base, on_flush, execution);
-    execution->run = tenant_run_start(call->service, call->tenant, e2b->box, &request,
-                                      &tenant_run_handler, execution);
+    execution->run =
+        tenant_run_start(call->service, call->tenant, box, request, &tenant_run_handler, execution);
     call_attach(call, &call_handler, execution);
     json_decref(TAKE(call->json));
+}
+
+void e2b_execute(Call *call) {
+    static const RequestReader reader = {read_execution, execute, e2b_fail};
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    if (e2b)
+        call_read_request(call, e2b->box, &reader);
 }
 
 static json_t *context_to_json(const Context *context) {

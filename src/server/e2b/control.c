@@ -7,6 +7,7 @@
 #include "server/e2b/network.h"
 #include "server/e2b/routes.h"
 #include "server/http/await.h"
+#include "server/http/reading.h"
 #include "wire/places.h"
 
 #define IDEMPOTENCY_FIELD "Idempotency-Key"
@@ -51,25 +52,22 @@ static int read_timeout(const Call *call, double *seconds, Error *error) {
     return 0;
 }
 
-static int read_policy(const Call *call, const char *template, Policy **out, Error *error) {
-    const json_t *body = call->json;
-    json_t *env = NULL, *network = NULL;
-    cleanup(policy_unref_p) Policy *narrowed = NULL;
+static int read_policy(Reading *reading, const char *template, Error *error) {
+    const json_t *body = reading->body;
+    json_t *env = NULL;
     TRY(json_field_object(body, "envVars", &env, error));
-    TRY(json_field_object(body, "network", &network, error));
-    cleanup_json json_t *asked =
+    TRY(json_field_object(body, "network", &(json_t *){NULL}, error));
+    reading->asked =
         json_pack("{ss s{ss ss} sO* sO*}", "cwd", SANDBOX_HOME, "env", "E2B_SANDBOX", "true",
                   "E2B_TEMPLATE_ID", template, "cpus", json_field_get(body, "cpuCount"),
                   "memory_mb", json_field_get(body, "memoryMB"));
     if (env)
-        json_object_update(json_object_get(asked, "env"), env);
-    TRY(request_policy(call->service, NULL, asked, &narrowed, error));
-    *out = policy_copy(narrowed);
-    return e2b_apply_network(call->service->config->ceiling, network, body, *out, error);
+        json_object_update(json_object_get(reading->asked, "env"), env);
+    return 0;
 }
 
-static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
-    const json_t *body = call->json;
+static int read_creation(Reading *reading, Error *error) {
+    const json_t *body = reading->body;
     const char *template = NULL;
     TRY(json_fields_check(body, "the body",
                           KEYS("templateID", "timeout", "metadata", "envVars", "cpuCount",
@@ -77,13 +75,19 @@ static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
                                "autoPause", "autoPauseMemory", "autoResume",
                                "pausedRetentionSeconds", "mcp", "iam", "volumeMounts"),
                           error));
-    if (strlen(http_get(&call->head, IDEMPOTENCY_FIELD) ?: "") > IDEMPOTENCY_KEY_MAX)
-        return fail(error, EINVAL, "the idempotency key is over %d bytes", IDEMPOTENCY_KEY_MAX);
     TRY(e2b_check_unoffered(body, UNOFFERED, error));
     TRY(read_template(body, &template, error));
+    return read_policy(reading, template, error);
+}
+
+static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
+    const json_t *body = call->json;
+    if (strlen(http_get(&call->head, IDEMPOTENCY_FIELD) ?: "") > IDEMPOTENCY_KEY_MAX)
+        return fail(error, EINVAL, "the idempotency key is over %d bytes", IDEMPOTENCY_KEY_MAX);
     TRY(read_timeout(call, &spec->ttl_s, error));
     TRY(request_metadata(body, &spec->metadata, error));
-    return read_policy(call, template, &spec->policy, error);
+    return e2b_apply_network(call->service->config->ceiling, json_field_get(body, "network"), body,
+                             spec->policy, error);
 }
 
 /* Answers a request that is being repeated with the sandbox that it made the first time. */
@@ -105,6 +109,8 @@ static void note_network(E2bSandbox *e2b, const json_t *network, const json_t *b
     json_decref(e2b->network);
     json_decref(e2b->internet);
     e2b->network = e2b_network_to_json(network);
+    charge_clear(&e2b->charge);
+    charge_add(&e2b->charge, e2b->network ? cost_of_json(e2b->network) : 0);
     e2b->internet = json_incref(json_field_get(body, "allow_internet_access"));
 }
 
@@ -126,15 +132,22 @@ static bool has_network(const Ceiling *ceiling) {
     return ceiling->max->network.rule_count > 0;
 }
 
-void e2b_create(Call *call) {
+static void create(Call *call, Box *none, RunRequest *request) {
     const Ceiling *ceiling = call->service->config->ceiling;
-    BoxSpec spec = {.fixed_end = true, .network_changes = has_network(ceiling)};
+    BoxSpec spec = {.policy = policy_copy(request->policy),
+                    .fixed_end = true,
+                    .network_changes = has_network(ceiling)};
     Error error;
     if (read_spec(call, &spec, &error) < 0)
         e2b_fail(call, &error);
     else if (!reply_if_repeated(call))
         await_new_box(call, &spec, reply_created);
     policy_unref(spec.policy);
+}
+
+void e2b_create(Call *call) {
+    static const RequestReader reader = {read_creation, create, e2b_fail};
+    call_read_request(call, NULL, &reader);
 }
 
 /* The sandbox that the path names, or NULL once the call has been refused. */
@@ -192,6 +205,7 @@ static int set_network(const Call *call, E2bSandbox *e2b, Error *error) {
     Sandbox *sandbox = e2b->box->sandbox;
     cleanup(policy_unref_p) Policy *policy = policy_copy(ceiling->policy);
     TRY(e2b_apply_network(ceiling, call->json, call->json, policy, error));
+    TRY(charge_check(&e2b->charge, cost_of_json(call->json), error));
     if (has_network(ceiling))
         TRY(sandbox_set_network(sandbox, &policy->network, error));
     note_network(e2b, call->json, call->json);

@@ -6,6 +6,7 @@
 #include "server/core/json_field.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
+#include "server/http/listing.h"
 #include "server/http/transfer.h"
 
 static void reply_with_entry(Call *call, Box *box, const FileOutcome *outcome) {
@@ -60,6 +61,13 @@ void e2b_stat(Call *call) {
     start(call, STREAM_STAT, on_stat);
 }
 
+static json_t *show_listing(const Listing *listing) {
+    json_t *entries = json_array();
+    for (size_t i = 0; i < listing->count; i++)
+        json_array_append_new(entries, e2b_entry_to_json(&listing->entries[i], listing->dir));
+    return json_pack("{so}", "entries", entries);
+}
+
 static void on_listed(Call *call, Box *box, const FileOutcome *outcome) {
     cleanup_free char *dir = NULL;
     Error error;
@@ -71,10 +79,7 @@ static void on_listed(Call *call, Box *box, const FileOutcome *outcome) {
                   outcome->truncated);
         e2b_fail(call, &error);
     } else if (e2b_read_path(call->json, "path", &dir, &error) == 0) {
-        json_t *entries = json_array();
-        for (size_t i = 0; i < outcome->entry_count; i++)
-            json_array_append_new(entries, e2b_entry_to_json(&outcome->entries[i], dir));
-        call_reply_json(call, 200, json_pack("{so}", "entries", entries));
+        call_reply_listing(call, outcome, dir, show_listing);
     }
 }
 

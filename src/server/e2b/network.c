@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "server/core/json_field.h"
+#include "server/core/request.h"
 #include "server/e2b/reply.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"
@@ -144,6 +145,7 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
                       Policy *policy, Error *error) {
     Network *network = &policy->network;
     bool internet = true;
+    TRY(request_check_policy_size(options, error));
     if (options)
         TRY(json_fields_check(options, "the network's options",
                               KEYS("allowOut", "denyOut", "rules", "allow_internet_access",

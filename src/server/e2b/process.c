@@ -1,141 +1,54 @@
-/* A process is a run like any other, so it is checked, admitted and audited. Any number of calls
- * may follow its output, which goes at the pace of the slowest and is dropped while there is none.
- */
+/* Translates E2B's calls about commands and terminals for the core's table of processes. */
 #include "server/e2b/process.h"
 
 #include <ctype.h>
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "base/loop/timer.h"
+#include "base/base64.h"
 #include "base/text.h"
 #include "server/core/json_field.h"
-#include "server/core/request.h"
 #include "server/e2b/routes.h"
+#include "server/http/reading.h"
 
-#define PROCESSES_MAX 128 /* in one sandbox */
 #define START_BYTES_MAX (256 * KIB)
-/* A process that lasts longer gives its place among the server's runs back. If servers and idle
- * terminals kept theirs, the commands that are meant to talk to them could never start. */
-#define SETTLING_MS 1000
 
-struct Follower {
+/* A call that streams a process's events, or waits for the end of one that it killed. */
+typedef struct Following {
     Call *call;
-    Process *process; /* NULL once it has ended */
-    bool killed_it;   /* so it waits only for the end, with a unary call */
-    LIST_ENTRY(Follower) link;
-};
-
-static const Error GONE = {ESHUTDOWN, "the sandbox has ended"};
+    ProcessFollower follower;
+} Following;
 
 static json_t *event_of(const char *name, json_t *fields) {
     return json_pack("{s{so}}", "event", name, fields);
 }
 
-/* Those who still follow it hear `why`. */
-static void process_free(Process *process, const Error *why) {
-    Follower *follower;
-    LIST_FOREACH (follower, &process->followers, link) {
-        follower->process = NULL;
-        if (follower->killed_it)
-            rpc_reply_empty(follower->call);
-        else if (why)
-            e2b_fail(follower->call, why);
-        else
-            rpc_end(follower->call);
-    }
-    feeders_fail(process, why == &GONE ? why : &(Error){ENOENT, "the process has ended"});
-    tenant_run_release(process->run);
-    TAILQ_REMOVE(&process->e2b->processes, process, link);
-    process->e2b->process_count--;
-    event_free(process->settling);
-    json_decref(process->config);
-    free(process->tag);
-    free(process);
+static void on_started(void *arg) {
+    const Following *following = arg;
+    json_int_t pid = box_process_info(following->follower.process)->pid;
+    rpc_begin(following->call, event_of("keepalive", json_object()));
+    rpc_send(following->call, event_of("start", json_pack("{sI}", "pid", pid)));
 }
 
-void processes_free(E2bSandbox *e2b) {
-    while (!TAILQ_EMPTY(&e2b->processes))
-        process_free(TAILQ_FIRST(&e2b->processes), &GONE);
-}
-
-static void keep_pace(Process *process) {
-    const Follower *follower;
-    bool behind = false;
-    LIST_FOREACH (follower, &process->followers, link)
-        behind |= !follower->killed_it && follower->call->client && !call_has_room(follower->call);
-    tenant_run_pause_output(process->run, behind);
-}
-
-static void tell_followers(const Process *process, const char *name, json_t *fields) {
-    cleanup_json json_t *event = event_of(name, fields);
-    const Follower *follower;
-    LIST_FOREACH (follower, &process->followers, link)
-        if (!follower->killed_it)
-            rpc_send(follower->call, json_incref(event));
-}
-
-static void on_follower_writable(void *arg) {
-    const Follower *follower = arg;
-    if (follower->process)
-        keep_pace(follower->process);
-}
-
-static void on_follower_over(void *arg) {
-    cleanup_free Follower *follower = arg;
-    Process *process = follower->process;
-    if (!process)
-        return;
-    LIST_REMOVE(follower, link);
-    /* Nobody would know its id. */
-    if (!process->pid)
-        process_free(process, NULL);
-    else
-        keep_pace(process);
-}
-
-static Follower *follow(Call *call, Process *process) {
-    static const CallHandler handler = {.writable = on_follower_writable, .over = on_follower_over};
-    Follower *follower = NEW(Follower);
-    *follower = (Follower){call, process};
-    LIST_INSERT_HEAD(&process->followers, follower, link);
-    call_attach(call, &handler, follower);
-    return follower;
-}
-
-static void greet(Call *call, const Process *process) {
-    rpc_begin(call, event_of("keepalive", json_object()));
-    rpc_send(call, event_of("start", json_pack("{sI}", "pid", (json_int_t)process->pid)));
-}
-
-static void on_spawned(void *arg, uint32_t pid) {
-    Process *process = arg;
-    const Follower *follower;
-    if (process->pid || !pid)
-        return;
-    process->pid = pid;
-    timer_set(process->settling, SETTLING_MS);
-    LIST_FOREACH (follower, &process->followers, link)
-        greet(follower->call, process);
-}
-
-static void on_settled(evutil_socket_t fd, short what, void *arg) {
-    tenant_run_to_background(((Process *)arg)->run);
+/* Base64 needs no escapes, and jansson would take many times as long to find that out. */
+static void send_output(Call *call, const ProcessInfo *info, unsigned lane, const void *data,
+                        size_t size) {
+    const char *name = info->terminal ? "pty" : lane == LANE_STDERR ? "stderr" : "stdout";
+    cleanup_buf Buf message = {0};
+    buf_printf(&message, "{\"event\":{\"data\":{\"%s\":\"", name);
+    base64_encode(&message, data, size);
+    buf_add_text(&message, "\"}}}");
+    rpc_send_text(call, &message);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
-    Process *process = arg;
-    const char *name = process->terminal ? "pty" : lane == LANE_STDERR ? "stderr" : "stdout";
-    if (!process->pid || LIST_EMPTY(&process->followers))
-        return;
-    tell_followers(process, "data", json_pack("{so}", name, json_base64(data, size)));
-    keep_pace(process);
+    const Following *following = arg;
+    send_output(following->call, box_process_info(following->follower.process), lane, data, size);
 }
 
-static void on_wants_input(void *arg) {
-    Process *process = arg;
-    process->wants_input = true;
-    feeders_advance(process);
+static bool is_behind(void *arg) {
+    Call *call = ((Following *)arg)->call;
+    return call->client && !call_has_room(call);
 }
 
 /* In the words of Go's os/exec, which is what E2B's programs are used to. */
@@ -168,24 +81,48 @@ static int failure_code(const Result *result) {
     }
 }
 
-static void on_done(void *arg, const Result *result) {
-    Process *process = arg;
+static void on_ended(void *arg, const ProcessInfo *info, const Result *result, const Error *why) {
+    Call *call = ((Following *)arg)->call;
     Error error;
-    if (!box_is_open(process->e2b->box)) {
-        process_free(process, &GONE);
-    } else if (!process->pid || result->status == STATUS_TIMEOUT) {
+    if (why) {
+        e2b_fail(call, why);
+    } else if (!info->pid || result->status == STATUS_TIMEOUT) {
         error_set(&error, failure_code(result), "%s", result->hint ?: "the command did not start");
-        process_free(process, &error);
+        e2b_fail(call, &error);
     } else {
         if (result->out.dropped + result->err.dropped > 0 && result->hint)
-            on_output(process, LANE_STDERR, result->hint, strlen(result->hint));
-        tell_followers(process, "end", end_to_json(result));
-        process_free(process, NULL);
+            send_output(call, info, LANE_STDERR, result->hint, strlen(result->hint));
+        rpc_send(call, event_of("end", end_to_json(result)));
+        rpc_end(call);
     }
 }
 
-static void on_refused(void *arg, const Error *why) {
-    process_free(arg, why);
+static void on_killed(void *arg, const ProcessInfo *info, const Result *result, const Error *why) {
+    rpc_reply_empty(((Following *)arg)->call);
+}
+
+static const FollowerHandler STREAMS_EVENTS = {on_started, on_output, is_behind, on_ended};
+static const FollowerHandler AWAITS_END = {.ended = on_killed};
+
+static void on_writable(void *arg) {
+    box_process_follower_caught_up(&((Following *)arg)->follower);
+}
+
+static void on_over(void *arg) {
+    cleanup_free Following *following = arg;
+    box_process_unfollow(&following->follower);
+}
+
+static void follow(Call *call, BoxProcess *process, const FollowerHandler *handler) {
+    static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
+    Error error;
+    Following *following = NEW(Following);
+    *following = (Following){call, {handler, following}};
+    call_attach(call, &call_handler, following);
+    if (box_process_follow(process, &following->follower, &error) < 0)
+        e2b_fail(call, &error);
+    else if (handler->started && box_process_info(process)->pid)
+        handler->started(following);
 }
 
 static int read_size(const json_t *message, uint16_t *rows, uint16_t *columns, Error *error) {
@@ -206,12 +143,11 @@ static bool wraps_script(const Strv *args) {
            streq(args->items[2], "-c");
 }
 
-static int read_command(const Call *call, const E2bSandbox *e2b, RunRequest *request,
-                        Error *error) {
-    const char *program = NULL, *cwd = NULL, *timeout = http_get(&call->head, "Connect-Timeout-Ms");
+static int read_command(Reading *reading, Error *error) {
+    RunRequest *request = &reading->request;
+    const char *program = NULL, *cwd = NULL;
     json_t *config = NULL, *env = NULL;
-    uint64_t timeout_ms = 0;
-    TRY(json_field_object(call->json, "process", &config, error));
+    TRY(json_field_object(reading->body, "process", &config, error));
     TRY(json_field_require(config, "cmd", error));
     TRY(json_field_string(config, "cmd", &program, error));
     strv_add(&request->args, program);
@@ -220,61 +156,60 @@ static int read_command(const Call *call, const E2bSandbox *e2b, RunRequest *req
     request->wraps_script = wraps_script(&request->args);
     TRY(json_field_string(config, "cwd", &cwd, error));
     TRY(json_field_object(config, "envs", &env, error));
-    if (timeout && !text_to_u64(timeout, 9999999999, &timeout_ms))
-        return fail(error, EINVAL, "Connect-Timeout-Ms must be a number of at most 10 digits");
-    return e2b_sandbox_prepare_run(e2b, env, cwd, (double)timeout_ms / 1000, request, error);
-}
-
-static int start(Call *call, E2bSandbox *e2b, Error *error) {
-    static const TenantRunHandler handler = {.output = on_output,
-                                             .done = on_done,
-                                             .refused = on_refused,
-                                             .spawned = on_spawned,
-                                             .wants_input = on_wants_input};
-    cleanup_run_request RunRequest request = {.input_open = true};
-    const char *tag = NULL;
-    if (buf_size(&call->body) > START_BYTES_MAX)
-        return fail(error, EINVAL, "a command and its variables are over %ju KiB",
-                    (uintmax_t)(START_BYTES_MAX / KIB));
-    if (e2b->process_count == PROCESSES_MAX)
-        return fail(error, EAGAIN, "a sandbox runs at most %d commands at once", PROCESSES_MAX);
-    TRY(rpc_read_request(call, error));
-    TRY(read_command(call, e2b, &request, error));
-    TRY(read_size(call->json, &request.terminal.rows, &request.terminal.columns, error));
-    TRY(json_field_string(call->json, "tag", &tag, error));
-    TRY(json_field_bool(call->json, "stdin", &request.input_open, error));
-    request.terminal.wanted = json_field_get(call->json, "pty") != NULL;
-    request.input_open |= request.terminal.wanted;
-
-    const json_t *config = json_field_get(call->json, "process");
-    Process *process = NEW(Process);
-    *process = (Process){
-        .e2b = e2b,
-        .config = json_pack("{sO sO* sO* sO*}", "cmd", json_field_get(config, "cmd"), "args",
-                            json_field_get(config, "args"), "envs", json_field_get(config, "envs"),
-                            "cwd", json_field_get(config, "cwd")),
-        .tag = xstrdup(tag),
-        .terminal = request.terminal.wanted,
-        .input_open = request.input_open,
-        .settling = timer_new(call->service->base, on_settled, process),
-    };
-    TAILQ_INIT(&process->feeders);
-    TAILQ_INSERT_TAIL(&e2b->processes, process, link);
-    e2b->process_count++;
-    process->run =
-        tenant_run_start(call->service, call->tenant, e2b->box, &request, &handler, process);
-    follow(call, process);
+    reading->asked = e2b_run_policy(reading->sandbox_id, env, cwd);
     return 0;
 }
 
-void e2b_start(Call *call) {
-    E2bSandbox *e2b = e2b_sandbox_for(call);
-    Error error;
-    if (e2b && start(call, e2b, &error) < 0)
-        e2b_fail(call, &error);
+static int start(Call *call, Box *box, RunRequest *request, BoxProcess **out, Error *error) {
+    const char *tag = NULL, *timeout = http_get(&call->head, "Connect-Timeout-Ms");
+    uint64_t timeout_ms = 0;
+    if (timeout && !text_to_u64(timeout, 9999999999, &timeout_ms))
+        return fail(error, EINVAL, "Connect-Timeout-Ms must be a number of at most 10 digits");
+    e2b_set_bounds(call->service, (double)timeout_ms / 1000, request);
+    request->input_open = true;
+    TRY(read_size(call->json, &request->terminal.rows, &request->terminal.columns, error));
+    TRY(json_field_string(call->json, "tag", &tag, error));
+    TRY(json_field_bool(call->json, "stdin", &request->input_open, error));
+    request->terminal.wanted = json_field_get(call->json, "pty") != NULL;
+    request->input_open |= request->terminal.wanted;
+
+    const json_t *given = json_field_get(call->json, "process");
+    cleanup_json json_t *config =
+        json_pack("{sO sO* sO* sO*}", "cmd", json_field_get(given, "cmd"), "args",
+                  json_field_get(given, "args"), "envs", json_field_get(given, "envs"), "cwd",
+                  json_field_get(given, "cwd"));
+    return box_process_start(box, request, tag, config, out, error);
 }
 
-int process_select(const E2bSandbox *e2b, const json_t *message, Process **out, Error *error) {
+static void on_command_read(Call *call, Box *box, RunRequest *request) {
+    BoxProcess *process;
+    Error error;
+    if (start(call, box, request, &process, &error) < 0)
+        e2b_fail(call, &error);
+    else
+        follow(call, process, &STREAMS_EVENTS);
+}
+
+static void on_start_parsed(Call *call) {
+    static const RequestReader reader = {read_command, on_command_read, e2b_fail};
+    const E2bSandbox *e2b = e2b_sandbox_for(call);
+    if (e2b)
+        call_read_request(call, e2b->box, &reader);
+}
+
+void e2b_start(Call *call) {
+    Error error;
+    if (buf_size(&call->body) <= START_BYTES_MAX) {
+        rpc_read_request(call, on_start_parsed);
+        return;
+    }
+    error_set(&error, EINVAL, "a command and its variables are over %ju KiB",
+              (uintmax_t)(START_BYTES_MAX / KIB));
+    e2b_fail(call, &error);
+}
+
+int e2b_select_process(const E2bSandbox *e2b, const json_t *message, BoxProcess **out,
+                       Error *error) {
     json_t *selector = NULL;
     const char *tag = NULL;
     uint64_t pid = 0;
@@ -282,37 +217,29 @@ int process_select(const E2bSandbox *e2b, const json_t *message, Process **out, 
     TRY(json_field_object(message, "process", &selector, error));
     TRY(json_field_count(selector, "pid", 0, UINT32_MAX, &pid, error));
     TRY(json_field_string(selector, "tag", &tag, error));
-    Process *process;
-    TAILQ_FOREACH (process, &e2b->processes, link) {
-        if (process->pid &&
-            (tag ? process->tag && streq(process->tag, tag) : process->pid == pid)) {
-            *out = process;
-            return 0;
-        }
-    }
-    if (tag)
+    int result = box_process_find(e2b->box, tag, (uint32_t)pid, out, error);
+    if (result < 0 && tag)
         return fail(error, ENOENT, "no running process has the tag \"%.100s\"", tag);
-    return fail(error, ENOENT, "no running process has the pid %ju", (uintmax_t)pid);
+    return result;
 }
 
-Process *process_for(Call *call) {
+BoxProcess *e2b_process_for(Call *call) {
     const E2bSandbox *e2b = e2b_sandbox_for(call);
-    Process *process = NULL;
+    BoxProcess *process = NULL;
     Error error;
-    if (e2b && process_select(e2b, call->json, &process, &error) < 0)
+    if (e2b && e2b_select_process(e2b, call->json, &process, &error) < 0)
         e2b_fail(call, &error);
     return process;
 }
 
+static void on_follow_parsed(Call *call) {
+    BoxProcess *process = e2b_process_for(call);
+    if (process)
+        follow(call, process, &STREAMS_EVENTS);
+}
+
 void e2b_follow(Call *call) {
-    Process *process;
-    Error error;
-    if (rpc_read_request(call, &error) < 0) {
-        e2b_fail(call, &error);
-    } else if ((process = process_for(call))) {
-        follow(call, process);
-        greet(call, process);
-    }
+    rpc_read_request(call, on_follow_parsed);
 }
 
 void e2b_processes(Call *call) {
@@ -320,24 +247,24 @@ void e2b_processes(Call *call) {
     if (!e2b)
         return;
     json_t *list = json_array();
-    const Process *process;
-    TAILQ_FOREACH (process, &e2b->processes, link)
-        if (process->pid)
-            json_array_append_new(list, json_pack("{sI sO ss*}", "pid", (json_int_t)process->pid,
-                                                  "config", process->config, "tag", process->tag));
+    for (const BoxProcess *process = NULL; (process = box_process_next(e2b->box, process));) {
+        const ProcessInfo *info = box_process_info(process);
+        json_array_append_new(list, json_pack("{sI sO ss*}", "pid", (json_int_t)info->pid, "config",
+                                              info->description, "tag", info->name));
+    }
     call_reply_json(call, 200, json_pack("{so}", "processes", list));
 }
 
 void e2b_signal(Call *call) {
-    Process *process = process_for(call);
+    BoxProcess *process = e2b_process_for(call);
     const char *name = json_c_string(json_field_get(call->json, "signal")) ?: "";
     if (!process)
         return;
     if (streq(name, "SIGNAL_SIGKILL")) {
-        follow(call, process)->killed_it = true;
-        run_cancel(tenant_run_engine_run(process->run));
+        follow(call, process, &AWAITS_END);
+        box_process_kill(process);
     } else if (streq(name, "SIGNAL_SIGTERM")) {
-        run_signal(tenant_run_engine_run(process->run), SIGTERM);
+        box_process_signal(process, SIGTERM);
         rpc_reply_empty(call);
     } else {
         e2b_fail(call, &(Error){EINVAL, "the signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM"});
@@ -345,15 +272,14 @@ void e2b_signal(Call *call) {
 }
 
 void e2b_resize(Call *call) {
-    const Process *process = process_for(call);
-    Error error = {EINVAL, "the process has no terminal"};
+    BoxProcess *process = e2b_process_for(call);
+    Error error;
     uint16_t rows, columns;
     if (!process)
         return;
-    if (!process->terminal || read_size(call->json, &rows, &columns, &error) < 0) {
+    if (read_size(call->json, &rows, &columns, &error) < 0 ||
+        box_process_resize(process, rows, columns, &error) < 0)
         e2b_fail(call, &error);
-        return;
-    }
-    run_resize(tenant_run_engine_run(process->run), rows, columns);
-    rpc_reply_empty(call);
+    else
+        rpc_reply_empty(call);
 }

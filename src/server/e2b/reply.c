@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "server/core/json_field.h"
+#include "server/http/offload.h"
 
 #define STREAM_TYPE "application/connect+json"
 /* The clients know a sandbox's end by this status together with the words "was not found". */
@@ -102,18 +103,24 @@ void rpc_reply_empty(Call *call) {
     call_reply_json(call, 200, json_object());
 }
 
-int rpc_take_message(Buf *input, json_t **message, Error *error) {
-    cleanup_buf Buf payload = {0};
-    int taken = frame_take(input, &payload, error);
-    return taken > 0 ? parse_client_json(buf_data(&payload), buf_size(&payload), message, error)
-                     : taken;
+static const Error NOT_ONE_FRAME = {EINVAL,
+                                    "the body must be one whole frame that holds a JSON object"};
+
+static void on_request_parsed(Call *call, const Error *why, void (*then)(Call *call)) {
+    if (why || !json_is_object(call->json))
+        e2b_fail(call, why ?: &NOT_ONE_FRAME);
+    else
+        then(call);
 }
 
-int rpc_read_request(Call *call, Error *error) {
-    TRY(rpc_take_message(&call->body, &call->json, error));
-    if (!json_is_object(call->json) || buf_size(&call->body) > 0)
-        return fail(error, EINVAL, "the body must be one whole frame that holds a JSON object");
-    return 0;
+void rpc_read_request(Call *call, void (*then)(Call *call)) {
+    cleanup_buf Buf frames = call->body;
+    Error error = NOT_ONE_FRAME;
+    call->body = (Buf){0};
+    if (frame_take(&frames, &call->body, &error) <= 0 || buf_size(&frames) > 0)
+        e2b_fail(call, &error);
+    else
+        call_parse_body(call, on_request_parsed, then);
 }
 
 void rpc_begin(Call *call, json_t *keepalive) {
@@ -129,6 +136,12 @@ void rpc_begin(Call *call, json_t *keepalive) {
 
 void rpc_send(Call *call, json_t *message) {
     send_frame(call, FRAME_MESSAGE, message);
+}
+
+void rpc_send_text(Call *call, const Buf *message) {
+    cleanup_buf Buf frame = {0};
+    frame_put_text(&frame, FRAME_MESSAGE, message);
+    call_send(call, buf_data(&frame), buf_size(&frame));
 }
 
 void rpc_end(Call *call) {

@@ -22,11 +22,11 @@ int e2b_check_unoffered(const json_t *object, const Unoffered *list, Error *erro
 
 /* A unary call's empty answer. */
 void rpc_reply_empty(Call *call);
-/* Sets call->json from the one frame of a BODY_BYTES. */
-int rpc_read_request(Call *call, Error *error);
-/* Takes the first message of `input` if it is whole; `*message` is left NULL if not. */
-int rpc_take_message(Buf *input, json_t **message, Error *error);
+/* Sets call->json from the one frame of a BODY_BYTES and goes on to `then`, or refuses the call. */
+void rpc_read_request(Call *call, void (*then)(Call *call));
 /* These take their JSON. `keepalive` is sent whenever the stream has been quiet; it may be NULL. */
 void rpc_begin(Call *call, json_t *keepalive);
 void rpc_send(Call *call, json_t *message);
+/* `message` is JSON already. */
+void rpc_send_text(Call *call, const Buf *message);
 void rpc_end(Call *call);

@@ -5,7 +5,6 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "server/core/request.h"
 #include "wire/places.h"
 
 /* The clients decide by this which of their features to use. */
@@ -16,11 +15,11 @@
 
 static void e2b_sandbox_free(void *extension) {
     E2bSandbox *e2b = extension;
-    processes_free(e2b);
     watchers_free(e2b);
     free(e2b->idempotency_key);
     json_decref(e2b->network);
     json_decref(e2b->internet);
+    charge_clear(&e2b->charge);
     free(e2b);
 }
 
@@ -29,9 +28,9 @@ E2bSandbox *e2b_sandbox_attach(Box *box, const char *template) {
     box->extension_free = e2b_sandbox_free;
     e2b->box = box;
     e2b->template = template;
+    e2b->charge = (Charge){&box->tenant->budget, .lasts = true};
     random_hex(e2b->access_token, sizeof e2b->access_token);
     random_hex(e2b->traffic_token, sizeof e2b->traffic_token);
-    TAILQ_INIT(&e2b->processes);
     return e2b;
 }
 
@@ -98,7 +97,10 @@ char *e2b_sandbox_path(const char *given) {
 
 /* These programs keep their own time, and leave servers running for as long as the sandbox lives.
  * So the defaults for a run's time and output do not apply, but bounds that the operator set do. */
-static void set_bounds(const Policy *max, double timeout_s, RunRequest *request) {
+void e2b_set_bounds(const Service *service, double timeout_s, RunRequest *request) {
+    const Policy *max = service->config->ceiling->max;
+    cleanup(policy_unref_p) Policy *shared = request->policy;
+    request->policy = policy_copy(shared);
     bool is_bounded = max->timeout_set || max->level != LEVEL_NONE;
     if (is_bounded && max->timeout_s > 0 && (timeout_s == 0 || timeout_s > max->timeout_s))
         timeout_s = max->timeout_s;
@@ -108,20 +110,13 @@ static void set_bounds(const Policy *max, double timeout_s, RunRequest *request)
     request->uncapped = !max->output_bytes_set;
 }
 
-int e2b_sandbox_prepare_run(const E2bSandbox *e2b, json_t *env, const char *cwd, double timeout_s,
-                            RunRequest *request, Error *error) {
-    const Box *box = e2b->box;
-    cleanup_json json_t *asked =
-        json_pack("{s{ss}}", "env", "E2B_SANDBOX_ID", sandbox_id(box->sandbox));
-    cleanup(policy_unref_p) Policy *policy = NULL;
+json_t *e2b_run_policy(const char *sandbox_id, json_t *env, const char *cwd) {
+    json_t *asked = json_pack("{s{ss}}", "env", "E2B_SANDBOX_ID", sandbox_id);
     if (env)
         json_object_update(json_object_get(asked, "env"), env);
     if (cwd) {
         cleanup_free char *path = e2b_sandbox_path(cwd);
         json_object_set_new(asked, "cwd", json_from_text(path));
     }
-    TRY(request_policy(box->service, box, asked, &policy, error));
-    request->policy = policy_copy(policy);
-    set_bounds(box->service->config->ceiling->max, timeout_s, request);
-    return 0;
+    return asked;
 }

@@ -8,7 +8,6 @@
 
 #define E2B_TOKEN_SIZE 65
 
-typedef struct Process Process;
 typedef struct Watcher Watcher;
 
 typedef struct E2bSandbox {
@@ -18,9 +17,9 @@ typedef struct E2bSandbox {
     char traffic_token[E2B_TOKEN_SIZE]; /* the only one that clients send to /contexts */
     char *idempotency_key;              /* or NULL */
     json_t *network, *internet;         /* as they were asked for; either may be NULL */
-    TAILQ_HEAD(, Process) processes;
+    Charge charge;                      /* for `network` */
     LIST_HEAD(, Watcher) watchers;
-    size_t process_count, watcher_count;
+    size_t watcher_count;
 } E2bSandbox;
 
 E2bSandbox *e2b_sandbox_attach(Box *box, const char *template);
@@ -39,11 +38,10 @@ json_t *e2b_sandbox_keys_to_json(const E2bSandbox *e2b);
 
 /* A path as the clients mean it: "", "~" and what is relative start from the home folder. */
 char *e2b_sandbox_path(const char *given);
-/* Sets the policy of one command or piece of code. `env` and `cwd` may be NULL, and `timeout_s` 0.
- */
-int e2b_sandbox_prepare_run(const E2bSandbox *e2b, json_t *env, const char *cwd, double timeout_s,
-                            RunRequest *request, Error *error);
+/* The policy that one command or piece of code asks for. `env` and `cwd` may be NULL. */
+json_t *e2b_run_policy(const char *sandbox_id, json_t *env, const char *cwd);
+/* Puts E2B's bounds on time and output in the request's policy. `timeout_s` may be 0. */
+void e2b_set_bounds(const Service *service, double timeout_s, RunRequest *request);
 
 /* For the end of a sandbox. */
-void processes_free(E2bSandbox *e2b);
 void watchers_free(E2bSandbox *e2b);

@@ -75,6 +75,8 @@ static int begin_file(FileUpload *upload, const char *given, Error *error) {
     if (buf_size(&upload->answer) > ANSWER_MAX)
         return fail(error, EMSGSIZE, "too many files in one request; the first %zu were written",
                     upload->written);
+    if (call_hold(upload->call, buf_size(&upload->answer), error) < 0)
+        return fail_prefix(error, "only the first %zu files were written", upload->written);
     cleanup_free char *path = e2b_sandbox_path(given);
     FileRequest request = {.path = path, .labels = upload->labels};
     upload->job =

@@ -98,8 +98,6 @@ static int start(Call *call, E2bSandbox *e2b, bool streams, Error *error) {
     static const CallHandler call_handler = {.writable = on_client_writable, .over = on_over};
     cleanup_free char *path = NULL;
     bool recursive = false, with_entries = false;
-    if (streams)
-        TRY(rpc_read_request(call, error));
     TRY(e2b_read_path(call->json, "path", &path, error));
     TRY(json_field_bool(call->json, "recursive", &recursive, error));
     TRY(json_field_bool(call->json, "includeEntry", &with_entries, error));
@@ -134,8 +132,12 @@ static void start_or_refuse(Call *call, bool streams) {
         e2b_fail(call, &error);
 }
 
-void e2b_watch(Call *call) {
+static void start_streaming(Call *call) {
     start_or_refuse(call, true);
+}
+
+void e2b_watch(Call *call) {
+    rpc_read_request(call, start_streaming);
 }
 
 void e2b_create_watcher(Call *call) {

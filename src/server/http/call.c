@@ -45,8 +45,18 @@ static const struct {
     {507, 413}, /* a sandbox that has filled its own disk */
 };
 
+struct Formatting {
+    const Formatter *formatter;
+    void *value; /* NULL once it has been released */
+    uint64_t weight;
+    int status; /* of a whole response */
+    Buf text;
+    Buf after; /* what was sent while this part was with a worker */
+};
+
 static void on_reap(evutil_socket_t fd, short what, void *arg) {
     Call *call = arg;
+    call_cancel_offloads(call);
     if (call->handler && call->handler->over)
         call->handler->over(call->arg);
     charge_clear(&call->request_charge);
@@ -109,6 +119,9 @@ static void record(const Call *call, int status) {
 static void conclude(Call *call, int status) {
     record(call, status_to_log(status));
     TAKE(call->client)->call = NULL;
+    call->formatting = NULL;
+    if (call->counted)
+        admission_remove_connection(&call->service->admission, call->tenant);
     event_soon(call->reaper);
 }
 
@@ -200,17 +213,31 @@ void call_begin(Call *call, int status, const char *content_type, int64_t length
     http_send_head(call->client->conn, &call->reply);
 }
 
+static void charge_reply(Call *call, uint64_t size) {
+    if (charge_of(call, &call->reply_charge))
+        charge_add(&call->reply_charge, size);
+}
+
+static bool has_backlog(const Call *call) {
+    return call->formatting || buf_size(&call->unsent) > 0;
+}
+
 void call_send(Call *call, const void *data, size_t size) {
-    if (call->client)
+    if (call->client && has_backlog(call)) {
+        buf_add(call->formatting ? &call->formatting->after : &call->unsent, data, size);
+        charge_reply(call, size);
+    } else if (call->client) {
         http_send_body(call->client->conn, data, size);
+    }
 }
 
 bool call_has_room(Call *call) {
-    return call->client && http_has_room(call->client->conn);
+    return call->client && !has_backlog(call) && http_has_room(call->client->conn);
 }
 
 void call_end(Call *call) {
-    if (!call->client)
+    call->ending = true;
+    if (!call->client || has_backlog(call))
         return;
     http_send_end(call->client->conn);
     conclude(call, call->reply.status);
@@ -218,7 +245,7 @@ void call_end(Call *call) {
 
 static void on_heartbeat(evutil_socket_t fd, short what, void *arg) {
     Call *call = arg;
-    if (buf_size(&call->unsent) == 0 && call_has_room(call))
+    if (call_has_room(call))
         call_send(call, buf_data(&call->heartbeat_bytes), buf_size(&call->heartbeat_bytes));
 }
 
@@ -232,31 +259,32 @@ void call_heartbeat_bytes(Call *call, const void *data, size_t size) {
     event_add(call->heartbeat, &(struct timeval){.tv_sec = HEARTBEAT_S});
 }
 
-static void send_unsent(Call *call) {
-    while (buf_size(&call->unsent) > 0) {
-        if (!call_has_room(call))
-            return;
+void call_writable(Call *call) {
+    while (buf_size(&call->unsent) > 0 && call->client && http_has_room(call->client->conn)) {
         size_t size = MIN(buf_size(&call->unsent), HTTP_BUFFER_SIZE);
-        call_send(call, buf_data(&call->unsent), size);
+        http_send_body(call->client->conn, buf_data(&call->unsent), size);
         buf_drain(&call->unsent, size);
     }
-    call_end(call);
-}
-
-void call_writable(Call *call) {
-    if (buf_size(&call->unsent) > 0)
-        send_unsent(call);
-    else if (call->handler && call->handler->writable)
+    if (has_backlog(call))
+        return;
+    charge_clear(&call->reply_charge);
+    if (call->ending)
+        call_end(call);
+    else if (call->handler && call->handler->writable && call_has_room(call))
         call->handler->writable(call->arg);
 }
 
-void call_end_with(Call *call, Buf *rest) {
-    buf_clear(&call->unsent);
-    call->unsent = *rest;
-    *rest = (Buf){0};
-    if (charge_of(call, &call->reply_charge))
-        charge_add(&call->reply_charge, buf_size(&call->unsent));
-    send_unsent(call);
+/* Takes the contents of `text`. */
+static void add_unsent(Call *call, Buf *text) {
+    charge_reply(call, buf_size(text));
+    if (buf_size(&call->unsent) > 0) {
+        buf_add(&call->unsent, buf_data(text), buf_size(text));
+        buf_clear(text);
+    } else {
+        buf_clear(&call->unsent);
+        call->unsent = *text;
+        *text = (Buf){0};
+    }
 }
 
 /* A run's reply had its room reserved, and one that tells of a change must not be withheld. */
@@ -278,7 +306,9 @@ static void reply_with(Call *call, int status, const char *content_type, Buf *bo
         return;
     }
     call_begin(call, status, content_type, buf_size(body));
-    call_end_with(call, body);
+    add_unsent(call, body);
+    call->ending = true;
+    call_writable(call);
 }
 
 void call_reply(Call *call, int status, const char *content_type, const void *data, size_t size) {
@@ -287,47 +317,83 @@ void call_reply(Call *call, int status, const char *content_type, const void *da
     reply_with(call, status, content_type, &body);
 }
 
-typedef struct JsonReply {
-    int status;
-    json_t *body;
-    Buf text;
-} JsonReply;
+static void format(void *arg) {
+    Formatting *part = arg;
+    part->formatter->format(&part->text, part->value);
+    part->formatter->release(TAKE(part->value));
+}
 
-static void format_reply(void *arg) {
-    JsonReply *reply = arg;
-    json_append(&reply->text, reply->body, 0);
-    put_u8(&reply->text, '\n');
+static void formatting_free(void *arg) {
+    Formatting *part = arg;
+    if (part->value)
+        part->formatter->release(part->value);
+    buf_clear(&part->text);
+    buf_clear(&part->after);
+    free(part);
 }
 
 static void on_reply_formatted(Call *call, void *arg) {
-    JsonReply *reply = arg;
+    Formatting *part = arg;
+    put_u8(&part->text, '\n');
     charge_clear(&call->reply_charge);
-    reply_with(call, reply->status, "application/json", &reply->text);
+    reply_with(call, part->status, "application/json", &part->text);
 }
 
-static void json_reply_free(void *arg) {
-    JsonReply *reply = arg;
-    json_decref(reply->body);
-    buf_clear(&reply->text);
-    free(reply);
-}
-
-void call_reply_json(Call *call, int status, json_t *body) {
-    static const Offload steps = {format_reply, on_reply_formatted, json_reply_free};
+void call_reply_formatted(Call *call, int status, const Formatter *formatter, void *value,
+                          uint64_t weight) {
+    static const Offload steps = {format, on_reply_formatted, formatting_free};
     Error error;
-    uint64_t weight = json_weight(body, UINT64_MAX);
     bool heavy = weight > LOOP_BYTES_MAX;
     if (heavy && check_reply(call, status, weight, &error) < 0) {
-        json_decref(body);
+        formatter->release(value);
         call_fail(call, &error);
         return;
     }
     /* It counts against the budget while it waits for a worker. */
-    if (heavy && charge_of(call, &call->reply_charge))
-        charge_add(&call->reply_charge, weight);
-    JsonReply *reply = NEW(JsonReply);
-    *reply = (JsonReply){status, body};
-    call_offload(call, heavy, &steps, reply);
+    if (heavy)
+        charge_reply(call, weight);
+    Formatting *part = NEW(Formatting);
+    *part = (Formatting){formatter, value, weight, status};
+    call_offload(call, heavy, &steps, part);
+}
+
+static void format_json(Buf *out, void *value) {
+    json_append(out, value, 0);
+}
+
+static void release_json(void *value) {
+    json_decref(value);
+}
+
+void call_reply_json(Call *call, int status, json_t *body) {
+    static const Formatter formatter = {format_json, release_json};
+    call_reply_formatted(call, status, &formatter, body, json_weight(body, UINT64_MAX));
+}
+
+static void on_part_formatted(Call *call, void *arg) {
+    Formatting *part = arg;
+    charge_reply(call, -(part->weight + buf_size(&part->after)));
+    add_unsent(call, &part->text);
+    add_unsent(call, &part->after);
+    if (call->formatting == part)
+        call->formatting = NULL;
+    call_writable(call);
+}
+
+void call_send_formatted(Call *call, const Formatter *formatter, void *value, uint64_t weight) {
+    static const Offload steps = {format, on_part_formatted, formatting_free};
+    Formatting *part = NEW(Formatting);
+    *part = (Formatting){formatter, value, weight};
+    if (weight > LOOP_BYTES_MAX && call->client) {
+        charge_reply(call, weight);
+        call->formatting = part;
+        call_offload(call, true, &steps, part);
+        return;
+    }
+    if (call->client)
+        format(part);
+    call_send(call, buf_data(&part->text), buf_size(&part->text));
+    formatting_free(part);
 }
 
 void call_audit_refusal(const Call *call, const Error *why) {

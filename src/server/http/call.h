@@ -10,6 +10,8 @@
 #define CALL_PARAMS_MAX 2
 
 typedef struct Call Call;
+typedef struct Offloaded Offloaded;
+typedef struct Formatting Formatting;
 
 /* The connection that a call came on. */
 typedef struct Client {
@@ -57,6 +59,12 @@ typedef struct CallHandler {
     void (*over)(void *arg);
 } CallHandler;
 
+/* Makes a part of a response out of a value. Either function may be called on a worker. */
+typedef struct Formatter {
+    void (*format)(Buf *out, void *value);
+    void (*release)(void *value);
+} Formatter;
+
 struct Call {
     Service *service;
     const Api *api;
@@ -75,7 +83,11 @@ struct Call {
     const CallHandler *handler;
     void *arg;
     bool collecting; /* its body is wanted in `body` */
-    Buf unsent;      /* the rest of a whole response */
+    LIST_HEAD(, Offloaded) offloads;
+    Buf unsent;             /* response that the connection has had no room for */
+    Formatting *formatting; /* the last part of the response that is with a worker, or NULL */
+    bool ending;            /* the response ends once all of it has been sent */
+    bool counted;           /* among its tenant's connections */
     Charge request_charge, reply_charge;
     double began_ms;
     struct event *reaper, *heartbeat;
@@ -100,6 +112,10 @@ void call_pause(Call *call, bool paused);
 void call_reply(Call *call, int status, const char *content_type, const void *data, size_t size);
 /* Takes `body`. */
 void call_reply_json(Call *call, int status, json_t *body);
+/* Takes `value`, of which `formatter` makes JSON. `weight` is about its size in bytes: see
+ * json_weight(). */
+void call_reply_formatted(Call *call, int status, const Formatter *formatter, void *value,
+                          uint64_t weight);
 printf_like(4, 5) void call_refuse(Call *call, int status, const char *code, const char *format,
                                    ...);
 /* The same, with the status and code that error->code stands for: see REFUSALS in call.c. */
@@ -111,13 +127,14 @@ int call_status_of(const Error *error);
 /* A streamed response. `length` may be HTTP_STREAMED. */
 void call_begin(Call *call, int status, const char *content_type, int64_t length);
 void call_send(Call *call, const void *data, size_t size);
+/* As call_reply_formatted(). What is sent after it keeps its place. */
+void call_send_formatted(Call *call, const Formatter *formatter, void *value, uint64_t weight);
 bool call_has_room(Call *call);
 /* Sends `text` every few seconds, so that proxies keep a quiet stream open. */
 void call_heartbeat(Call *call, const char *text);
 void call_heartbeat_bytes(Call *call, const void *data, size_t size);
+/* The call is over once the connection has taken all that was sent. */
 void call_end(Call *call);
-/* Takes the contents of `rest`, which may be large, and ends once the client has taken them. */
-void call_end_with(Call *call, Buf *rest);
 /* Cuts the connection. `status` is what the cause would have been answered with, for the log. */
 void call_abort(Call *call, int status);
 

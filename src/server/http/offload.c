@@ -3,14 +3,13 @@
 #include "base/alloc.h"
 #include "server/core/json_field.h"
 
-typedef struct Offloaded {
+struct Offloaded {
     Call *call; /* NULL once it has been freed */
     const Offload *steps;
     void *arg;
     Task *task;
-    const CallHandler *handler; /* the call's own, for which ours stands in */
-    void *handler_arg;
-} Offloaded;
+    LIST_ENTRY(Offloaded) link;
+};
 
 static void on_work(void *arg) {
     Offloaded *offloaded = arg;
@@ -21,29 +20,28 @@ static void on_done(void *arg, bool cancelled) {
     cleanup_free Offloaded *offloaded = arg;
     Call *call = offloaded->call;
     if (call)
-        call_attach(call, offloaded->handler, offloaded->handler_arg);
+        LIST_REMOVE(offloaded, link);
     if (call && call->client)
         offloaded->steps->then(call, offloaded->arg);
     offloaded->steps->release(offloaded->arg);
 }
 
-static void on_over(void *arg) {
-    Offloaded *offloaded = arg;
-    offloaded->call = NULL;
-    task_cancel(offloaded->task);
-    if (offloaded->handler && offloaded->handler->over)
-        offloaded->handler->over(offloaded->handler_arg);
+void call_cancel_offloads(Call *call) {
+    Offloaded *offloaded;
+    LIST_FOREACH (offloaded, &call->offloads, link) {
+        offloaded->call = NULL;
+        task_cancel(offloaded->task);
+    }
 }
 
 void call_offload(Call *call, bool heavy, const Offload *steps, void *arg) {
-    static const CallHandler handler = {.over = on_over};
     if (heavy && call->client) {
         Offloaded *offloaded = NEW(Offloaded);
-        *offloaded = (Offloaded){call, steps, arg, .handler = call->handler, call->arg};
+        *offloaded = (Offloaded){call, steps, arg};
         offloaded->task =
             task_submit(call->service->engine->workers, call->tenant ? call->tenant->name : "",
                         on_work, on_done, offloaded);
-        call_attach(call, &handler, offloaded);
+        LIST_INSERT_HEAD(&call->offloads, offloaded, link);
         return;
     }
     if (call->client) {
@@ -55,7 +53,8 @@ void call_offload(Call *call, bool heavy, const Offload *steps, void *arg) {
 
 typedef struct Parsing {
     Buf text;
-    void (*then)(Call *call, const Error *why);
+    BodyParsed *then;
+    CallStep *next;
     json_t *json;
     uint64_t growth; /* what the values take beyond their text */
     Error error;
@@ -78,7 +77,7 @@ static void on_parsed(Call *call, void *arg) {
     }
     call_charge(call, parsing->growth);
     call->json = TAKE(parsing->json);
-    parsing->then(call, call->json ? NULL : &parsing->error);
+    parsing->then(call, call->json ? NULL : &parsing->error, parsing->next);
 }
 
 static void parsing_free(void *arg) {
@@ -88,10 +87,10 @@ static void parsing_free(void *arg) {
     free(parsing);
 }
 
-void call_parse_body(Call *call, void (*then)(Call *call, const Error *why)) {
+void call_parse_body(Call *call, BodyParsed *then, CallStep *next) {
     static const Offload steps = {parse, on_parsed, parsing_free};
     Parsing *parsing = NEW(Parsing);
-    *parsing = (Parsing){call->body, then};
+    *parsing = (Parsing){call->body, then, next};
     call->body = (Buf){0};
     call_offload(call, buf_size(&parsing->text) > LOOP_BYTES_MAX, &steps, parsing);
 }

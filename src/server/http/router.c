@@ -172,6 +172,16 @@ static bool check_body(Call *call) {
     return false;
 }
 
+static bool admit(Call *call) {
+    Error error;
+    if (!call->api->authenticate(call))
+        return false;
+    call->counted = admission_add_connection(&call->service->admission, call->tenant, &error) == 0;
+    if (!call->counted)
+        call_fail(call, &error);
+    return call->counted;
+}
+
 /* A check that fails has responded. */
 void router_begin(Call *call, const ApiList *apis, const Address *address) {
     Span params[CALL_PARAMS_MAX] = {0};
@@ -184,7 +194,7 @@ void router_begin(Call *call, const ApiList *apis, const Address *address) {
         answer_without_route(call, &allowed);
         return;
     }
-    if (!decode_params(call, params) || !(call->route->public || call->api->authenticate(call)))
+    if (!decode_params(call, params) || !(call->route->public || admit(call)))
         return;
     if (call->route->body == BODY_JSON || call->route->body == BODY_BYTES)
         call->collecting = check_body(call);
@@ -201,11 +211,11 @@ void router_body(Call *call, const void *data, size_t size) {
     }
 }
 
-static void on_parsed(Call *call, const Error *why) {
+static void on_parsed(Call *call, const Error *why, CallStep *next) {
     if (why)
         call_fail(call, why);
     else
-        call->route->handle(call);
+        next(call);
 }
 
 void router_end(Call *call) {
@@ -215,7 +225,7 @@ void router_end(Call *call) {
     } else if (call->route->body == BODY_JSON) {
         if (buf_size(&call->body) == 0)
             buf_add_text(&call->body, "{}");
-        call_parse_body(call, on_parsed);
+        call_parse_body(call, on_parsed, call->route->handle);
     } else {
         call->route->handle(call);
     }

@@ -156,12 +156,3 @@ json_t *entry_to_json(const Entry *entry, const char *path) {
                      timestamp_format((double)entry->modified_ns / 1e9, modified), "link",
                      json_from_text(S_ISLNK(entry->mode) ? entry->link : NULL));
 }
-
-json_t *listing_to_json(const FileOutcome *outcome) {
-    json_t *entries = json_array();
-    for (size_t i = 0; i < outcome->entry_count; i++)
-        json_array_append_new(entries,
-                              entry_to_json(&outcome->entries[i], outcome->entries[i].path));
-    return json_pack("{so sb so}", "entries", entries, "truncated", outcome->truncated != NULL,
-                     "hint", json_from_text(outcome->truncated));
-}

@@ -29,12 +29,8 @@ static void on_over(void *arg) {
     free(post);
 }
 
-static void on_parsed(Call *call, const Error *why) {
+static void exchange(Call *call) {
     static const CallHandler handler = {.over = on_over};
-    if (why) {
-        call_reply_json(call, 400, mcp_error(NULL, RPC_PARSE_ERROR, why->message));
-        return;
-    }
     Post *post = NEW(Post);
     post->call = call;
     post->peer = (McpPeer){call->service, call->tenant, http_get(&call->head, "Mcp-Session-Id"),
@@ -43,8 +39,15 @@ static void on_parsed(Call *call, const Error *why) {
     call_attach(call, &handler, post);
 }
 
+static void on_parsed(Call *call, const Error *why, CallStep *next) {
+    if (why)
+        call_reply_json(call, 400, mcp_error(NULL, RPC_PARSE_ERROR, why->message));
+    else
+        next(call);
+}
+
 static void route_post(Call *call) {
-    call_parse_body(call, on_parsed);
+    call_parse_body(call, on_parsed, exchange);
 }
 
 static json_t *error_body(const Call *call, int status, const char *code, const char *detail) {

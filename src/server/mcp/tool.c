@@ -147,11 +147,6 @@ static int create_box(ToolCall *call, Error *error) {
 
 static int begin(ToolCall *call, Error *error) {
     Box *box = NULL;
-    TRY(catalog_check_arguments(call->peer, call->tool->name, call->arguments, error));
-    int result = call->tool->prepare ? call->tool->prepare(call, error) : 0;
-    if (result == -EPERM)
-        service_audit_refusal(call->peer->service, call->peer->tenant, call->tool->name, error);
-    TRY(result);
     TRY(find_box(call, &box, error));
     if (box)
         call->box = box_hold(box);
@@ -164,6 +159,54 @@ static int begin(ToolCall *call, Error *error) {
     call->watcher = (SandboxWatcher){.ready = on_ready, .gone = on_failed, .arg = call};
     sandbox_watch(call->box->sandbox, &call->watcher);
     return 0;
+}
+
+static void prepare(ToolCall *call) {
+    Error error;
+    if (call->tool->prepare && call->tool->prepare(call, &error) < 0)
+        call->unprepared = error;
+}
+
+static void on_prepared(ToolCall *call) {
+    Error error = call->unprepared;
+    if (error.code == EPERM)
+        service_audit_refusal(call->service, call->peer->tenant, call->tool->name, &error);
+    if (error.code || begin(call, &error) < 0)
+        tool_fail(call, &error);
+}
+
+static void on_work(void *arg) {
+    ToolCall *call = arg;
+    call->work(call);
+}
+
+static void free_remains(ToolCall *call);
+
+static void on_worked(void *arg, bool cancelled) {
+    ToolCall *call = arg;
+    call->task = NULL;
+    if (cancelled)
+        free_remains(call);
+    else
+        call->then(call);
+}
+
+void tool_offload(ToolCall *call, uint64_t weight, void (*work)(ToolCall *call),
+                  void (*then)(ToolCall *call)) {
+    event_del(call->finished);
+    call->work = work;
+    call->then = then;
+    if (weight > LOOP_BYTES_MAX) {
+        call->task = task_submit(call->service->engine->workers, call->peer->tenant->name, on_work,
+                                 on_worked, call);
+    } else {
+        work(call);
+        then(call);
+    }
+}
+
+void tool_conclude(ToolCall *call) {
+    tool_finish(call, TAKE(call->structured), call->is_error);
 }
 
 static void on_finished(evutil_socket_t fd, short what, void *arg) {
@@ -185,6 +228,7 @@ ToolCall *tool_call_start(McpPeer *peer, const Tool *tool, json_t *arguments,
     ToolCall *call = NEW(ToolCall);
     *call = (ToolCall){
         .peer = peer,
+        .service = peer->service,
         .tool = tool,
         .arguments = arguments ? json_incref(arguments) : json_object(),
         .charge.budget = &peer->tenant->budget,
@@ -195,8 +239,10 @@ ToolCall *tool_call_start(McpPeer *peer, const Tool *tool, json_t *arguments,
         .done = done,
         .arg = arg,
     };
-    if (begin(call, &error) < 0)
+    if (catalog_check_arguments(peer, tool->name, call->arguments, &error) < 0)
         tool_fail(call, &error);
+    else
+        tool_offload(call, json_weight(call->arguments, LOOP_BYTES_MAX), prepare, on_prepared);
     return call;
 }
 
@@ -211,15 +257,26 @@ void tool_call_free(ToolCall *call) {
     if (call->is_new_box && call->peer->http)
         box_end(call->box, "abandoned");
     box_release(call->box);
+    event_free(call->finished);
+    charge_clear(&call->charge);
+    if (call->task)
+        task_cancel(call->task);
+    else
+        free_remains(call);
+}
+
+/* Frees the part of a call that a worker may have been using. */
+static void free_remains(ToolCall *call) {
+    if (call->outcome)
+        result_free(call->outcome);
+    json_decref(call->structured);
     run_request_clear(&call->request);
     excerpt_clear(&call->out);
     excerpt_clear(&call->err);
     buf_clear(&call->contents);
-    charge_clear(&call->charge);
     free(call->path);
     json_decref(call->arguments);
     json_decref(call->content);
     json_decref(call->result);
-    event_free(call->finished);
     free(call);
 }

@@ -1,6 +1,7 @@
 /* One call of a tool: find or make its sandbox, do the work, and answer in a model's terms. */
 #pragma once
 
+#include "base/loop/worker.h"
 #include "sandbox/files.h"
 #include "server/core/reset.h"
 #include "server/core/tenant_run.h"
@@ -11,7 +12,7 @@ typedef struct ToolCall ToolCall;
 
 typedef struct Tool {
     const char *name;
-    /* Reads the arguments, before there is a sandbox. May be NULL. */
+    /* Reads the arguments, before there is a sandbox, as work for tool_offload(). May be NULL. */
     int (*prepare)(ToolCall *call, Error *error);
     /* With `box` ready. Ends, now or later, with tool_finish() or tool_fail(). */
     int (*begin)(ToolCall *call, Error *error);
@@ -20,24 +21,32 @@ typedef struct Tool {
 
 struct ToolCall {
     McpPeer *peer;
+    const Service *service;
     const Tool *tool;
     json_t *arguments;
     Box *box;
     bool is_new_box, lost_box;
     SandboxWatcher watcher;
 
+    Task *task; /* while a worker has the call */
+    void (*work)(ToolCall *call), (*then)(ToolCall *call);
+    Error unprepared; /* why `prepare` failed, if it did */
+
     Reset *reset;
     RunRequest request;
     TenantRun *run;
+    Result *outcome; /* of `run` */
     Excerpt out, err;
     FileJob *file;
     char *path;
     Buf contents;
-    Charge charge; /* for a file that is being read */
+    Charge charge; /* for `contents` that are read, or `outcome` */
     uint64_t depth;
     bool base64;
 
-    json_t *content; /* the blocks of the result so far */
+    json_t *content;    /* the blocks of the result so far */
+    json_t *structured; /* from `work`, for `then` */
+    bool is_error;      /* likewise */
     json_t *result;
     struct event *finished;
     void (*done)(void *arg, json_t *result);
@@ -53,6 +62,13 @@ ToolCall *tool_call_start(McpPeer *peer, const Tool *tool, json_t *arguments,
                           void (*done)(void *arg, json_t *result), void *arg);
 /* Cancels it if need be. NULL is accepted. */
 void tool_call_free(ToolCall *call);
+
+/* Does `work`, on a worker if `weight` is large, and `then` on the loop unless the call has been
+ * freed. The work may not use `peer` or `box`, or finish the call. */
+void tool_offload(ToolCall *call, uint64_t weight, void (*work)(ToolCall *call),
+                  void (*then)(ToolCall *call));
+/* A `then` that finishes with `structured` and `is_error`. */
+void tool_conclude(ToolCall *call);
 
 /* Takes the string `text`. */
 void tool_add_text(ToolCall *call, json_t *text);

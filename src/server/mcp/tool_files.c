@@ -22,9 +22,9 @@ static int prepare_path(ToolCall *call, Error *error) {
         return fail(error, EINVAL, "\"encoding\" must be text or base64");
     if (strlen(path) >= PATH_MAX)
         return fail(error, EINVAL, "\"path\" is over %d bytes", PATH_MAX - 1);
-    cleanup_free char *joined =
-        text_after(path, "~/") ? path_join(SANDBOX_HOME, path + 2)
-                               : path_join(call->peer->service->config->ceiling->policy->cwd, path);
+    cleanup_free char *joined = text_after(path, "~/")
+                                    ? path_join(SANDBOX_HOME, path + 2)
+                                    : path_join(call->service->config->ceiling->policy->cwd, path);
     call->path = path_normalize(joined);
     call->depth = 1;
     return json_field_count(call->arguments, "depth", 1, LIST_DEPTH_MAX, &call->depth, error);
@@ -102,18 +102,14 @@ static void on_contents(void *arg, const void *data, size_t size) {
         buf_add(&call->contents, data, size);
 }
 
-static void on_read(void *arg, const FileOutcome *outcome) {
-    ToolCall *call = arg;
+static void describe_contents(ToolCall *call) {
     const Buf *bytes = &call->contents;
-    if (has_failed(call, outcome))
-        return;
     json_t *facts = file_facts(call, call->out.total), *text = NULL;
-    bool is_error = false;
     if (call->base64)
         text = json_base64(buf_data(bytes), buf_size(bytes));
     else if (!memchr(buf_data(bytes), 0, buf_size(bytes)))
         text = excerpt_to_json(&call->out, NULL);
-    else if ((is_error = !tool_add_image(call, bytes)))
+    else if ((call->is_error = !tool_add_image(call, bytes)))
         tool_add_text(call, json_sprintf("The file is binary, and no picture of up to %zu MiB. "
                                          "Inspect it with code, or ask for base64.",
                                          (size_t)(catalog_cap("image_bytes") / MIB)));
@@ -121,7 +117,13 @@ static void on_read(void *arg, const FileOutcome *outcome) {
         json_object_set(facts, "content", text);
         tool_add_text(call, text);
     }
-    tool_finish(call, facts, is_error);
+    call->structured = facts;
+}
+
+static void on_read(void *arg, const FileOutcome *outcome) {
+    ToolCall *call = arg;
+    if (!has_failed(call, outcome))
+        tool_offload(call, buf_size(&call->contents), describe_contents, tool_conclude);
 }
 
 static int begin_read(ToolCall *call, Error *error) {

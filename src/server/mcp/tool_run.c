@@ -127,12 +127,26 @@ static json_t *tell(const json_t *shown, const Result *result) {
                            : json_string("[success, with no text output]");
 }
 
-static void on_done(void *arg, const Result *result) {
-    ToolCall *call = arg;
-    json_t *shown = shorten(call, result);
+static void describe_outcome(ToolCall *call) {
+    json_t *shown = call->structured = shorten(call, call->outcome);
     json_array_insert_new(call->content, 0,
-                          json_pack("{ss so}", "type", "text", "text", tell(shown, result)));
-    tool_finish(call, shown, result->status != STATUS_SUCCESS);
+                          json_pack("{ss so}", "type", "text", "text", tell(shown, call->outcome)));
+    call->is_error = call->outcome->status != STATUS_SUCCESS;
+    result_free(TAKE(call->outcome));
+}
+
+static void on_described(ToolCall *call) {
+    charge_clear(&call->charge);
+    tool_conclude(call);
+}
+
+static void on_done(void *arg, Result *result) {
+    ToolCall *call = arg;
+    uint64_t weight = result_weight(result);
+    call->outcome = result_take(result);
+    charge_make_reply(&call->charge);
+    charge_add(&call->charge, weight);
+    tool_offload(call, weight, describe_outcome, on_described);
 }
 
 static void on_refused(void *arg, const Error *why) {
@@ -152,7 +166,7 @@ static int begin_run(ToolCall *call, Error *error) {
 }
 
 static int prepare_code(ToolCall *call, Error *error) {
-    const Service *service = call->peer->service;
+    const Service *service = call->service;
     const char *language = NULL;
     TRY(json_field_bytes(call->arguments, "code", NULL, &call->request.code, error));
     TRY(json_field_string(call->arguments, "language", &language, error));
@@ -162,7 +176,7 @@ static int prepare_code(ToolCall *call, Error *error) {
 
 static int prepare_command(ToolCall *call, Error *error) {
     TRY(json_field_bytes(call->arguments, "command", NULL, &call->request.code, error));
-    return request_language(call->peer->service, "bash", &call->request.language, error);
+    return request_language(call->service, "bash", &call->request.language, error);
 }
 
 const Tool RUN_CODE_TOOL = {"run_code", prepare_code, begin_run};

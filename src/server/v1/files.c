@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "server/http/listing.h"
 #include "server/http/transfer.h"
 #include "server/v1/routes.h"
 #include "wire/places.h"
@@ -27,6 +28,14 @@ static char *path_of(Call *call, bool may_be_workspace) {
     return TAKE(path);
 }
 
+static json_t *show_listing(const Listing *listing) {
+    json_t *entries = json_array();
+    for (const Entry *entry = listing->entries; entry < listing->entries + listing->count; entry++)
+        json_array_append_new(entries, entry_to_json(entry, entry->path));
+    return json_pack("{so sb so}", "entries", entries, "truncated", listing->truncated != NULL,
+                     "hint", json_from_text(listing->truncated));
+}
+
 static void on_outcome(Call *call, Box *box, const FileOutcome *outcome) {
     if (outcome->error) {
         call_fail(call, outcome->error);
@@ -38,7 +47,7 @@ static void on_outcome(Call *call, Box *box, const FileOutcome *outcome) {
     } else {
         if (outcome->entry)
             transfer_tell_mode(call, outcome->entry);
-        call_reply_json(call, 200, listing_to_json(outcome));
+        call_reply_listing(call, outcome, NULL, show_listing);
     }
 }
 

@@ -54,30 +54,63 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
         tenant_run_pause_output(reply->run, true);
 }
 
+static void format_display(Buf *out, void *bundle) {
+    add_event(out, "display", json_incref(bundle));
+}
+
+static void release_display(void *bundle) {
+    json_decref(bundle);
+}
+
 /* The last expression's value is left to the `result` event, which follows at once. */
 static void on_displayed(void *arg, json_t *bundle, bool is_main) {
+    static const Formatter formatter = {format_display, release_display};
     RunReply *reply = arg;
     if (!reply->streams || is_main)
         return;
-    cleanup_buf Buf event = {0};
-    add_event(&event, "display", json_incref(bundle));
-    call_send(reply->call, buf_data(&event), buf_size(&event));
+    call_send_formatted(reply->call, &formatter, json_incref(bundle),
+                        json_weight(bundle, UINT64_MAX));
     if (!call_has_room(reply->call))
         tenant_run_pause_output(reply->run, true);
 }
 
-static void on_done(void *arg, const Result *result) {
+typedef struct Outcome {
+    Result *result;
+    json_t *(*show)(const Result *result);
+    bool is_event;
+} Outcome;
+
+static void format_outcome(Buf *out, void *value) {
+    const Outcome *outcome = value;
+    cleanup_json json_t *shown = outcome->show(outcome->result);
+    if (outcome->is_event)
+        add_event(out, "result", TAKE(shown));
+    else
+        json_append(out, shown, 0);
+}
+
+static void release_outcome(void *value) {
+    cleanup_free Outcome *outcome = value;
+    result_free(outcome->result);
+}
+
+static void on_done(void *arg, Result *result) {
+    static const Formatter formatter = {format_outcome, release_outcome};
     RunReply *reply = arg;
+    uint64_t weight = result_weight(result);
     call_set_id(reply->call, result->id);
+    Outcome *outcome = NEW(Outcome);
+    *outcome = (Outcome){result_take(result), reply->show, reply->streams};
     if (!reply->streams) {
-        call_reply_json(reply->call, 200, reply->show(result));
+        call_reply_formatted(reply->call, 200, &formatter, outcome, weight);
         return;
     }
     cleanup_buf Buf events = {0};
     add_output_event(&events, reply, LANE_STDOUT, buf_size(&reply->held[0]));
     add_output_event(&events, reply, LANE_STDERR, buf_size(&reply->held[1]));
-    add_event(&events, "result", reply->show(result));
-    call_end_with(reply->call, &events);
+    call_send(reply->call, buf_data(&events), buf_size(&events));
+    call_send_formatted(reply->call, &formatter, outcome, weight);
+    call_end(reply->call);
 }
 
 static void on_refused(void *arg, const Error *why) {

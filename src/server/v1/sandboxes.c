@@ -81,11 +81,9 @@ static int update(const Call *call, Box *box, Error *error) {
     TRY(json_fields_check(call->json, "the body", KEYS("ttl_s", "metadata"), error));
     TRY(read_ttl(call, &ttl_s, error));
     TRY(request_metadata(call->json, &metadata, error));
+    if (metadata)
+        TRY(box_set_metadata(box, metadata, error));
     box_set_ttl(box, ttl_s);
-    if (metadata) {
-        json_decref(box->metadata);
-        box->metadata = json_incref(metadata);
-    }
     return 0;
 }
 

@@ -21,6 +21,10 @@ int frame_take(Buf *input, Buf *payload, Error *error) {
 void frame_put(Buf *out, FrameFlag flag, const json_t *message) {
     cleanup_buf Buf text = {0};
     json_append(&text, message, 0);
+    frame_put_text(out, flag, &text);
+}
+
+void frame_put_text(Buf *out, FrameFlag flag, const Buf *text) {
     put_u8(out, flag);
-    put_bytes(out, buf_data(&text), buf_size(&text));
+    put_bytes(out, buf_data(text), buf_size(text));
 }

@@ -13,3 +13,4 @@ typedef enum FrameFlag { FRAME_MESSAGE = 0, FRAME_END = 2 } FrameFlag;
  * -EINVAL. A length over FRAME_MAX is -EMSGSIZE as soon as it is known. */
 int frame_take(Buf *input, Buf *payload, Error *error);
 void frame_put(Buf *out, FrameFlag flag, const json_t *message);
+void frame_put_text(Buf *out, FrameFlag flag, const Buf *text);
