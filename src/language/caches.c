@@ -6,8 +6,12 @@
 #include "base/digest.h"
 #include "base/dirs.h"
 #include "base/path.h"
+#include "language/bytecode.h"
 #include "policy/field_isolation.h"
 
+static const unsigned char BYTECODE[] = {
+#include "cache_bytecode.py.inc"
+};
 static const unsigned char FONTS[] = {
 #include "cache_fonts.py.inc"
 };
@@ -21,6 +25,7 @@ static const unsigned char GO_NETWORK[] = {
 /* Of a language's entries, the first that fits is used. Go's are in two sizes, since the larger
  * takes a minute to build. */
 static const CacheKind KINDS[] = {
+    {"bytecode", "python", {NULL}, BYTECODE, sizeof BYTECODE, "*.bytecode", .of_venv = true},
     {"fonts",
      "python",
      {"matplotlib", "seaborn", ".plot"},
@@ -43,11 +48,20 @@ static bool can_use(const CacheKind *kind, const Policy *policy) {
     return !policy->image && (!kind->linked || policy_has_live_mounts(policy));
 }
 
+/* Once it is built it needs no loan, and the run may have one of another kind. */
+static bool lacks_bytecode(const CacheKind *kind, const Runtime *runtime, const Buf *code) {
+    cleanup_free char *site = bytecode_site(runtime), *dir = NULL;
+    if (!site || !bytecode_is_lacking(site, code) || cache_dir_for(kind, runtime, &dir) < 0)
+        return false;
+    cleanup_free char *name = cache_name(kind, runtime), *path = path_join(dir, name);
+    return access(path, F_OK) < 0;
+}
+
 const CacheKind *cache_kind_for(const Runtime *runtime, const Policy *policy, const Buf *code) {
     for (const CacheKind *kind = KINDS; runtime->language && kind < KINDS + COUNT(KINDS); kind++) {
         if (!streq(kind->language, runtime->language->name) || !can_use(kind, policy))
             continue;
-        bool wanted = !kind->words[0];
+        bool wanted = kind->of_venv ? lacks_bytecode(kind, runtime, code) : !kind->words[0];
         for (const char *const *word = kind->words; *word && !wanted; word++)
             wanted = memmem(buf_data(code), buf_size(code), *word, strlen(*word)) != NULL;
         if (wanted)
@@ -68,9 +82,13 @@ char *cache_name(const CacheKind *kind, const Runtime *runtime) {
     add_version(&version, runtime->program);
     for (const char *const *source = kind->sources; *source; source++)
         add_version(&version, *source);
+    cleanup_free char *site = kind->of_venv ? bytecode_site(runtime) : NULL;
+    if (site)
+        add_version(&version, site);
+    /* An environment has a folder of its own, and its program goes by several names. */
+    const char *program = site ?: runtime->program;
     char which[SHA256_HEX_SIZE], when[SHA256_HEX_SIZE];
-    return xasprintf("%s-%.16s-%.16s", kind->name,
-                     sha256_hex(runtime->program, strlen(runtime->program), which),
+    return xasprintf("%s-%.16s-%.16s", kind->name, sha256_hex(program, strlen(program), which),
                      sha256_hex(buf_data(&version), buf_size(&version), when));
 }
 
@@ -85,7 +103,16 @@ int caches_dir(char **out, Error *error) {
     return 0;
 }
 
+int cache_dir_for(const CacheKind *kind, const Runtime *runtime, char **out) {
+    if (!kind->of_venv)
+        return caches_dir(out, NULL);
+    cleanup_free char *site = bytecode_site(runtime);
+    return site ? bytecode_dir(site, out, NULL) : -ENOENT;
+}
+
 void caches_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *layout) {
+    if (runtime)
+        bytecode_add_to_layout(runtime, layout);
     bool wanted = false;
     for (const CacheKind *kind = KINDS; kind < KINDS + COUNT(KINDS); kind++)
         wanted |= kind->linked && can_use(kind, policy) &&

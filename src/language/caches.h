@@ -14,6 +14,7 @@ typedef struct CacheKind {
     size_t code_size;
     const char *kept;       /* the pattern of the files to keep, relative to the home */
     bool linked;            /* too large to copy, so the home gets links to the read-only files */
+    bool of_venv;           /* mounted for one environment alone: see language/bytecode.h */
     const char *sources[4]; /* it is stale once one of these, or the program, has changed */
 } CacheKind;
 
@@ -23,6 +24,8 @@ const CacheKind *cache_kind_for(const Runtime *runtime, const Policy *policy, co
 char *cache_name(const CacheKind *kind, const Runtime *runtime);
 /* The folder of caches, in hutch's state, where no mount can reach. It is made if need be. */
 int caches_dir(char **out, Error *error);
+/* The folder that holds this kind: that one, or a virtual environment's own. */
+int cache_dir_for(const CacheKind *kind, const Runtime *runtime, char **out);
 
 /* Shows the folder to a sandbox that may use a linked cache. `runtime` may be NULL. */
 void caches_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *layout);

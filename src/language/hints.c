@@ -37,7 +37,8 @@ static char *missing_python_module(char *name) {
         if (streq(name, PYTHON_PACKAGES[i][0]))
             package = PYTHON_PACKAGES[i][1];
     return xasprintf("The module %s is not in the sandbox. Install it with --package %s or, if it "
-                     "is a file of yours, copy it in with --file %s.py.",
+                     "is a file of yours, copy it in with --file %s.py. If a virtual environment "
+                     "has it, name that with --interpreter (interpreter= in an SDK).",
                      name, package, name);
 }
 

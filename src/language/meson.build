@@ -2,6 +2,7 @@ language = declare_dependency(
   link_with: static_library(
     'language',
     files(
+      'bytecode.c',
       'caches.c',
       'drivers.c',
       'support.c',
@@ -15,6 +16,7 @@ language = declare_dependency(
       'toolchains.c',
     ),
     embed.process(
+      'assets/cache_bytecode.py',
       'assets/cache_common.go',
       'assets/cache_fonts.py',
       'assets/cache_network.go',
@@ -23,6 +25,7 @@ language = declare_dependency(
       'assets/context.bash',
       'assets/context.cjs',
       'assets/context_r.bash',
+      'assets/hutch_bytecode.py',
       'assets/hutch_certifi.py',
       'assets/hutch_context.py',
       'assets/hutch_ipython.py',

@@ -231,7 +231,7 @@ static int check_needs(const char *program, Error *error) {
     return 0;
 }
 
-int runtime_choose_interpreter(const Languages *languages, const char *interpreter, Error *error) {
+static int choose_interpreter(const Languages *languages, const char *interpreter, Error *error) {
     const Language *language;
     for (size_t i = 0; (language = language_at(languages, i)); i++) {
         cleanup_free char *program = NULL;
@@ -250,8 +250,14 @@ int runtime_choose_interpreter(const Languages *languages, const char *interpret
                 interpreter);
 }
 
-void runtime_ask_managers(const Languages *languages) {
-    cleanup(policy_unref_p) Policy *policy = policy_new();
+int runtime_prepare_server(const Languages *languages, const Strv *interpreters,
+                           const Policy *policy, Error *error) {
+    if (interpreters->count > 0 && policy->image)
+        return fail(error, EINVAL,
+                    "--interpreter names a program of the host's, which a sandbox "
+                    "with an image does not see");
+    STRV_FOREACH (interpreter, interpreters)
+        TRY(choose_interpreter(languages, interpreter, error));
     const Language *language;
     for (size_t i = 0; (language = language_at(languages, i)); i++) {
         cleanup_runtime Runtime own = {.language = language}, wasm = {.language = language->wasm};
@@ -260,6 +266,7 @@ void runtime_ask_managers(const Languages *languages) {
         if (language->wasm)
             find_on_host(&wasm, NULL, policy, &(Error){0});
     }
+    return 0;
 }
 
 /* Whether `path` means something inside that has nothing to do with the host's file of that name.

@@ -33,12 +33,11 @@ int runtime_for_command(const char *name, const char *callers_path, const Policy
  * installed. Unless the policy asks for the caller's, toolchains outside /usr are left out, as too
  * large to inspect for a sandbox that may not compile. */
 void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *out);
-/* For a server's --interpreter: makes it this process's program for the language that it runs, and
- * puts it first on the PATH of every sandbox that has no image. */
-int runtime_choose_interpreter(const Languages *languages, const char *interpreter, Error *error);
-/* Asks the host's version managers where every language is. Each answer is waited for and then
- * kept, so a server does this before it serves. */
-void runtime_ask_managers(const Languages *languages);
+/* For a server, before it serves. Each of `interpreters` becomes this process's program for the
+ * language that it runs, and goes first on the PATH of every sandbox that has no image. Version
+ * managers are asked where every language is; each answer is waited for and then kept. */
+int runtime_prepare_server(const Languages *languages, const Strv *interpreters,
+                           const Policy *policy, Error *error);
 void runtime_clear(Runtime *runtime);
 #define cleanup_runtime cleanup(runtime_clear)
 

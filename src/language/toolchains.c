@@ -219,3 +219,14 @@ int toolchains_add_to_layout(const Policy *policy, Layout *layout, Error *error)
     }
     return 0;
 }
+
+/* It says nothing of what the host has, since a server's clients read it too. */
+const char *toolchains_hint(const Policy *policy) {
+    if (policy->image || backend_runs_modules(policy->backend))
+        return NULL;
+    if (!policy->callers_toolchains)
+        return "A program from outside /usr, such as rustup's, pyenv's or nvm's, is found only "
+               "with --toolchains caller.";
+    return "--toolchains caller leaves out version managers, scripts that belong to no "
+           "installation, and what no mount may show. Show such a program's folder with --mount.";
+}

@@ -12,3 +12,6 @@ const Strv *toolchains_path(const Policy *policy);
 /* Adds that PATH, and the variables that name an installation. */
 void toolchains_add_to_runtime(const Policy *policy, Runtime *runtime);
 int toolchains_add_to_layout(const Policy *policy, Layout *layout, Error *error);
+
+/* Advice for a run that ended because some command was not found, or NULL. */
+const char *toolchains_hint(const Policy *policy);

@@ -169,6 +169,9 @@ int requirements_make(const Engine *engine, const PackageOrder *order, ManagerKi
         out->interpreter = xstrdup(order->runtime->program);
     else
         TRY(found);
+    /* The installer's sandbox has the system's toolchains, and must install for the caller's. */
+    if (!out->interpreter && out->policy->callers_toolchains)
+        out->interpreter = xstrdup(usual.program);
     const struct Manager *kind = &MANAGER_TABLE[manager];
     TRY(installer_network(order->policy, index_of(out),
                           index_of(out) == kind->public_index ? kind->public_files : NULL,

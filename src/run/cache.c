@@ -112,7 +112,8 @@ static void on_built(void *arg, const Result *result) {
     free(build->draft_path);
 }
 
-static RunRequest build_request(const CacheKind *kind, const RunRequest *wanting) {
+static RunRequest build_request(const CacheKind *kind, const Run *run) {
+    const RunRequest *wanting = &run->request;
     Policy *policy = policy_new();
     policy->timeout_s = BUILD_TIMEOUT_S;
     policy->memory_mb = BUILD_MEMORY_MB;
@@ -128,7 +129,7 @@ static RunRequest build_request(const CacheKind *kind, const RunRequest *wanting
         .policy = policy,
         .who = xstrdup("hutch:cache"),
         .language = wanting->language,
-        .interpreter = xstrdup(wanting->interpreter),
+        .interpreter = xstrdup(run->runtime.program),
         .file_return = FILES_STREAMED,
     };
     buf_add(&request.code, kind->code, kind->code_size);
@@ -150,7 +151,7 @@ static CacheBuild *start_build(Engine *engine, const CacheLoan *loan) {
         engine,    engine->cache_builds, loan->kind, xstrdup(loan->path), TAKE(draft_path), draft,
         .file = -1};
     engine->cache_builds = build;
-    RunRequest request = build_request(loan->kind, &loan->run->request);
+    RunRequest request = build_request(loan->kind, loan->run);
     build->run = run_start(engine, NULL, &request, &BUILD_HANDLER, build);
     return build;
 }
@@ -167,7 +168,8 @@ CacheLoan *cache_loan_new(Engine *engine, Run *run) {
     cleanup_free char *dir = NULL;
     /* A long-lived sandbox's list of commands was fixed before it was known to need `cp`. */
     if (!kind || run->handler == &BUILD_HANDLER ||
-        (kind->linked && policy->restrict_commands && !run->fresh) || caches_dir(&dir, NULL) < 0)
+        (kind->linked && policy->restrict_commands && !run->fresh) ||
+        cache_dir_for(kind, &run->runtime, &dir) < 0)
         return NULL;
     cleanup_free char *name = cache_name(kind, &run->runtime);
     CacheLoan *loan = NEW(CacheLoan);
@@ -202,7 +204,7 @@ static void add_copies(const CacheLoan *loan, RunRequest *request) {
 }
 
 void cache_loan_apply(const CacheLoan *loan, RunRequest *request, Runtime *runtime) {
-    if (!loan || access(loan->path, F_OK) < 0)
+    if (!loan || loan->kind->of_venv || access(loan->path, F_OK) < 0)
         return;
     if (!loan->kind->linked) {
         add_copies(loan, request);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <signal.h>
 
+#include "language/toolchains.h"
 #include "run/plan/git.h"
 #include "run/plan/planner.h"
 
@@ -132,6 +133,13 @@ static void judge_failure(const Case *at) {
         result->status = STATUS_RESOURCE_EXCEEDED;
 }
 
+/* The code's own status says so, or that of a make which ran the shell. */
+static bool missed_a_command(const Case *at) {
+    const char *said = buf_data(&at->evidence->stderr_tail);
+    return at->result->status == STATUS_ERROR &&
+           (at->result->exit_code == EXIT_NOT_FOUND || strstr(said, "] Error 127\n"));
+}
+
 static void judge(const Run *run, const Case *at) {
     const Evidence *evidence = at->evidence;
     Result *result = at->result;
@@ -157,6 +165,8 @@ void diagnose(Run *run) {
     result->cpu_ms = evidence->usage.cpu_ms;
     result->memory_peak_bytes = evidence->usage.memory_peak_bytes;
     judge(run, &at);
+    if (missed_a_command(&at) && toolchains_hint(at.policy))
+        result_add_hint(result, "%s", toolchains_hint(at.policy));
     /* Git often complains and still succeeds. */
     const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
     if (protection)

@@ -66,7 +66,6 @@ static void on_input(evutil_socket_t fd, short what, void *arg) {
 static int serve(Service *service, Listener *listener, const Address *address, bool follows_stdin,
                  Error *error) {
     const Config *config = service->config;
-    runtime_ask_managers(service->engine->languages);
     TRY(pools_start(service->engine, config->pools, config->ceiling->policy, config->dir,
                     on_pool_notice, error));
     struct event *input =
@@ -103,6 +102,7 @@ int serve_main(int argc, char **argv, Error *error) {
         {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH; " DEFAULT_ADDRESS " by default",
          .string = &config.listen},
         CONFIG_FLAG,
+        INTERPRETER_FLAG(config),
         {"no-auth", 0, NULL, "ask for no token; only on loopback or a Unix socket",
          .on = &config.no_auth},
         {"node", 0, "NAME", "begin every id with NAME and a dash, for a load balancer",

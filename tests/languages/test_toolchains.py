@@ -1,5 +1,6 @@
 """`--toolchains caller`: what is on the caller's PATH works inside, and its settings stay out."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -110,6 +111,62 @@ def test_a_pool_has_them(hutch):
         server.wait_until_ready()
         code = f"import os, private; os.system('cargo; cat {home.conda}/.condarc')"
         assert output_of(server.hit(code)) == "the caller's cargo\n"
+
+
+def test_mcp_has_them(any_hutch):
+    home = Home(any_hutch)
+    call = {"name": "run_code", "arguments": {"language": "bash", "code": ASK_ALL}}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    reply = json.loads(any_hutch("mcp", *CALLER, input=line, env=home.env).stdout)
+    assert answers(home).strip() in reply["result"]["content"][0]["text"]
+
+
+def test_rust_compiles_in_a_long_lived_sandbox(any_hutch):
+    home = Home(any_hutch)
+    compiler = 'while [ "$1" != -o ]; do shift; done; cp /usr/bin/uname "$2"'
+    home.script(".rustup/toolchains/stable/bin/rustc", compiler)
+    with Server(any_hutch, *CALLER, env=home.env) as server:
+        assert output_of(server.run("", server.create(), language="rust")) == "Linux\n"
+
+
+def test_the_hint_names_the_setting(any_hutch):
+    home = Home(any_hutch)
+    for script in ("ruff", "printf 'all:\\n\\truff' | make -f -"):
+        assert "only with --toolchains caller" in shell(home, script)["hint"]
+    assert "--mount" in shell(home, "own", *CALLER)["hint"]
+    assert shell(home, "false")["hint"] is None
+
+
+@pytest.mark.parametrize("granted", [False, True])
+def test_a_requests_preset_brings_them_only_if_the_operator_offers_it(hutch, granted):
+    home = Home(hutch)
+    config = {"max": {"preset": "work"}} if granted else {}
+    with Server(hutch, config=config, env=home.env) as server:
+        asked = home.questions.read_text()
+        result = server.run("ruff", language="bash", policy={"preset": "work"})
+        assert result["exit_code"] == (0 if granted else 127)
+        assert home.questions.read_text() == asked
+
+
+def test_a_server_takes_an_interpreter(any_hutch):
+    venv = make_venv(any_hutch, any_hutch.home / "venv")
+    code = "import private; print(private.name)"
+    with Server(any_hutch, "--interpreter", venv) as server:
+        for sandbox in (None, server.create()):
+            assert output_of(server.run(code, sandbox)) == "from the venv\n"
+            by_name = server.run(None, sandbox, command=["sh", "-c", f"python -c '{code}'"])
+            assert output_of(by_name) == "from the venv\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("nowhere", "No such file"), ("/bin/ls", "no language's"), ("../home", "home folder")],
+)
+def test_a_server_with_a_bad_interpreter_does_not_start(hutch, name, cause):
+    make_venv(hutch, hutch.home)
+    done = hutch("mcp", "--interpreter", name)
+    assert done.returncode == 125
+    assert cause in done.stderr
 
 
 def test_a_request_cannot_ask_for_them(server):

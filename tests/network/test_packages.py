@@ -10,6 +10,7 @@ import threading
 import pytest
 from support import host, indexes, net
 from support.hutch import output_of
+from support.toolchains import make_venv
 
 
 @pytest.fixture
@@ -169,3 +170,12 @@ def test_an_interrupted_install_leaves_nothing(hutch, web, index):
     assert process.communicate() == (b"", b"") and process.returncode == 143
     release.set()
     assert cache_entries(hutch) == []
+
+
+def test_packages_are_installed_by_the_callers_interpreter(hutch, web, index):
+    venv = make_venv(hutch, hutch.home / "venv", "--system-site-packages")
+    flags = [*web.flags(), *indexes.FLAGS, "--package", "demo==1.0", "--toolchains", "caller"]
+    env = {"PATH": f"{venv}/bin:{host.SYSTEM_PATH}"}
+    result = hutch.bash("demo; head -n 3 $(which demo)", *flags, env=env)
+    assert output_of(result).startswith("42\n")
+    assert f"{venv}/bin/python3" in result["stdout"]

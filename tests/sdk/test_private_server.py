@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import host
+from support.toolchains import Home, make_venv
 
 PRELUDES = {"python": "import hutch\n", "node": 'import * as hutch from "hutch";\n'}
 
@@ -139,3 +140,44 @@ def test_the_installed_python_sdk_has_its_tools(python_package):
     env = {"PYTHONPATH": str(python_package)}
     path, *names = subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split()
     assert path.startswith(str(python_package)) and "run_code" in names
+
+
+def test_an_interpreter_is_used_only_where_it_is_asked_for(programs):
+    venv = make_venv(programs.hutch, programs.hutch.dir / "venv")
+    code = "import private; print(private.name, end='')"
+    out, err = programs.run(
+        env={"PATH": f"{venv}/bin:{host.SYSTEM_PATH}"},
+        python=f"""code = "{code}"
+print(hutch.run(code, interpreter="{venv}/bin/python").stdout)
+with hutch.Sandbox(interpreter="venv") as box:
+    print(hutch.Sandbox(box.id).run(code).stdout, len(hutch.Client().sandboxes()))
+print(hutch.run(code).hint)""",
+        node=f"""const code = "{code}";
+console.log((await hutch.run(code, {{interpreter: "{venv}/bin/python"}})).stdout);
+const box = await hutch.Sandbox.connect((await hutch.Sandbox.create({{interpreter: "venv"}})).id);
+console.log((await box.run(code)).stdout, (await new hutch.Client().sandboxes()).length);
+console.log((await hutch.run(code)).hint);""",
+    )
+    assert out.startswith("from the venv\nfrom the venv 1\nThe module private"), err
+    assert "interpreter=" in out
+
+
+def test_a_named_server_takes_no_interpreter(programs, served):
+    _, err = programs.run(
+        env=served,
+        python="hutch.run('1', interpreter='venv')",
+        node="await hutch.run('1', {interpreter: 'venv'})",
+    )
+    assert "`interpreter` needs a private server" in err
+
+
+def test_the_program_may_ask_for_its_toolchains(programs):
+    work = {"preset": "work"}
+    policies = json.dumps([{"toolchains": "caller"}, work, {**work, "toolchains": "system"}, {}])
+    assert programs.run(
+        env=Home(programs.hutch).env,
+        python=f"""for policy in {policies}:
+    print(hutch.run("ruff", language="bash", policy=policy).exit_code)""",
+        node=f"""for (const policy of {policies})
+    console.log((await hutch.run("ruff", {{language: "bash", policy}})).exit_code)""",
+    ) == ("0\n0\n127\n127\n", "")

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from . import errors
 from ._local import Replacement
+from ._server import Server
 from .results import Entry, Output, Result, SandboxInfo, exact_bytes, from_json, result_from_json
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ ERRORS: dict[int | str, type[errors.RequestError]] = {
 
 
 class RunOptions(TypedDict, total=False):
+    # For a fresh sandbox on a private server.
+    interpreter: str | os.PathLike[str]
     language: str
     args: Sequence[str]
     stdin: Data
@@ -50,6 +53,7 @@ class RunOptions(TypedDict, total=False):
 
 
 class SandboxOptions(TypedDict, total=False):
+    interpreter: str | os.PathLike[str]
     policy: Mapping[str, Any]
     packages: Sequence[str]
     ttl_s: float
@@ -121,6 +125,8 @@ def _file_path(sandbox: str, path: str) -> str:
 def run(
     sandbox: str | None, program: Program, options: RunOptions, *, stream: bool = False
 ) -> Call[Result]:
+    if "interpreter" in options:
+        raise ValueError("`interpreter` is fixed when a sandbox is made: give it to Sandbox()")
     # The server refuses unknown options, and suggests the nearest.
     body: dict[str, Any] = (
         {"code": program} if isinstance(program, str) else {"command": list(program)}
@@ -148,6 +154,16 @@ def attach(sandbox: str | None, options: SandboxOptions) -> Call[SandboxInfo]:
     if options:
         raise ValueError(f"{', '.join(options)} can be given only to a new sandbox, not with an id")
     return info(sandbox)
+
+
+def attempts(
+    server: Server, sandbox: str | None, options: SandboxOptions
+) -> list[tuple[Server, Call[SandboxInfo]]]:
+    """Where to make a sandbox, or each place where one that exists may be."""
+    if sandbox is not None:
+        return [(each, attach(sandbox, options)) for each in server.family()]
+    server, options = server.choose(options)
+    return [(server, attach(None, options))]
 
 
 def sandboxes() -> Call[list[SandboxInfo]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import copy
 import os
 import secrets
 import select
@@ -11,10 +12,10 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from .errors import UnreachableError
@@ -24,6 +25,8 @@ START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 10
 SOCKET_PATH_MAX = 107
 LOG_KEPT = 4096
+
+Options = TypeVar("Options", bound=Mapping[str, Any])
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,11 @@ class PrivateServer:
         self._process: subprocess.Popen[bytes] | None = None
         self._endpoint: Endpoint | None = None
         self._log = b""
+        self.variants: dict[tuple[str, ...], PrivateServer] = {(): self}
+
+    def variant(self, flags: Sequence[str]) -> PrivateServer:
+        """The server that has these flags too. Each set of flags gets one."""
+        return self.variants.setdefault(tuple(flags), PrivateServer([*self._flags, *flags]))
 
     def running(self) -> Endpoint | None:
         process, endpoint = self._process, self._endpoint
@@ -172,7 +180,8 @@ class PrivateServer:
 
 
 _started: set[PrivateServer] = set()
-_shared = PrivateServer(())
+# It starts sooner for not searching the PATH. Server.choose() gives one that does.
+_shared = PrivateServer(["--toolchains=system"])
 
 
 @atexit.register
@@ -182,12 +191,19 @@ def _stop_all() -> None:
 
 
 def _disown_all() -> None:
-    for server in {_shared, *_started}:
+    for server in {*_shared.variants.values(), *_started}:
         server.disown()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_all)
+
+
+def _interpreter_flags(interpreter: str | os.PathLike[str]) -> list[str]:
+    # Not resolved: a venv's python is a link to one that knows nothing of the venv.
+    path = os.fspath(interpreter)
+    is_name = os.sep not in path and not os.path.isdir(path)
+    return [f"--interpreter={path if is_name else os.path.abspath(path)}"]
 
 
 class Server:
@@ -214,6 +230,34 @@ class Server:
             )
             self._named = parse_endpoint(url, token)
 
+    def choose(self, options: Options) -> tuple[Server, Options]:
+        """The server for a run or a new sandbox, and the options that are left to send it. What
+        shows the host's files is a server's own setting, so it takes a private one with flags."""
+        rest, flags = dict(options), []
+        if (interpreter := rest.pop("interpreter", None)) is not None:
+            if self._named:
+                raise ValueError(
+                    "`interpreter` needs a private server; a named one takes --interpreter"
+                )
+            flags += _interpreter_flags(interpreter)
+        policy = rest.get("policy")
+        if isinstance(policy, Mapping) and not self._named and self._private is _shared:
+            rest["policy"] = policy = dict(policy)
+            usual = "caller" if policy.get("preset") == "work" else "system"
+            if (toolchains := policy.pop("toolchains", usual)) != "system":
+                flags.append(f"--toolchains={toolchains}")
+        return self._with(self._private.variant(flags)), cast(Options, rest)
+
+    def _with(self, private: PrivateServer) -> Server:
+        server = copy.copy(self)
+        server._private = private
+        return server
+
+    def family(self) -> list[Server]:
+        """The running servers that `choose` has given, and last this one."""
+        others = [] if self._named else list(self._private.variants.values())[1:]
+        return [*(self._with(each) for each in others if each.running()), self]
+
     def ready(self) -> Endpoint | None:
         """Never blocks."""
         return self._named or self._private.running()
@@ -223,4 +267,5 @@ class Server:
 
     def close(self) -> None:
         if self._private is not _shared:
-            self._private.stop()
+            for server in list(self._private.variants.values()):
+                server.stop()

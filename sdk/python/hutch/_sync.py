@@ -48,16 +48,19 @@ class Client:
 
     def run(self, program: Program, **options: Unpack[RunOptions]) -> Result:
         """Runs code (a string) or a command (a list) in a fresh sandbox."""
-        return send(self._server, calls.run(None, program, options))
+        server, options = self._server.choose(options)
+        return send(server, calls.run(None, program, options))
 
     def stream(
         self, program: Program, **options: Unpack[RunOptions]
     ) -> Generator[Event, None, None]:
         """Yields each Output as it is written, then the Result. Stopping early cancels the run."""
-        return _events(self._server, calls.run(None, program, options, stream=True))
+        server, options = self._server.choose(options)
+        return _events(server, calls.run(None, program, options, stream=True))
 
     def sandboxes(self) -> list[SandboxInfo]:
-        return send(self._server, calls.sandboxes())
+        servers = self._server.family()
+        return [box for each in servers for box in send(each, calls.sandboxes())]
 
     def close(self) -> None:
         """Stops the server that `serve` started."""
@@ -81,8 +84,14 @@ class Sandbox:
         client: Client | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
-        self._server = (client or Client())._server
-        self._adopt(send(self._server, calls.attach(id, options)))
+        *others, last = calls.attempts((client or Client())._server, id, options)
+        for server, call in others:
+            with contextlib.suppress(SandboxGoneError):
+                self._adopt(send(server, call))
+                self._server = server
+                return
+        self._server, call = last
+        self._adopt(send(self._server, call))
 
     def _adopt(self, info: SandboxInfo) -> None:
         self.id, self._policy = info.id, info.policy

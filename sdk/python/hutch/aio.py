@@ -49,15 +49,18 @@ class Client:
         self._server = Server(url, token, serve, read_timeout_s)
 
     async def run(self, program: Program, **options: Unpack[RunOptions]) -> Result:
-        return await send_async(self._server, calls.run(None, program, options))
+        server, options = self._server.choose(options)
+        return await send_async(server, calls.run(None, program, options))
 
     def stream(
         self, program: Program, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
-        return _events(self._server, calls.run(None, program, options, stream=True))
+        server, options = self._server.choose(options)
+        return _events(server, calls.run(None, program, options, stream=True))
 
     async def sandboxes(self) -> list[SandboxInfo]:
-        return await send_async(self._server, calls.sandboxes())
+        servers = self._server.family()
+        return [box for each in servers for box in await send_async(each, calls.sandboxes())]
 
     async def close(self) -> None:
         await asyncio.to_thread(self._server.close)
@@ -79,8 +82,8 @@ class Sandbox:
         client: Client | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
-        self._server = (client or Client())._server
-        self._attach = calls.attach(id, options)
+        *self._others, last = calls.attempts((client or Client())._server, id, options)
+        self._server, self._attach = last
         self._id: str | None = None
 
     def _adopt(self, info: SandboxInfo) -> None:
@@ -139,6 +142,11 @@ class Sandbox:
                 await send_async(self._server, calls.close(self._id))
 
     async def __aenter__(self) -> Sandbox:
+        while self._id is None and self._others:
+            server, call = self._others.pop()
+            with contextlib.suppress(SandboxGoneError):
+                self._adopt(await send_async(server, call))
+                self._server = server
         if self._id is None:
             self._adopt(await send_async(self._server, self._attach))
         return self

@@ -14,17 +14,22 @@ export class Client {
 
   /** Runs code (a string) or a command (a list) in a fresh sandbox. */
   run(program: Program, options: RunOptions = {}): Promise<Result> {
-    return runWhole(this.server, runCall("/v1/run", program, options));
+    const [server, rest] = this.server.choose(options);
+    return runWhole(server, runCall("/v1/run", program, rest));
   }
 
   /** Yields each Output as it is written, then the Result. Stopping early cancels the run. */
   stream(program: Program, options: RunOptions = {}): AsyncGenerator<Output | Result> {
-    return runEvents(this.server, runCall("/v1/run", program, options));
+    const [server, rest] = this.server.choose(options);
+    return runEvents(server, runCall("/v1/run", program, rest));
   }
 
   async sandboxes(): Promise<SandboxInfo[]> {
     const call = { method: "GET", path: "/v1/sandboxes" };
-    return (await send<{ sandboxes: SandboxInfo[] }>(this.server, call)).sandboxes;
+    const lists = [this.server, ...this.server.others()].map((server) =>
+      send<{ sandboxes: SandboxInfo[] }>(server, call),
+    );
+    return (await Promise.all(lists)).flatMap((list) => list.sandboxes);
   }
 
   /** Stops the server that `serve` started. */

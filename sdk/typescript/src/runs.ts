@@ -15,6 +15,9 @@ function textOrBase64(data: Data | undefined, textKey: string, base64Key: string
 }
 
 export function runCall(path: string, program: Program, options: RunOptions): Call {
+  if (options.interpreter !== undefined) {
+    throw new TypeError("`interpreter` is fixed when a sandbox is made: give it to Sandbox.create");
+  }
   const { stdin, files = {}, policy, timeout_s, env, signal, ...rest } = options;
   const json = {
     ...(typeof program === "string" ? { code: program } : { command: program }),

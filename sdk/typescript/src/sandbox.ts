@@ -31,21 +31,31 @@ export class Sandbox {
   readonly #path: string;
 
   private constructor(
-    client: Client,
+    server: Server,
     readonly id: string,
   ) {
-    this.#server = client.server;
+    this.#server = server;
     this.#path = `/v1/sandboxes/${encodeURIComponent(id)}`;
   }
 
-  static async create({ client = new Client(), ...json }: SandboxOptions = {}): Promise<Sandbox> {
+  static async create({ client = new Client(), ...rest }: SandboxOptions = {}): Promise<Sandbox> {
+    const [server, json] = client.server.choose(rest);
     const call = { method: "POST", path: "/v1/sandboxes", json };
-    return new Sandbox(client, (await send<SandboxInfo>(client.server, call)).id);
+    return new Sandbox(server, (await send<SandboxInfo>(server, call)).id);
   }
 
   /** One that exists. */
   static async connect(id: string, { client = new Client() } = {}): Promise<Sandbox> {
-    const sandbox = new Sandbox(client, id);
+    for (const server of client.server.others()) {
+      const found = new Sandbox(server, id);
+      try {
+        await found.info();
+        return found;
+      } catch (error) {
+        if (!(error instanceof SandboxGoneError)) throw error;
+      }
+    }
+    const sandbox = new Sandbox(client.server, id);
     await sandbox.info();
     return sandbox;
   }

@@ -1,14 +1,14 @@
 /** Which server to call: one that was named, or a private one that ends with this program. */
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import type { Socket } from "node:net";
 import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve as absolute } from "node:path";
 import { fileURLToPath } from "node:url";
 
 import { UnreachableError } from "./errors.js";
-import type { ClientOptions } from "./types.js";
+import type { ClientOptions, Policy } from "./types.js";
 
 // A link to the Python SDK's file. npm packs no links, so tsc copies it to dist.
 const CONFIG = fileURLToPath(new URL("./private-server.json", import.meta.url));
@@ -58,7 +58,18 @@ function newSocketUrl(): string {
 class PrivateServer {
   running?: { endpoint: Promise<Endpoint>; stop(): Promise<void> };
 
+  /** Servers that have more flags than this one, by those flags. */
+  readonly variants = new Map<string, PrivateServer>();
+
   constructor(private readonly flags: readonly string[]) {}
+
+  variant(flags: readonly string[]): PrivateServer {
+    if (flags.length === 0) return this;
+    const key = JSON.stringify(flags);
+    const server = this.variants.get(key) ?? new PrivateServer([...this.flags, ...flags]);
+    this.variants.set(key, server);
+    return server;
+  }
 
   start(): Promise<Endpoint> {
     return (this.running ??= this.launch()).endpoint;
@@ -106,13 +117,20 @@ class PrivateServer {
   }
 }
 
-const shared = new PrivateServer([]);
+// It starts sooner for not searching the PATH. Server.choose() gives one that does.
+const shared = new PrivateServer(["--toolchains=system"]);
+
+/** Links are kept: a venv's python leads to one that knows nothing of the venv. */
+function interpreterFlag(path: string): string {
+  const isName = !path.includes("/") && !statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  return `--interpreter=${isName ? path : absolute(path)}`;
+}
 
 /** What a client's options and the environment come to. */
 export class Server {
   readonly readTimeoutMs: number;
   readonly #named?: Endpoint;
-  readonly #private: PrivateServer;
+  #private: PrivateServer;
 
   constructor({ url, token, serve, read_timeout_s = 0 }: ClientOptions) {
     if (serve && (url || !Array.isArray(serve))) {
@@ -127,6 +145,39 @@ export class Server {
     }
   }
 
+  /** The server for a run or a new sandbox, and the options that are left to send it. What shows
+   * the host's files is a server's own setting, so it takes a private one with flags. */
+  choose<T extends { interpreter?: string; policy?: Policy }>(options: T): [Server, T] {
+    const { interpreter } = options;
+    const rest = { ...options, interpreter: undefined };
+    if (this.#named) {
+      if (interpreter === undefined) return [this, options];
+      throw new TypeError(
+        "`interpreter` needs a private server; a named one takes --interpreter",
+      );
+    }
+    const flags = interpreter === undefined ? [] : [interpreterFlag(interpreter)];
+    if (options.policy && this.#private === shared) {
+      const usual = options.policy.preset === "work" ? "caller" : "system";
+      const { toolchains = usual, ...policy } = options.policy;
+      rest.policy = policy;
+      if (toolchains !== "system") flags.push(`--toolchains=${String(toolchains)}`);
+    }
+    return [this.#with(this.#private.variant(flags)), rest];
+  }
+
+  #with(chosen: PrivateServer): Server {
+    const server = new Server({ serve: [], read_timeout_s: this.readTimeoutMs / 1000 });
+    server.#private = chosen;
+    return server;
+  }
+
+  /** The other running servers that `choose` has given. */
+  others(): Server[] {
+    const variants = this.#named ? [] : [...this.#private.variants.values()];
+    return variants.filter((each) => each.running).map((each) => this.#with(each));
+  }
+
   get ready(): boolean {
     return Boolean(this.#named ?? this.#private.running);
   }
@@ -136,6 +187,9 @@ export class Server {
   }
 
   async close(): Promise<void> {
-    if (this.#private !== shared) await this.#private.running?.stop();
+    if (this.#private === shared) return;
+    for (const each of [this.#private, ...this.#private.variants.values()]) {
+      await each.running?.stop();
+    }
   }
 }

@@ -18,6 +18,8 @@ export interface ClientOptions {
 }
 
 export interface RunOptions {
+  /** A program, or the folder of a venv or the like. For a fresh sandbox on a private server. */
+  interpreter?: string;
   language?: string;
   args?: readonly string[];
   stdin?: Data;
@@ -34,6 +36,8 @@ export interface RunOptions {
 
 export interface SandboxOptions {
   client?: Client;
+  /** As for a run. */
+  interpreter?: string;
   policy?: Policy;
   packages?: readonly string[];
   ttl_s?: number;

@@ -25,6 +25,9 @@ except ImportError:
 finally:
     sys.path.append(_here)
 
+if sys.prefix != sys.base_prefix and os.access("/opt/hutch/bytecode", os.F_OK):
+    __import__("hutch_bytecode")
+
 if os.access("/opt/hutch/ca/bundle.pem", os.F_OK):
     __import__("hutch_certifi")
 

@@ -115,4 +115,5 @@ void config_clear(Config *config) {
     tenants_clear(&config->tenants);
     strv_clear(&config->hosts);
     strv_clear(&config->origins);
+    strv_clear(&config->interpreters);
 }

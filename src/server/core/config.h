@@ -14,6 +14,7 @@ typedef struct Config {
     bool no_auth;
     Tenants tenants; /* empty unless the file has `tokens` */
     Strv hosts, origins;
+    Strv interpreters;
     Share limits;
     uint64_t connections, body_mb;
     double queue_timeout_s, client_timeout_s, ttl_s, max_ttl_s, drain_s;
@@ -32,3 +33,7 @@ void config_clear(Config *config);
             NULL                                                                                   \
         }                                                                                          \
     }
+
+#define INTERPRETER_FLAG(config)                                                                   \
+    {"interpreter", 0, "PATH", "use this one, from a venv, pyenv, conda or nvm; one a language",   \
+     .list = &(config).interpreters}

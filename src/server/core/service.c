@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "egress/proxy_process.h"
+#include "language/toolchains.h"
 #include "packages/packages.h"
 #include "pool/pool.h"
 #include "server/core/log.h"
@@ -34,6 +35,10 @@ int service_new(const Config *config, Service **out, Error *error) {
         return fail(error, EMFILE, "cannot create an event loop");
     TRY(engine_new(service->base, config->audit, &PACKAGE_SUPPLIER, &service->engine, error));
     TRY(audit_use_threads(service->engine->audit, service->base, error));
+    TRY(runtime_prepare_server(service->engine->languages, &config->interpreters,
+                               config->ceiling->policy, error));
+    /* A request for a preset may bring the toolchains, and must not wait for their search. */
+    toolchains_path(config->ceiling->max);
     if (config->node)
         TRY(engine_set_node(service->engine, config->node, error));
     admission_init(&service->admission, service->base, &config->limits, config->queue_timeout_s,

@@ -246,7 +246,7 @@ static void serve(Stdio *stdio) {
 
 int mcp_main(int argc, char **argv, Error *error) {
     cleanup(config_clear) Config config = {0};
-    const Flag flags[] = {CONFIG_FLAG, {0}};
+    const Flag flags[] = {CONFIG_FLAG, INTERPRETER_FLAG(config), {0}};
     cleanup(command_line_clear) CommandLine line = {
         .usage = "hutch mcp [POLICY] [--config FILE]",
         .summary = "Serves one long-lived sandbox to an MCP client, on standard input and output.",
