@@ -115,8 +115,8 @@ static int build_sandbox(Launch *launch, Error *error) {
     TRY(rootfs_enter(&launch->layout, &launch->trees, error));
     if (launch->forked)
         TRY(fork_request_send(&launch->fork, &launch->handover->fork_socket, error));
-    /* After the change of uid, which clears it. Had the engine died before now, the closed channel
-     * ends us instead. */
+    /* The parent-death signal is set after the change of uid, which clears it. Had the engine died
+     * before now, the closed channel ends us instead. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(error, "cannot tie the sandbox's life to hutch's");
     return 0;

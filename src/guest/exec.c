@@ -15,13 +15,13 @@
 
 /* The child shares our memory until it execs, and we are suspended, so it reports by writing here.
  */
-typedef struct Child {
+typedef struct ExecChild {
     const Command *command;
     const char *program;
     const int *fds;
     enum { STEP_PREPARE, STEP_CWD, STEP_FILTER, STEP_EXEC } step;
     int code;
-} Child;
+} ExecChild;
 
 static int oom_score = -1;
 static char own_oom_score[16];
@@ -39,7 +39,7 @@ static void set_oom_score(const char *score) {
         close_fd(&oom_score);
 }
 
-static int prepare(const Child *child) {
+static int prepare(const ExecChild *child) {
     sigset_t none;
     sigemptyset(&none);
     if (setsid() < 0 || signal(SIGPIPE, SIG_DFL) == SIG_ERR ||
@@ -54,7 +54,7 @@ static int prepare(const Child *child) {
     return restrict_open_files(setup_applied());
 }
 
-static int become_program(Child *child) {
+static int become_program(ExecChild *child) {
     const Buf *filter = &setup_applied()->filter;
     if (prepare(child) < 0)
         return errno;
@@ -72,12 +72,12 @@ static int become_program(Child *child) {
 }
 
 static int child_main(void *arg) {
-    Child *child = arg;
+    ExecChild *child = arg;
     child->code = become_program(child);
     return 127;
 }
 
-static int explain(const Child *child, Error *error) {
+static int explain(const ExecChild *child, Error *error) {
     const char *cause = strerror(child->code);
     if (child->step == STEP_CWD)
         return fail(error, ENOTDIR, "cannot enter %s: %s", child->command->cwd, cause);
@@ -98,7 +98,7 @@ pid_t exec_command(const Command *command, const int fds[static MUX_LANES], Erro
     if (!program)
         return fail(error, ENOENT, "%s: command not found", name);
 
-    Child child = {.command = command, .program = program, .fds = fds};
+    ExecChild child = {.command = command, .program = program, .fds = fds};
     set_oom_score("1000");
     pid_t pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0)

@@ -98,7 +98,8 @@ static int await_boot(int port, Boot *boot, Error *error) {
     }
 }
 
-/* Copies of one snapshot would otherwise draw the same random numbers, in the past. */
+/* Copies of one snapshot would otherwise draw the same random numbers and keep the snapshot's
+ * time. */
 static int refresh(const Boot *boot, Error *error) {
     struct {
         int bits, size;
@@ -116,7 +117,8 @@ static int refresh(const Boot *boot, Error *error) {
     return 0;
 }
 
-/* The host's limits bound the whole machine. These leave its kernel room, and name the cause. */
+/* The host's limits bound the whole machine. A cgroup inside leaves the guest's kernel room, and
+ * shows which limit was hit. */
 static int enter_cgroup(const Boot *boot, Error *error) {
     /* Or the kernel would refuse address space beyond its own RAM, which on the host is free. */
     TRY(write_setting(AT_FDCWD, "/proc/sys/vm/overcommit_memory", error, "1"));
@@ -134,7 +136,7 @@ static int enter_cgroup(const Boot *boot, Error *error) {
         return fail_errno(error, "the guest cannot create a cgroup namespace");
     memory_events = open(GROUP "/memory.events", O_RDONLY | O_CLOEXEC);
     pids_events = open(GROUP "/pids.events", O_RDONLY | O_CLOEXEC);
-    /* The kernel sized the second by the machine's memory. */
+    /* The kernel's default for RLIMIT_NPROC follows the machine's memory, which is small. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX}) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         return fail_errno(error, "the guest cannot set resource limits");
