@@ -181,3 +181,19 @@ def test_the_program_may_ask_for_its_toolchains(programs):
         node=f"""for (const policy of {policies})
     console.log((await hutch.run("ruff", {{language: "bash", policy}})).exit_code)""",
     ) == ("0\n0\n127\n127\n", "")
+
+
+def test_an_ordinary_users_program_has_its_environment(user_hutch, python_package, node_project):
+    hutch, home = user_hutch, Home(user_hutch)
+    shutil.copytree(Path(python_package, "hutch"), hutch.dir / "hutch")
+    shutil.copytree(node_project / "node_modules/hutch", hutch.dir / "node_modules/hutch")
+    code, policy = "import os, private; os.system('ruff')", '{"toolchains": "caller"}'
+    python = f'print(hutch.run("{code}", interpreter=sys.executable, policy={policy}).stdout)'
+    options = f'{{interpreter: "{home.venv}", policy: {policy}}}'
+    node = f'console.log((await hutch.run("{code}", {options})).stdout)'
+    for command in (
+        [home.venv / "bin/python", "-c", f"import hutch, sys; {python}"],
+        ["node", "--input-type=module", "-e", PRELUDES["node"] + node],
+    ):
+        env = {**home.env, "HUTCH_BIN": str(hutch.program)}
+        assert subprocess.check_output(command, **hutch.options(env)) == b"the caller's ruff\n\n"
