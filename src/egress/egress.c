@@ -236,23 +236,21 @@ static int on_report(void *arg, const Report *report, Error *error) {
     return 0;
 }
 
-static void add_trust(Egress *egress) {
+static int add_trust(Egress *egress, Error *error) {
     cleanup_buf Buf pem = {0};
     pem_keep_certificates(&pem, egress->ca.certificate ?: "");
     buf_add_text(&pem, egress_network(egress)->ca_pem ?: "");
-    if (buf_size(&pem) > 0)
-        trust_add_to_layout(buf_data(&pem), egress->spec.layout);
+    return buf_size(&pem) > 0 ? trust_add_to_layout(buf_data(&pem), egress->spec.layout, error) : 0;
 }
 
 static void on_ca_made(void *arg, const Error *why) {
     Egress *egress = arg;
     event_drop(&egress->ca_timer);
-    if (why) {
-        egress->handler->failed(egress->arg, why);
-        return;
-    }
-    add_trust(egress);
-    egress->handler->ready(egress->arg);
+    Error error;
+    if (why || add_trust(egress, &error) < 0)
+        egress->handler->failed(egress->arg, why ?: &error);
+    else
+        egress->handler->ready(egress->arg);
 }
 
 static void on_ca_late(evutil_socket_t fd, short what, void *arg) {
@@ -283,10 +281,8 @@ int egress_new(const EgressSpec *spec, const EgressHandler *handler, void *arg, 
     /* Now, since a pool reads the environment as soon as the sandbox exists. */
     if (needs_ca || network->ca_pem)
         trust_add_to_env(spec->env);
-    if (!needs_ca) {
-        add_trust(egress);
-        return 0;
-    }
+    if (!needs_ca)
+        return add_trust(egress, error);
     TRY(egress_session_make_ca(egress->session, error));
     egress->ca_timer = timer_new(egress->spec.base, on_ca_late, egress);
     timer_set(egress->ca_timer, CA_WAIT_MS);

@@ -9,30 +9,27 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "policy/net/network.h"
+#include "system/certs.h"
 #include "wire/places.h"
 
-#define SYSTEM_CERTS "/etc/ssl/certs"
-#define SYSTEM_BUNDLE SYSTEM_CERTS "/ca-certificates.crt"
-#define BUNDLE SANDBOX_ASSETS "/ca/bundle.pem"
 #define EXTRA SANDBOX_ASSETS "/ca/extra.pem"
-#define KEY_STORE SANDBOX_ASSETS "/ca/cacerts"
 
 #define JKS_MAGIC 0xfeedfeedU
 #define JKS_VERSION 2
 #define JKS_TRUSTED_CERTIFICATE 2
 
 static const char *const VARIABLES[][2] = {
-    {"SSL_CERT_FILE", BUNDLE},
-    {"REQUESTS_CA_BUNDLE", BUNDLE},
-    {"CURL_CA_BUNDLE", BUNDLE},
-    {"GIT_SSL_CAINFO", BUNDLE},
-    {"PIP_CERT", BUNDLE},
-    {"AWS_CA_BUNDLE", BUNDLE},
-    {"CARGO_HTTP_CAINFO", BUNDLE},
-    {"HTTPLIB2_CA_CERTS", BUNDLE},
+    {"SSL_CERT_FILE", CA_BUNDLE},
+    {"REQUESTS_CA_BUNDLE", CA_BUNDLE},
+    {"CURL_CA_BUNDLE", CA_BUNDLE},
+    {"GIT_SSL_CAINFO", CA_BUNDLE},
+    {"PIP_CERT", CA_BUNDLE},
+    {"AWS_CA_BUNDLE", CA_BUNDLE},
+    {"CARGO_HTTP_CAINFO", CA_BUNDLE},
+    {"HTTPLIB2_CA_CERTS", CA_BUNDLE},
     {"NODE_EXTRA_CA_CERTS", EXTRA},
     {"DENO_CERT", EXTRA},
-    {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", BUNDLE},
+    {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", CA_BUNDLE},
 };
 
 static void put_java_text(Buf *out, const char *text) {
@@ -77,22 +74,7 @@ static void make_key_store(Buf *store, const char *bundle) {
     seal_key_store(store);
 }
 
-/* Where the host's folder of certificates would be shown, links to ours take its place. */
-static void replace_system_certs(Layout *layout) {
-    for (size_t i = 0; i < layout->mount_count; i++) {
-        LayoutMount *mount = &layout->mounts[i];
-        if (!(mount->flags & MOUNT_SYSTEM) || !streq(mount->source, SYSTEM_CERTS))
-            continue;
-        free(mount->source);
-        free(mount->target);
-        memmove(mount, mount + 1, (--layout->mount_count - i) * sizeof *mount);
-        layout_add_link(layout, SYSTEM_BUNDLE, BUNDLE);
-        layout_add_link(layout, SYSTEM_CERTS "/java/cacerts", KEY_STORE);
-        return;
-    }
-}
-
-void trust_add_to_layout(const char *pem, Layout *layout) {
+int trust_add_to_layout(const char *pem, Layout *layout, Error *error) {
     cleanup_buf Buf system = {0}, bundle = {0}, store = {0};
     Error no_bundle;
     pem_keep_certificates(&bundle, pem);
@@ -101,9 +83,9 @@ void trust_add_to_layout(const char *pem, Layout *layout) {
     make_key_store(&store, buf_data(&bundle));
 
     layout_add_text(layout, EXTRA, pem);
-    layout_add_text(layout, BUNDLE, buf_data(&bundle));
-    layout_add_file(layout, KEY_STORE, S_IFREG | 0644, buf_data(&store), buf_size(&store));
-    replace_system_certs(layout);
+    layout_add_text(layout, CA_BUNDLE, buf_data(&bundle));
+    layout_add_file(layout, CA_KEY_STORE, S_IFREG | 0644, buf_data(&store), buf_size(&store));
+    return certs_replace(layout, error);
 }
 
 void trust_add_to_env(Strv *env) {

@@ -47,30 +47,6 @@ static const char *const THREAD_COUNTS[] = {
     "PYTHON_CPU_COUNT",  "GOMAXPROCS",           "CARGO_BUILD_JOBS",
 };
 
-/* Debian keeps the configuration of each JDK in /etc/java-N-openjdk. */
-static void add_java_configuration(Layout *layout) {
-    cleanup_dir DIR *jdks = opendir("/usr/lib/jvm");
-    for (struct dirent *entry; jdks && (entry = readdir(jdks));) {
-        const char *end = strstr(entry->d_name, "-openjdk");
-        if (entry->d_type == DT_LNK || !text_after(entry->d_name, "java-") || !end)
-            continue;
-        cleanup_free char *path =
-            xasprintf("/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
-        layout_add_mount(layout, path, path, MOUNT_SYSTEM);
-    }
-}
-
-/* Debian's R links into /etc/R. Its .site files are left out, as the place for a site's tokens. */
-static void add_r_configuration(const Runtime *runtime, Layout *layout) {
-    static const char *const files[] = {"/etc/R/Renviron", "/etc/R/ldpaths", "/etc/R/Makeconf",
-                                        "/etc/R/repositories"};
-    const Language *language = runtime ? runtime->language : NULL;
-    if (language && !language->is_shell && !streq(language->name, "r"))
-        return;
-    for (size_t i = 0; i < COUNT(files); i++)
-        layout_add_mount(layout, files[i], files[i], MOUNT_SYSTEM);
-}
-
 int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *layout,
                           Error *error) {
     const uint32_t mode = S_IFREG | 0644;
@@ -81,12 +57,6 @@ int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *
     layout_add_file(layout, RUNTIME_LIB "/hutch_viewer.py", mode, VIEWER, sizeof VIEWER);
     layout_add_file(layout, RUNTIME_LIB "/launch.cjs", mode, LAUNCH, sizeof LAUNCH);
     layout_add_link(layout, SANDBOX_ASSETS "/bin/python", "/usr/bin/python3");
-    /* Debian's matplotlib does not start without it. */
-    if (!policy->image) {
-        layout_add_mount(layout, "/etc/matplotlibrc", "/etc/matplotlibrc", MOUNT_SYSTEM);
-        add_java_configuration(layout);
-        add_r_configuration(runtime, layout);
-    }
     caches_add_to_layout(runtime, policy, layout);
     if (!runtime)
         return 0;

@@ -65,7 +65,7 @@ static int start_generation(Rotation *rotation, Error *error) {
     engine_new_id(engine, id);
     cleanup(plan_clear) Plan plan = {0};
     PlanSpec wanted = {warm->policy, warm->runtime, .pooled = true};
-    TRY(plan_draw(engine->languages, engine->limiter, &wanted, &plan, error));
+    TRY(plan_draw(engine->languages, engine->limiter, engine->system, &wanted, &plan, error));
     plan_put_id(&plan, id);
     runtime_add_drivers(DRIVE_TEMPLATE, &plan.layout);
     layout_add_file(&plan.layout, RUNTIME_LIB "/fork.so", S_IFREG | 0644, FORK_LIBRARY,

@@ -23,6 +23,7 @@ int engine_new(struct event_base *base, const json_t *audit_settings,
     engine->packages = packages;
     raise_open_file_limit();
     TRY(workers_new(base, &engine->workers, error));
+    engine->system = system_new(engine->workers);
     TRY(audit_open(audit_settings, &engine->audit, error));
     TRY(languages_load(&engine->languages, error));
     TRY(limiter_open(base, &engine->limiter, error));
@@ -44,6 +45,7 @@ void engine_free(Engine *engine) {
     }
     proxy_process_free(engine->supervisor.proxy);
     limiter_free(engine->limiter);
+    system_free(engine->system);
     languages_free(engine->languages);
     audit_close(engine->audit);
     workers_free(engine->workers);

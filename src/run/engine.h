@@ -8,6 +8,7 @@
 
 #include "language/language.h"
 #include "run/suppliers.h"
+#include "system/system.h"
 
 #define NODE_MAX 42
 
@@ -17,6 +18,7 @@ struct Engine {
     Limiter *limiter;
     Audit *audit;
     Languages *languages;
+    System *system;
     Supervisor supervisor;
     const PackageSupplier *packages;
     SandboxSupplier *pools;          /* NULL unless started */

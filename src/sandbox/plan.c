@@ -11,6 +11,7 @@ void plan_clear(Plan *plan) {
     setup_clear(&plan->setup);
     strv_clear(&plan->env);
     image_close(plan->image);
+    system_copy_unref(plan->system);
     *plan = (Plan){0};
 }
 
@@ -27,6 +28,7 @@ void plan_save(const Plan *plan, Buf *out) {
     put_bytes(out, buf_data(&text), buf_size(&text));
     put_string(out, plan->backend->name);
     put_string(out, plan->image ? plan->image->root : NULL);
+    put_string(out, plan->system ? plan->system->etc : NULL);
     put_layout(out, &plan->layout);
     put_setup(out, &plan->setup);
     put_strv(out, &plan->env);
@@ -62,6 +64,7 @@ int plan_load(const void *data, size_t size, Plan *out, Error *error) {
     const void *policy = get_bytes(&reader, &policy_size);
     cleanup_free char *backend = get_string(&reader, NAME_BYTES_MAX);
     cleanup_free char *image_root = get_string(&reader, PATH_MAX);
+    cleanup_free char *etc = get_string(&reader, PATH_MAX);
     get_layout(&reader, &out->layout);
     get_setup(&reader, &out->setup);
     get_strv(&reader, &out->env);
@@ -73,5 +76,7 @@ int plan_load(const void *data, size_t size, Plan *out, Error *error) {
     TRY(load_policy(policy, policy_size, out, error));
     if (!(out->backend = backend_named(backend)))
         return fail(error, ENOTSUP, "the plan needs the %s backend", backend);
+    if (etc[0] && !(out->system = system_copy_reopen(etc)))
+        return fail(error, ESTALE, "the copy of /etc was replaced after the plan was saved");
     return hold_image(image_root, out, error);
 }

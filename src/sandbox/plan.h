@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "store/image.h"
+#include "system/copy.h"
 
 typedef struct Plan {
     Policy *policy; /* a reference */
@@ -12,6 +13,7 @@ typedef struct Plan {
     Setup setup;   /* for hutch-init */
     Strv env;      /* that every process starts with */
     Image *image;  /* held open, so that its files stay; or NULL */
+    SystemCopy *system; /* held likewise; or NULL */
     bool long_lived;
     bool pooled; /* one of many that are made alike, ahead of need */
     /* Whatever its rules are now, it trusts the proxy's CA, for sandbox_set_network(). */

@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "store/tree.h"
+#include "system/certs.h"
 #include "system/etc.h"
 #include "system/folders.h"
 
@@ -69,13 +70,18 @@ static bool read_index(SystemCopy *copy) {
     return reader_done(&reader);
 }
 
-static SystemCopy *open_named(const Store *store, const char *name) {
+SystemCopy *system_copy_reopen(const char *etc) {
     cleanup(system_copy_unref_p) SystemCopy *copy = system_copy_ref(NEW(SystemCopy));
-    cleanup_free char *index = path_join(name, INDEX);
-    copy->etc = xasprintf("%s/%s/etc", store->path, name);
-    copy->lock = open_beneath(store->fd, index, O_RDONLY, 0);
+    cleanup_free char *folder = path_dirname(etc), *index = path_join(folder, INDEX);
+    copy->etc = xstrdup(etc);
+    copy->lock = open(index, O_RDONLY | O_CLOEXEC);
     bool held = copy->lock >= 0 && flock(copy->lock, LOCK_SH | LOCK_NB) == 0;
     return held && system_copy_exists(copy) && read_index(copy) ? TAKE(copy) : NULL;
+}
+
+static SystemCopy *open_named(const Store *store, const char *name) {
+    cleanup_free char *etc = xasprintf("%s/%s/etc", store->path, name);
+    return system_copy_reopen(etc);
 }
 
 static SystemCopy *open_current(const Store *store) {
@@ -109,6 +115,7 @@ static int fill(int dir, Error *error) {
     survey_watch(&survey, UCF_DIGESTS);
     TRY(inventory_read(&inventory, error));
     TRY(etc_copy(&inventory, dir, &survey, error));
+    TRY(certs_prepare(dir, error));
     folders_find(&inventory, &survey);
 
     cleanup_buf Buf index = {0};

@@ -14,6 +14,8 @@ typedef struct SystemCopy {
 /* The copy that matches the host, which is made first if there is none. That blocks, and may be
  * done on any thread. */
 int system_copy_open(SystemCopy **out, Error *error);
+/* The copy whose folder is `etc`, outdated or not; or NULL if it has gone. */
+SystemCopy *system_copy_reopen(const char *etc);
 /* False once somebody has emptied the cache by hand. */
 bool system_copy_exists(const SystemCopy *copy);
 

@@ -22,7 +22,7 @@ static const char *const STANDARD_LINKS[][2] = {
     {"/var/lock", ".." LOCK_FOLDER},
     {"/var/run", "../run"},
 };
-/* A service's folders are beneath these. */
+/* A service's folders are directly in these. A deeper one is part of a service that root runs. */
 static const char *const PARENTS[] = {"/run", "/var/cache", "/var/lib", "/var/log", "/var/spool"};
 
 static bool overlap(const char *a, const char *b) {
@@ -34,8 +34,9 @@ static void consider(Strv *found, const char *declared) {
         path_normalize(text_after(declared, "/var/run/") ? declared + strlen("/var") : declared);
     if (path[strspn(path, PLAIN_PATH)] || strlen(path) > NAME_MAX || overlap(path, SANDBOX_RUN))
         return;
+    cleanup_free char *parent = path_dirname(path);
     for (size_t i = 0; i < COUNT(PARENTS); i++)
-        if (path_within(path, PARENTS[i]) && !streq(path, PARENTS[i]))
+        if (streq(parent, PARENTS[i]))
             strv_add(found, path);
 }
 
@@ -83,23 +84,16 @@ static void read_packaged(Strv *found, const Strv *paths) {
             consider(found, path);
 }
 
-static bool is_within_any(const char *path, const Strv *folders) {
-    STRV_FOREACH (folder, folders)
-        if (path_within(path, folder))
-            return true;
-    return false;
-}
-
 void folders_find(const Inventory *inventory, Survey *survey) {
     cleanup_strv Strv found = {0};
     survey_watch(survey, TMPFILES);
     strv_add(&found, LOCK_FOLDER);
     read_tmpfiles(&found);
     read_packaged(&found, &inventory->var);
-    /* This puts a folder before those within it, and /run, which has the sockets, before /var. */
+    /* If there are too many, those in /run, which are for sockets, come first. */
     strv_sort(&found);
     STRV_FOREACH (path, &found)
-        if (survey->folders.count < FOLDERS_MAX && !is_within_any(path, &survey->folders))
+        if (survey->folders.count < FOLDERS_MAX && !strv_contains(&survey->folders, path))
             strv_add(&survey->folders, path);
 }
 

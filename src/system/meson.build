@@ -1,7 +1,7 @@
 system = declare_dependency(
   link_with: static_library(
     'system',
-    files('copy.c', 'dpkg.c', 'etc.c', 'folders.c', 'survey.c', 'system.c'),
+    files('certs.c', 'copy.c', 'dpkg.c', 'etc.c', 'folders.c', 'survey.c', 'system.c'),
     dependencies: [image, worker],
   ),
   dependencies: [image, worker],

@@ -32,11 +32,11 @@ static void link_var_tmp(Layout *layout) {
     layout_add_link(layout, "/var/tmp", "../tmp");
 }
 
-static int draw_layout(const PlanSpec *spec, Layout *layout, Error *error) {
+static int draw_layout(const PlanSpec *spec, const SystemCopy *system, Layout *layout, Error *error) {
     const Policy *policy = spec->policy;
     layout->scratch_bytes = scratch_bytes(policy);
     layout->scratch_exec = scratch_executes(spec);
-    TRY(root_add_to_layout(policy, layout, error));
+    TRY(root_add_to_layout(policy, system, layout, error));
     TRY(runtime_add_to_layout(spec->runtime, policy, layout, error));
     runtime_add_drivers(spec->long_lived ? DRIVE_CONTEXTS
                         : spec->pooled   ? DRIVE_POOLED
@@ -50,7 +50,7 @@ static int draw_layout(const PlanSpec *spec, Layout *layout, Error *error) {
     TRY(mounts_add_to_layout(policy, layout, error));
     git_add_to_layout(policy, layout);
     link_var_tmp(layout);
-    return 0;
+    return root_finish_layout(system, layout, error);
 }
 
 static void draw_env(const PlanSpec *spec, const Image *image, Strv *env) {
@@ -108,7 +108,7 @@ static void draw_setup(const Limiter *limiter, const PlanSpec *spec, Plan *plan)
     buf_add(&setup->filter, buf_data(&policy->seccomp_filter), buf_size(&policy->seccomp_filter));
 }
 
-int plan_draw(const Languages *languages, const Limiter *limiter, const PlanSpec *spec, Plan *out,
+int plan_draw(const Languages *languages, const Limiter *limiter, System *system, const PlanSpec *spec, Plan *out,
               Error *error) {
     *out = (Plan){.policy = policy_ref(spec->policy),
                   .long_lived = spec->long_lived,
@@ -126,7 +126,9 @@ int plan_draw(const Languages *languages, const Limiter *limiter, const PlanSpec
     }
     if (spec->policy->image)
         TRY(image_open(spec->policy->image, &out->image, error));
-    TRY(draw_layout(spec, &out->layout, error));
+    else
+        out->system = system_get(system);
+    TRY(draw_layout(spec, out->system, &out->layout, error));
     draw_env(spec, out->image, &out->env);
     if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));

@@ -3,6 +3,7 @@
 
 #include "language/runtime.h"
 #include "sandbox/plan.h"
+#include "system/system.h"
 
 typedef struct PlanSpec {
     Policy *policy;
@@ -13,7 +14,7 @@ typedef struct PlanSpec {
 
 /* Chooses the backend too. A refused mount is -EACCES. `out` must be empty, and needs clearing even
  * after a failure. */
-int plan_draw(const Languages *languages, const Limiter *limiter, const PlanSpec *spec, Plan *out,
+int plan_draw(const Languages *languages, const Limiter *limiter, System *system, const PlanSpec *spec, Plan *out,
               Error *error);
 
 /* The size of the scratch space: `disk_mb`, unless `memory_mb` cannot hold that much. */

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "system/copy.h"
 #include "wire/layout.h"
 
-int root_add_to_layout(const Policy *policy, Layout *layout, Error *error);
+/* `copy` is NULL under an image, and where none can be kept. */
+int root_add_to_layout(const Policy *policy, const SystemCopy *copy, Layout *layout, Error *error);
+/* Fits the system around the mounts that were added since. */
+int root_finish_layout(const SystemCopy *copy, Layout *layout, Error *error);
