@@ -171,6 +171,12 @@ void diagnose(Run *run) {
     const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
     if (protection)
         result_add_hint(result, "%s", protection);
+    cleanup_free char *left_out =
+        result->status == STATUS_ERROR
+            ? system_hint(run->engine->system, at.policy, buf_data(&evidence->stderr_tail))
+            : NULL;
+    if (left_out)
+        result_add_hint(result, "%s", left_out);
     STRV_FOREACH (hint, &evidence->denial_hints)
         result_add_hint(result, "%s", hint);
     if (result->out.dropped + result->err.dropped > 0)

@@ -56,7 +56,8 @@ int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *e
     cleanup(plan_clear) Plan plan = {0};
     char id[ID_SIZE];
     engine_new_id(engine, id);
-    if (plan_draw(engine->languages, engine->limiter, engine->system, &spec->plan, &plan, error) < 0 ||
+    if (plan_draw(engine->languages, engine->limiter, engine->system, &spec->plan, &plan, error) <
+            0 ||
         add_packages(session, spec, &plan, error) < 0 ||
         sandbox_new(&engine->supervisor, spec->id ?: id, &plan, &spec->origin, &session->sandbox,
                     error) < 0) {

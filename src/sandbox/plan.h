@@ -9,10 +9,10 @@
 typedef struct Plan {
     Policy *policy; /* a reference */
     const Backend *backend;
-    Layout layout; /* for the backend */
-    Setup setup;   /* for hutch-init */
-    Strv env;      /* that every process starts with */
-    Image *image;  /* held open, so that its files stay; or NULL */
+    Layout layout;      /* for the backend */
+    Setup setup;        /* for hutch-init */
+    Strv env;           /* that every process starts with */
+    Image *image;       /* held open, so that its files stay; or NULL */
     SystemCopy *system; /* held likewise; or NULL */
     bool long_lived;
     bool pooled; /* one of many that are made alike, ahead of need */

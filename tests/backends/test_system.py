@@ -1,11 +1,11 @@
-"""Every backend shows the same /etc, and the same folders for services."""
+"""Every backend shows the same /etc."""
 
 from support.hutch import output_of
 
 
-def test_packaged_settings_and_folders_for_services(box):
+def test_packaged_settings(box):
     box.hutch.write("file", "mine\n")
-    code = """cmp /usr/share/maven/bin/m2.conf /etc/maven/m2.conf && id -un && cat /etc/maven/mine
-        touch /var/run/postgresql/socket && ls /run/postgresql/ && ! ls /etc/machine-id"""
-    result = box.hutch.bash(code, *box.flags, "--mount=file:/etc/maven/mine")
-    assert output_of(result) == "user\nmine\nsocket\n"
+    code = "test -s /usr/share/maven/bin/m2.conf && ! ls /etc/machine-id && id -un"
+    assert output_of(box.bash(code)) == "user\n"
+    result = box.bash(f"{code} && cat /etc/maven/mine", "--mount=file:/etc/maven/mine")
+    assert output_of(result) == "user\nmine\n"

@@ -6,6 +6,7 @@
 #include "run/plan/git.h"
 #include "run/plan/mounts.h"
 #include "run/plan/root.h"
+#include "store/merge.h"
 #include "wire/places.h"
 
 /* Files stay when the process that wrote them is killed. If they could take all the memory, the
@@ -32,7 +33,8 @@ static void link_var_tmp(Layout *layout) {
     layout_add_link(layout, "/var/tmp", "../tmp");
 }
 
-static int draw_layout(const PlanSpec *spec, const SystemCopy *system, Layout *layout, Error *error) {
+static int draw_layout(const PlanSpec *spec, const SystemCopy *system, Layout *layout,
+                       Error *error) {
     const Policy *policy = spec->policy;
     layout->scratch_bytes = scratch_bytes(policy);
     layout->scratch_exec = scratch_executes(spec);
@@ -108,8 +110,13 @@ static void draw_setup(const Limiter *limiter, const PlanSpec *spec, Plan *plan)
     buf_add(&setup->filter, buf_data(&policy->seccomp_filter), buf_size(&policy->seccomp_filter));
 }
 
-int plan_draw(const Languages *languages, const Limiter *limiter, System *system, const PlanSpec *spec, Plan *out,
-              Error *error) {
+/* gVisor needs a library preloaded, and a container needs accounts with the ids that it runs as. */
+static bool writes_in_etc(const Backend *backend, const Policy *policy) {
+    return backend->takes_runtime || (backend->wall && backend->wall(policy) == WALL_USER_KERNEL);
+}
+
+int plan_draw(const Languages *languages, const Limiter *limiter, System *system,
+              const PlanSpec *spec, Plan *out, Error *error) {
     *out = (Plan){.policy = policy_ref(spec->policy),
                   .long_lived = spec->long_lived,
                   .pooled = spec->pooled,
@@ -129,6 +136,9 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
     else
         out->system = system_get(system);
     TRY(draw_layout(spec, out->system, &out->layout, error));
+    /* This divides /etc, so that anything may go directly in it. */
+    if (writes_in_etc(out->backend, spec->policy))
+        TRY(layout_make_room(&out->layout, "/etc/hostname", error));
     draw_env(spec, out->image, &out->env);
     if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));

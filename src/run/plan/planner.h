@@ -14,8 +14,8 @@ typedef struct PlanSpec {
 
 /* Chooses the backend too. A refused mount is -EACCES. `out` must be empty, and needs clearing even
  * after a failure. */
-int plan_draw(const Languages *languages, const Limiter *limiter, System *system, const PlanSpec *spec, Plan *out,
-              Error *error);
+int plan_draw(const Languages *languages, const Limiter *limiter, System *system,
+              const PlanSpec *spec, Plan *out, Error *error);
 
 /* The size of the scratch space: `disk_mb`, unless `memory_mb` cannot hold that much. */
 uint64_t scratch_bytes(const Policy *policy);

@@ -39,6 +39,8 @@ int service_new(const Config *config, Service **out, Error *error) {
                                config->ceiling->policy, error));
     /* A request for a preset may bring the toolchains, and must not wait for their search. */
     toolchains_path(config->ceiling->max);
+    /* Now, since the first may have to copy /etc, which would hold the loop up. */
+    system_copy_unref(system_get(service->engine->system));
     if (config->node)
         TRY(engine_set_node(service->engine, config->node, error));
     admission_init(&service->admission, service->base, &config->limits, config->queue_timeout_s,
