@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "confine/launcher.h"
 #include "wire/launch.h"
+#include "wire/places.h"
 
 #define ARGUMENTS_MAX (64 * KIB)
 
@@ -15,8 +16,11 @@ int runsc_enter(Handover *unused, Error *error) {
     cleanup_strv Strv argv = {0};
     /* runsc must be root of its user namespace. On the host it has only the code's rights. */
     TRY(launcher_enter_as(0, unused, error));
-    /* It mounts a /proc for each of its parts, which the kernel refuses beside a masked one. */
+    /* It gives its kernel as much memory as it finds in /proc/meminfo. And it mounts a /proc for
+     * each of its parts, which the kernel allows only beside one that has nothing covered. */
     if (mount("proc", "/proc", "proc", restricted, NULL) < 0 ||
+        mount(RUNSC_ROOT SANDBOX_PROC "/meminfo", "/proc/meminfo", NULL, MS_BIND, NULL) < 0 ||
+        mount("proc", RUNSC_WHOLE_PROC, "proc", restricted, NULL) < 0 ||
         mount("tmpfs", RUNSC_STATE, "tmpfs", restricted, "size=16m") < 0)
         return fail_errno(error, "cannot prepare for runsc");
     TRY(read_file(AT_FDCWD, RUNSC_ARGUMENTS, ARGUMENTS_MAX, &text, error));

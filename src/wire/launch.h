@@ -29,6 +29,8 @@ typedef struct LaunchReport {
 /* `hutch-init runsc` starts in the same way, and expects these in its Layout. */
 #define RUNSC_PROGRAM "/runsc"
 #define RUNSC_STATE "/state"              /* an empty folder */
+#define RUNSC_WHOLE_PROC "/whole-proc"    /* another */
+#define RUNSC_ROOT "/bundle/root"         /* what the code sees as / */
 #define RUNSC_ARGUMENTS "/bundle/command" /* one to a line, from argv[0] on */
 
 /* What `hutch-init container` writes to standard error first, to say that the container runs. */

@@ -14,11 +14,11 @@
 #include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "confine/proc_view.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 
 #define BUNDLE "/bundle"
-#define BUNDLE_ROOT BUNDLE "/root"
 #define SHIM SANDBOX_ASSETS "/gvisor-shim.so"
 #define MEMORY_ALLOWANCE (64 * MIB)
 /* Each of the code's processes is a host process, with a thread for each kernel thread to run it.
@@ -75,14 +75,28 @@ static json_t *scratch_mount(const Layout *layout, const char *path) {
                                     : bind_mount(path, path, true, layout->scratch_exec);
 }
 
+/* In place of gVisor's own, which have all the host's CPUs. Its meminfo is right, and counts use:
+ * see confine/runsc.c. */
+static void describe_view(const Layout *layout, json_t *mounts) {
+    json_array_append_new(mounts, bind_mount(RUNSC_ROOT "/sys", "/sys", false, false));
+    for (const LayoutFile *at = layout->files; at < layout->files + layout->file_count; at++) {
+        const char *target = proc_view_target(at);
+        if (!target || streq(target, "/proc/meminfo"))
+            continue;
+        cleanup_free char *source = xasprintf(RUNSC_ROOT "%s", at->path);
+        json_array_append_new(mounts, bind_mount(source, target, false, false));
+    }
+}
+
 /* The root shows every mount already, but read-only and with a cache that assumes no change. That
  * suits the system's files alone. */
 static json_t *describe_mounts(const Layout *layout) {
     json_t *mounts = json_array();
+    describe_view(layout, mounts);
     for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
         json_array_append_new(mounts, scratch_mount(layout, SCRATCH_DIRS[i]));
     for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++) {
-        cleanup_free char *source = xasprintf(BUNDLE_ROOT "%s", at->target);
+        cleanup_free char *source = xasprintf(RUNSC_ROOT "%s", at->target);
         if (!(at->flags & MOUNT_SYSTEM))
             json_array_append_new(mounts,
                                   bind_mount(source, at->target, at->flags & MOUNT_WRITABLE, true));
@@ -103,7 +117,7 @@ static json_t *describe_process(const Policy *policy) {
 static void add_config(const GuestSpec *spec, Layout *outer) {
     cleanup_json json_t *config = json_pack(
         "{ss ss s{ss sb} so so s{s[{ss}]}}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME,
-        "root", "path", BUNDLE_ROOT, "readonly", true, "process", describe_process(spec->policy),
+        "root", "path", RUNSC_ROOT, "readonly", true, "process", describe_process(spec->policy),
         "mounts", describe_mounts(spec->layout), "linux", "namespaces", "type", "pid");
     cleanup_buf Buf text = {0};
     json_append(&text, config, 0);
@@ -135,11 +149,16 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
     for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
         add_dir(&inner, SCRATCH_DIRS[i]);
     add_dir(&inner, "/proc");
+    /* runsc wants a mount point on the host too. */
+    for (size_t i = 0; i < spec->layout->file_count; i++)
+        if (proc_view_target(&spec->layout->files[i]))
+            layout_add_text(&inner, proc_view_target(&spec->layout->files[i]), "");
     add_dir(&inner, "/sys");
 
-    layout_copy(&outer, &inner, BUNDLE_ROOT);
+    layout_copy(&outer, &inner, RUNSC_ROOT);
     layout_add_mount(&outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
     add_dir(&outer, RUNSC_STATE);
+    add_dir(&outer, RUNSC_WHOLE_PROC);
     add_config(spec, &outer);
     add_command(spec, &outer);
 

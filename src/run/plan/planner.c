@@ -6,6 +6,7 @@
 #include "run/plan/git.h"
 #include "run/plan/mounts.h"
 #include "run/plan/root.h"
+#include "run/plan/view.h"
 #include "store/merge.h"
 #include "wire/places.h"
 
@@ -76,7 +77,7 @@ static void grant(Strv *granted, const char *path) {
 }
 
 static void draw_grants(const Layout *layout, Setup *setup) {
-    static const char *const readable[] = {"/usr", "/etc", "/proc", SANDBOX_ASSETS};
+    static const char *const readable[] = {"/usr", "/etc", "/proc", "/sys", SANDBOX_ASSETS};
     static const char *const writable[] = {"/dev", SANDBOX_SCRATCH_DIRS};
     for (size_t i = 0; i < COUNT(readable); i++)
         grant(&setup->readable, readable[i]);
@@ -101,6 +102,8 @@ static void draw_setup(const Limiter *limiter, const PlanSpec *spec, Plan *plan)
             strv_extend(&setup->executable, &spec->runtime->executes);
     }
     setup->path = xstrdup(env_get(&plan->env, "PATH"));
+    setup->memory_bytes = policy->memory_mb * MIB;
+    setup->cpus = runtime_threads(policy);
     setup->open_files = (uint32_t)policy->open_files;
     if (limiter_info(limiter)->needs_rlimits) {
         setup->processes = (uint32_t)policy->processes + 1;
@@ -139,6 +142,7 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
     /* This divides /etc, so that anything may go directly in it. */
     if (writes_in_etc(out->backend, spec->policy))
         TRY(layout_make_room(&out->layout, "/etc/hostname", error));
+    TRY(view_add_to_layout(spec->policy, out->backend->own_cpus, &out->layout, error));
     draw_env(spec, out->image, &out->env);
     if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));
