@@ -9,3 +9,9 @@ def test_packaged_settings(box):
     assert output_of(box.bash(code)) == "user\n"
     result = box.bash(f"{code} && cat /etc/maven/mine", "--mount=file:/etc/maven/mine")
     assert output_of(result) == "user\nmine\n"
+
+
+def test_folders_for_services(hutch, make_box):
+    box = make_box("gvisor", hutch)
+    code = "touch /var/run/postgresql/socket && ls /run/postgresql/"
+    assert output_of(box.bash(code)) == "socket\n"

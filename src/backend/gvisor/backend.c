@@ -158,6 +158,10 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
     layout_copy(&outer, &inner, RUNSC_ROOT);
     layout_add_mount(&outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
     add_dir(&outer, RUNSC_STATE);
+    /* gVisor is given the outer sandbox's scratch space. */
+    for (size_t i = 0; i < inner.file_count; i++)
+        if (S_ISDIR(inner.files[i].mode) && path_within(inner.files[i].path, SANDBOX_RUN))
+            add_dir(&outer, inner.files[i].path);
     add_dir(&outer, RUNSC_WHOLE_PROC);
     add_config(spec, &outer);
     add_command(spec, &outer);
