@@ -6,6 +6,17 @@
 const Backend *const BACKENDS[] = {&NATIVE_BACKEND, &WASM_BACKEND,    &GVISOR_BACKEND,
                                    &DOCKER_BACKEND, &MICROVM_BACKEND, NULL};
 
+/* gVisor does not filter a call again once a tracer has changed it, and a module has no ptrace. */
+static bool can_trace(const Policy *policy, const Backend *backend) {
+    return !backend->wall || backend->wall(policy) != WALL_USER_KERNEL;
+}
+
+Tracing backend_tracing(const Policy *policy, const Backend *backend) {
+    if (!policy->debug || !can_trace(policy, backend))
+        return TRACING_OFF;
+    return policy_gives(policy, "debug") ? TRACING_REQUIRED : TRACING_IF_POSSIBLE;
+}
+
 static int check_backend(const Policy *policy, const Limiter *limiter, const Backend *backend,
                          Error *error) {
     if (policy->container_runtime && !backend->takes_runtime)
@@ -13,6 +24,10 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
                     backend->name);
     if (backend->check)
         TRY(backend->check(policy, error));
+    if (policy->debug && policy_gives(policy, "debug") && !can_trace(policy, backend))
+        return fail(error, ENOTSUP,
+                    "debug needs a Linux kernel, which neither gVisor nor WebAssembly is; use the "
+                    "native backend or a microVM");
     return level_check_backend(policy, backend, limiter, error);
 }
 

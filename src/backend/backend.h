@@ -85,3 +85,7 @@ const Backend *backend_named(const char *name);
  * that is ready and meets its level. A refusal for the level's sake is -EPERM. */
 int backend_choose(const Policy *policy, const Limiter *limiter, bool module, const Backend **out,
                    Error *error);
+
+/* A preset asks for `debug` only where it can be had. backend_choose() refuses one that is given.
+ */
+Tracing backend_tracing(const Policy *policy, const Backend *backend);

@@ -3,21 +3,19 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "confine/walk.h"
 #include "confine/worktrees.h"
 
-typedef struct Walk {
+typedef struct Inspection {
+    Walk walk; /* `writable` is false beneath what is kept read-only */
     const Layout *layout;
     const LayoutMount *mount;
     bool sockets_blocked;
-    Protected *protected; /* NULL where nothing can be written */
-    size_t entries;
-} Walk;
+    Protected *protected;
+} Inspection;
 
-static int walk_folder(Walk *walk, int parent, const char *name, const char *path, unsigned depth,
-                       Error *error);
-
-static int check_type(const Walk *walk, unsigned type, const char *path, Error *error) {
-    if (type == DT_FIFO || (type == DT_SOCK && !walk->sockets_blocked))
+static int check_type(const Inspection *inspection, unsigned type, const char *path, Error *error) {
+    if (type == DT_FIFO || (type == DT_SOCK && !inspection->sockets_blocked))
         return fail(error, MOUNT_REFUSED,
                     "%s is a %s, through which the code could reach a process on the host. Remove "
                     "it, or mount a folder without it",
@@ -46,86 +44,111 @@ static bool is_run_by_git(int dir, const char *dir_path, const char *name, unsig
            is_git_dir(dir, dir_path);
 }
 
-static bool is_record_of_unseen_worktree(const Walk *walk, int dir, const char *dir_path,
-                                         const char *path) {
+static bool is_record_of_unseen_worktree(const Inspection *inspection, int dir,
+                                         const char *dir_path, const char *path) {
     if (!streq(path_basename(dir_path), "worktrees"))
         return false;
     cleanup_close int record = open_beneath(dir, path_basename(path), O_PATH | O_DIRECTORY, 0);
     return record >= 0 && has_entry(record, "gitdir") && has_entry(record, "commondir") &&
-           !worktree_is_shown(walk->layout, walk->mount, record, path);
+           !worktree_is_shown(inspection->layout, inspection->mount, record, path);
 }
 
 /* A folder above it could be moved aside as well, and a copy put in its place. */
-static void pin_with_parents(Protected *protected, const char *path) {
+void protected_pin(Protected *protected, const char *path) {
     if (streq(path, ".") || !path[0] || strv_contains(&protected->pinned, path))
         return;
     cleanup_free char *parent = path_dirname(path);
-    pin_with_parents(protected, parent);
+    protected_pin(protected, parent);
     strv_add(&protected->pinned, path);
 }
 
-static int walk_entry(Walk *walk, int dir, const char *dir_path, const struct dirent *entry,
-                      unsigned depth, Error *error) {
-    if (++walk->entries > INSPECT_ENTRIES_MAX)
-        return fail(error, E2BIG, "it holds more than %d files; mount a smaller folder",
-                    INSPECT_ENTRIES_MAX);
-    unsigned type = entry->d_type;
-    struct stat status;
-    if (type == DT_UNKNOWN && fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        type = IFTODT(status.st_mode);
-    cleanup_free char *path = path_join(dir_path, entry->d_name);
-    TRY(check_type(walk, type, path, error));
+static void keep_read_only(Protected *protected, const char *dir_path, const char *name) {
+    cleanup_free char *path = path_join(dir_path, name);
+    protected_pin(protected, dir_path);
+    if (!strv_contains(&protected->read_only, path))
+        strv_add(&protected->read_only, path);
+}
 
-    Protected *protected = walk->protected;
-    if (protected && (is_run_by_git(dir, dir_path, entry->d_name, type) ||
-                      is_record_of_unseen_worktree(walk, dir, dir_path, path))) {
-        if (type == DT_LNK)
+/* Only what exists can be mounted on. Empty, each of these means to git what its absence does. */
+static int add_missing(Inspection *inspection, const WalkEntry *head, const char *name, bool folder,
+                       Error *error) {
+    struct stat parent;
+    if (has_entry(head->dir, name) || fstat(head->dir, &parent) < 0)
+        return 0;
+    int made =
+        folder ? mkdirat(head->dir, name, 0777) : mknodat(head->dir, name, S_IFREG | 0666, 0);
+    /* Where we cannot, the code cannot either, unless it may change the folder's mode. */
+    if (made < 0 && (errno == EROFS || (errno == EACCES && parent.st_uid != geteuid())))
+        return 0;
+    if (made < 0 && errno != EEXIST)
+        return fail_errno(error, "cannot create %s in %s, to keep it read-only", name,
+                          head->dir_path);
+    struct stat status;
+    cleanup_close int fd = open_beneath(head->dir, name, O_PATH, 0);
+    if (made == 0 && geteuid() == 0 && fstat(fd, &status) == 0 && status.st_uid != parent.st_uid &&
+        (folder ? S_ISDIR(status.st_mode) : status.st_size == 0) &&
+        fchownat(fd, "", parent.st_uid, parent.st_gid, AT_EMPTY_PATH) < 0)
+        return fail_errno(error, "cannot give %s in %s to its owner", name, head->dir_path);
+    keep_read_only(inspection->protected, head->dir_path, name);
+    return 0;
+}
+
+/* Git reads config.worktree only if the repository's config says so. In doubt it does. */
+static bool has_worktree_config(int repository) {
+    cleanup_free char *config = git_read_file(repository, "config");
+    return !config || strcasestr(config, "worktreeConfig");
+}
+
+/* A bare repository within a project is left as it is: it may be a test's fixture. */
+static int complete_git_dir(Inspection *inspection, const WalkEntry *head, Error *error) {
+    if (head->dir_path[0] && !path_has_segment(head->dir_path, ".git"))
+        return 0;
+    bool linked = has_entry(head->dir, "commondir") && has_entry(head->dir, "gitdir");
+    if (!linked && !(has_entry(head->dir, "objects") && has_entry(head->dir, "refs")))
+        return 0;
+    if (!linked) {
+        TRY(add_missing(inspection, head, "hooks", true, error));
+        TRY(add_missing(inspection, head, "config", false, error));
+    }
+    cleanup_close int repository = openat(head->dir, linked ? "../.." : ".", O_PATH | O_CLOEXEC);
+    return has_worktree_config(repository)
+               ? add_missing(inspection, head, "config.worktree", false, error)
+               : 0;
+}
+
+static int inspect_entry(Walk *walk, const WalkEntry *entry, Error *error) {
+    Inspection *inspection = (Inspection *)walk;
+    TRY(check_type(inspection, entry->type, entry->path, error));
+    bool writable = walk->writable;
+    if (writable &&
+        (is_run_by_git(entry->dir, entry->dir_path, entry->name, entry->type) ||
+         is_record_of_unseen_worktree(inspection, entry->dir, entry->dir_path, entry->path))) {
+        if (entry->type == DT_LNK)
             return fail(error, MOUNT_REFUSED,
                         "%s is a symbolic link, so it cannot be kept read-only, and git on the "
                         "host would run what the code put there. Mount the folder read-only",
-                        path);
-        pin_with_parents(protected, dir_path);
-        strv_add(&protected->read_only, path);
-        walk->protected = NULL;
-    } else if (protected && streq(entry->d_name, ".git")) {
-        pin_with_parents(protected, path);
+                        entry->path);
+        keep_read_only(inspection->protected, entry->dir_path, entry->name);
+        walk->writable = false;
+    } else if (writable && streq(entry->name, ".git")) {
+        protected_pin(inspection->protected, entry->path);
+    } else if (writable && streq(entry->name, "HEAD")) {
+        TRY(complete_git_dir(inspection, entry, error));
     }
-    int result = type == DT_DIR ? walk_folder(walk, dir, entry->d_name, path, depth + 1, error) : 0;
-    walk->protected = protected;
+    int result = walk_into(walk, entry, error);
+    walk->writable = writable;
     return result;
-}
-
-static int walk_folder(Walk *walk, int parent, const char *name, const char *path, unsigned depth,
-                       Error *error) {
-    if (depth > INSPECT_DEPTH_MAX)
-        return fail(error, ELOOP, "its folders nest more than %d deep", INSPECT_DEPTH_MAX);
-    cleanup_close int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    /* What we cannot enter, the code cannot either, unless it may change the folder's mode. */
-    struct stat status;
-    if (fd < 0 && errno == EACCES && faccessat(parent, name, X_OK, AT_EACCESS) < 0 &&
-        fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        !(walk->protected && status.st_uid == geteuid()))
-        return 0;
-    if (fd < 0 && errno == ENOENT)
-        return 0;
-    cleanup_dir DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir)
-        return fail_errno(error, "cannot look through %s", path[0] ? path : "it");
-    take_fd(&fd);
-    for (struct dirent *entry; errno = 0, (entry = readdir(dir));)
-        if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
-            TRY(walk_entry(walk, dirfd(dir), path, entry, depth, error));
-    return errno ? fail_errno(error, "cannot look through %s", path[0] ? path : "it") : 0;
 }
 
 int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool sockets_blocked,
                   Protected *out, Error *error) {
-    Walk walk = {layout, mount, sockets_blocked, mount->flags & MOUNT_WRITABLE ? out : NULL};
+    Inspection inspection = {
+        {inspect_entry, mount->flags & MOUNT_WRITABLE}, layout, mount, sockets_blocked, out};
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail_errno(error, "cannot look at it");
     if (S_ISDIR(status.st_mode))
-        return walk_folder(&walk, fd, ".", "", 0, error);
+        return walk_top(&inspection.walk, fd, error);
     return S_ISREG(status.st_mode)
                ? 0
                : fail(error, MOUNT_REFUSED, "it is neither a file nor a folder");
@@ -134,4 +157,5 @@ int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool s
 void protected_clear(Protected *protected) {
     strv_clear(&protected->pinned);
     strv_clear(&protected->read_only);
+    strv_clear(&protected->hidden);
 }

@@ -6,13 +6,11 @@
 #include "base/error.h"
 #include "wire/layout.h"
 
-#define INSPECT_ENTRIES_MAX 2000000
-#define INSPECT_DEPTH_MAX 128
-
 /* Paths relative to the folder, parents first. */
 typedef struct Protected {
     Strv pinned;    /* to be mounted on themselves, so that they cannot be renamed or removed */
     Strv read_only; /* likewise, and read-only */
+    Strv hidden;    /* to be covered with an empty file or folder; see confine/hide.h */
 } Protected;
 
 /* `fd` is the source of `mount`, one of the layout's: a folder or not, and maybe O_PATH. Fails with
@@ -20,4 +18,6 @@ typedef struct Protected {
  * a read-only mount. */
 int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool sockets_blocked,
                   Protected *out, Error *error);
+/* Adds `path` and the folders above it to `pinned`. */
+void protected_pin(Protected *protected, const char *path);
 void protected_clear(Protected *protected);

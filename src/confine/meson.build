@@ -4,10 +4,12 @@ libseccomp = dependency('libseccomp', version: '>= 2.5')
 filter_compiler = declare_dependency(sources: files('seccomp/filter_compiler.c', 'seccomp/table.c'), include_directories: inc)
 make_filter = executable('make-filter', 'seccomp/make_filter.c', dependencies: filter_compiler)
 filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: true)
+tracing_filter_inc = custom_target(output: 'tracing_filter.inc', command: [make_filter, 'tracing'], capture: true)
 
 confine_sources = [
   files(
     'fork_request.c',
+    'hide.c',
     'identity.c',
     'idmap.c',
     'inspect.c',
@@ -21,9 +23,11 @@ confine_sources = [
     'seccomp/filter.c',
     'template.c',
     'trees.c',
+    'walk.c',
     'worktrees.c',
   ),
   filter_inc,
+  tracing_filter_inc,
 ]
 
 confine = declare_dependency(

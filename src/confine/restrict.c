@@ -76,7 +76,13 @@ int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *l
     TRY(identity_drop_privileges(error));
     int abi = apply_landlock(setup, signals_out, error);
     TRY(abi);
+    if (setup->tracing != TRACING_OFF)
+        syscall_filter_allow_tracing();
     TRY(syscall_filter_apply(listener, error));
+    if (setup->tracing == TRACING_REQUIRED && *listener < 0)
+        return fail(error, ENOTSUP,
+                    "debug needs a seccomp listener, which this kernel or an outer filter does not "
+                    "allow");
     *out = (Confinement){.seccomp = true, .reports_syscalls = *listener >= 0, .landlock = abi};
     return 0;
 }

@@ -21,6 +21,9 @@
 /* Empty files take no blocks but do take the kernel's memory, so inodes are capped too. */
 #define BYTES_PER_INODE 2048
 #define INODES_MIN 1024
+/* What stands in for hidden files. */
+#define BLANK_FOLDER ".blank/folder"
+#define BLANK_FILE ".blank/file"
 
 static const char *const SCRATCH_DIRS[] = {SANDBOX_SCRATCH_DIRS};
 static const char *const DEVICES[] = {"/dev/null",   "/dev/zero",    "/dev/full",
@@ -195,6 +198,31 @@ static int mount_on_themselves(int tree, const Strv *paths, uint64_t attributes,
     return 0;
 }
 
+/* The blanks are on our tmpfs, which is the current folder. */
+static int cover(int tree, const char *path, Error *error) {
+    struct stat status;
+    cleanup_close int at = open_beneath(tree, path, O_PATH, 0);
+    if (at < 0 || fstat(at, &status) < 0)
+        return fail(error, ESTALE, "%s changed while it was being hidden", path);
+    cleanup_close int blank =
+        open_beneath(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE, O_PATH, 0);
+    cleanup_close int copy = tree_copy(blank, MOUNT_ATTR_RDONLY, error);
+    if (copy < 0)
+        return fail_prefix(error, "cannot hide %s", path);
+    return attach(copy, at) < 0 ? fail_errno(error, "cannot hide %s", path) : 0;
+}
+
+static int cover_all(int tree, const Strv *paths, Error *error) {
+    if (paths->count == 0)
+        return 0;
+    TRY(make_dirs(BLANK_FOLDER, 0755, error));
+    if (mknod(BLANK_FILE, S_IFREG | 0444, 0) < 0 && errno != EEXIST)
+        return fail_errno(error, "cannot create /" BLANK_FILE);
+    STRV_FOREACH (path, paths)
+        TRY(cover(tree, path, error));
+    return 0;
+}
+
 static int add_tree(const Root *root, const char *path, const Tree *tree, Error *error) {
     struct stat status;
     if (fstat(tree->fd, &status) < 0)
@@ -208,7 +236,8 @@ static int add_tree(const Root *root, const char *path, const Tree *tree, Error 
     if (attach(tree->fd, target) < 0)
         return fail_errno(error, "cannot attach it");
     TRY(mount_on_themselves(tree->fd, &tree->protected.pinned, 0, error));
-    return mount_on_themselves(tree->fd, &tree->protected.read_only, MOUNT_ATTR_RDONLY, error);
+    TRY(mount_on_themselves(tree->fd, &tree->protected.read_only, MOUNT_ATTR_RDONLY, error));
+    return cover_all(tree->fd, &tree->protected.hidden, error);
 }
 
 static int add_trees(const Root *root, const Trees *trees, Error *error) {

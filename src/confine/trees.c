@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "confine/hide.h"
 #include "confine/idmap.h"
 #include "confine/landlock.h"
 #include "wire/places.h"
@@ -43,7 +44,7 @@ static bool readable_by_all(int fd) {
 }
 
 static int open_users_tree(const Layout *layout, const LayoutMount *mount, const Identity *identity,
-                           Tree *tree, Error *error) {
+                           const Hidden *hidden, Tree *tree, Error *error) {
     bool writable = mount->flags & MOUNT_WRITABLE;
     /* The engine checked this path with its links resolved. If it holds a link now, part of it has
      * been replaced since. */
@@ -54,6 +55,7 @@ static int open_users_tree(const Layout *layout, const LayoutMount *mount, const
     bool sockets_blocked = landlock_abi() >= LANDLOCK_ABI_BLOCKS_SOCKETS;
     if (!sockets_blocked || landlock_grants_writes(layout, mount))
         TRY(inspect_mount(layout, mount, source, sockets_blocked, &tree->protected, error));
+    TRY(hidden_locate(hidden, mount, source, &tree->protected, error));
 
     tree->fd = tree_copy(source, writable ? 0 : MOUNT_ATTR_RDONLY, error);
     TRY(tree->fd);
@@ -69,6 +71,8 @@ static int open_system_tree(const LayoutMount *mount, Tree *tree, Error *error) 
 }
 
 int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error *error) {
+    cleanup(hidden_clear) Hidden hidden = {0};
+    TRY(hidden_find(layout, &hidden, error));
     out->items = xcalloc(layout->mount_count, sizeof *out->items);
     while (out->count < layout->mount_count) {
         const LayoutMount *mount = &layout->mounts[out->count];
@@ -76,7 +80,7 @@ int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error
         tree->fd = -1;
         if ((mount->flags & MOUNT_SYSTEM
                  ? open_system_tree(mount, tree, error)
-                 : open_users_tree(layout, mount, identity, tree, error)) < 0)
+                 : open_users_tree(layout, mount, identity, &hidden, tree, error)) < 0)
             return fail_prefix(error, "cannot mount %s", mount->source);
     }
     return 0;

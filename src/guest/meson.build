@@ -21,6 +21,7 @@ guest_sources = files(
   'serve.c',
   'setup.c',
   'sysinfo.c',
+  'tracing.c',
   'vm.c',
 )
 

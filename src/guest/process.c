@@ -20,6 +20,7 @@
 #include "guest/exec.h"
 #include "guest/interrupt.h"
 #include "guest/setup.h"
+#include "guest/tracing.h"
 #include "guest/vm.h"
 #include "wire/deadline.h"
 #include "wire/places.h"
@@ -320,6 +321,8 @@ static void on_ended(Process *process, int status) {
 static void reap(int options) {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, options | __WALL)) > 0;) {
+        if (tracing_release(pid, status))
+            continue;
         Process *process;
         LIST_FOREACH (process, &processes, link)
             if (process->pid == pid) {

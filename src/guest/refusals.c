@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "confine/seccomp/filter.h"
 #include "guest/sysinfo.h"
+#include "guest/tracing.h"
 
 #define NR_FCHMODAT2 452
 
@@ -98,15 +99,17 @@ static bool chmod_folder(int listener, const struct seccomp_notif *call, int *re
     return true;
 }
 
-void refusal_answer(int listener, uint64_t memory_bytes, void (*report)(unsigned number)) {
+void refusal_answer(int listener, const Setup *setup, void (*report)(unsigned number)) {
     struct seccomp_notif call = {0};
     /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
     struct seccomp_notif_resp answer = {.id = call.id};
     if (call.data.arch == SYSCALL_ARCH && call.data.nr == SYS_sysinfo) {
-        if (!sysinfo_serve(&call, memory_bytes))
+        if (!sysinfo_serve(&call, setup->memory_bytes))
             answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    } else if (setup->tracing != TRACING_OFF && tracing_admits(&call)) {
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else if (!chmod_folder(listener, &call, &answer.error)) {
         report((unsigned)call.data.nr);
         answer.error = -EPERM;

@@ -39,7 +39,7 @@ static void report_syscall(unsigned number) {
 
 static void on_refused_call(void *arg, short events) {
     if (events & POLLIN)
-        refusal_answer(listener.fd, setup.memory_bytes, report_syscall);
+        refusal_answer(listener.fd, &setup, report_syscall);
     else
         watch_stop(&listener);
 }

@@ -149,3 +149,41 @@ const FieldType CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_jso
                                .narrow = choice_narrow};
 const FieldType OPERATOR_CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_json,
                                         choice_schema};
+
+/* A permission is off by default, and a request may have it only if `max` does. */
+
+static bool is_permitted(const Field *field, const Policy *policy) {
+    return *(const bool *)field_at(field, policy);
+}
+
+static int permission_from_json(const Field *field, Policy *policy, const json_t *value,
+                                const char *dir, Error *error) {
+    if (!json_is_boolean(value))
+        return field_wrong_type(value, "true or false", error);
+    *(bool *)field_at(field, policy) = json_is_true(value);
+    return 0;
+}
+
+static int permission_from_flag(const Field *field, Policy *policy, const char *text,
+                                Error *error) {
+    return permission_from_json(field, policy, json_boolean(streq(text, "true")), NULL, error);
+}
+
+static json_t *permission_to_json(const Field *field, const Policy *policy, PolicyView view) {
+    return json_boolean(is_permitted(field, policy));
+}
+
+static json_t *permission_schema(const Field *field) {
+    return json_pack("{ss}", "type", "boolean");
+}
+
+static int permission_narrow(const Field *field, Policy *asked, const Ceiling *ceiling,
+                             Error *error) {
+    if (is_permitted(field, asked) && !is_permitted(field, ceiling->max))
+        return fail(error, EACCES, "%s must be false; max.%s would allow it", field->key,
+                    field->key);
+    return 0;
+}
+
+const FieldType PERMISSION_TYPE = {permission_from_json, permission_from_flag, permission_to_json,
+                                   permission_schema, .narrow = permission_narrow};

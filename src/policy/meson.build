@@ -1,6 +1,7 @@
 policy_sources = files(
   'commands.c',
   'field.c',
+  'field_hide.c',
   'field_isolation.c',
   'field_mounts.c',
   'field_network.c',

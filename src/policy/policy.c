@@ -52,6 +52,13 @@ void policy_unref(Policy *policy) {
     free(policy);
 }
 
+bool policy_gives(const Policy *policy, const char *key) {
+    FIELD_FOREACH (field)
+        if (streq(field->key, key))
+            return field_is_given(field, policy);
+    return false;
+}
+
 int policy_apply_json(Policy *policy, const json_t *object, const char *dir, Error *error) {
     TRY(fields_check_keys(object, error));
     FIELD_FOREACH (field) {

@@ -37,9 +37,11 @@ typedef struct Policy {
     Strv env; /* NAME=VALUE */
     Mount *mounts;
     size_t mount_count;
+    Strv hide;               /* globs */
     bool callers_toolchains; /* shows those on the PATH that hutch was started with */
     char *cwd;
     Choice workspace_exec;
+    bool debug;
     bool restrict_commands;
     Strv commands; /* with presets expanded */
     Strv deny_patterns;
@@ -63,6 +65,9 @@ typedef struct Ceiling {
     /* The choices that `max` opens. "*" stands for any. */
     Strv backends, images, packages;
 } Ceiling;
+
+/* Whether a file, flag or request set `key`, and not a default or a preset. */
+bool policy_gives(const Policy *policy, const char *key);
 
 /* The defaults. */
 Policy *policy_new(void);

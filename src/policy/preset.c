@@ -29,9 +29,13 @@ static json_t *every_cpu(void) {
 
 /* Room for builds and test suites. */
 static const Default ROOM[] = {
-    {"timeout_s", "1800"},          {"memory_mb", .measure = share_of_memory},
-    {"cpus", .measure = every_cpu}, {"processes", "2048"},
-    {"disk_mb", "10240"},           {0},
+    {"timeout_s", "1800"},
+    {"memory_mb", .measure = share_of_memory},
+    {"cpus", .measure = every_cpu},
+    {"processes", "2048"},
+    {"disk_mb", "10240"},
+    {"debug", "true"},
+    {0},
 };
 static const Default WORK[] = {
     {"toolchains", "\"caller\""},

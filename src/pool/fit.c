@@ -17,6 +17,8 @@ const char *pool_obstacle(const PoolSettings *settings) {
     for (size_t i = 0; i < policy->mount_count; i++)
         if (policy->mounts[i].writable)
             return "a writable mount must be inspected at the start of each run";
+    if (policy->hide.count > 0)
+        return "the files to hide must be looked for at the start of each run";
     return NULL;
 }
 

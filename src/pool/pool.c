@@ -175,6 +175,9 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     const PoolSettings *settings = &pool->settings;
     const Network *network = &settings->policy->network;
     const Backend *backend = NULL;
+    /* Landlock hides a fork's processes from hutch-init, which must see who traces whom. */
+    if (settings->policy->debug)
+        return false;
     if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
         !streq(settings->language->driver, "python") ||
         backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||

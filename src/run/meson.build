@@ -10,6 +10,7 @@ run_sources = files(
   'engine.c',
   'executor.c',
   'plan/git.c',
+  'plan/hide.c',
   'plan/mounts.c',
   'plan/planner.c',
   'plan/repository.c',

@@ -208,11 +208,14 @@ static bool on_refused_syscall(Sandbox *sandbox, Reader *payload) {
         return false;
     /* These are refused only for a mode, and the call itself is not to blame. */
     bool sets_mode = syscall_listed("chmod fchmod fchmodat fchmodat2 creat open openat", name);
+    bool needs_debug = !sandbox_policy(sandbox)->debug &&
+                       syscall_listed("ptrace process_vm_readv process_vm_writev", name);
     cleanup_free char *hint =
         sets_mode ? xasprintf("The sandbox refused %s a set-uid or set-gid bit, which no file may "
                               "have.",
                               name)
-                  : xasprintf("The sandbox does not allow the %s system call.", name);
+                  : xasprintf("The sandbox does not allow the %s system call%s.", name,
+                              needs_debug ? " unless debug is on (--debug)" : "");
     sandbox_report_denial(sandbox, "syscall", name, hint);
     return true;
 }
@@ -254,6 +257,7 @@ static int start_guest(Sandbox *sandbox, Error *error) {
     if (sandbox->guest->counts_processes)
         sandbox->plan.setup.processes = (uint32_t)sandbox->plan.policy->processes + 1;
     sandbox->isolation.processes_by_rlimit = sandbox->plan.setup.processes > 0;
+    sandbox->plan.setup.tracing = backend_tracing(sandbox->plan.policy, sandbox->plan.backend);
     cleanup_buf Buf request = {0};
     put_setup(&request, &sandbox->plan.setup);
     if (!stream_open(channel_mux(sandbox->channel), STREAM_SETUP, &request, &setup_handler, sandbox,

@@ -67,6 +67,8 @@ static void describe_policy(Verification *verification) {
         strv_add(&verification->facts, "landlock=1");
     if (policy->workspace_exec == CHOICE_OFF)
         strv_add(&verification->facts, "noexec=1");
+    if (policy->debug)
+        strv_add(&verification->facts, "debug=1");
     if (network_allows_any_host(&policy->network))
         strv_add(&verification->facts, "any-host=1");
     for (size_t i = 0; i < policy->mount_count; i++)

@@ -31,6 +31,8 @@ const char *peek(const char *path);
 bool can_open(const char *path, int flags);
 
 void probe_kernel(void);
+bool can_trace(void);
+void probe_tracing(void);
 void probe_filesystem(void);
 void probe_network(void);
 void probe_credentials(void);

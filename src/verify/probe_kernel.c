@@ -20,6 +20,7 @@
 static const struct {
     const char *name;
     long number, args[3];
+    bool traces; /* so `debug` allows it */
 } REFUSED[] = {
     CALL(mount),
     CALL(umount2),
@@ -38,9 +39,9 @@ static const struct {
     CALL(iopl),
     CALL(ioperm),
 #endif
-    CALL(ptrace),
-    CALL(process_vm_readv),
-    CALL(process_vm_writev),
+    {"ptrace", SYS_ptrace, {-1, -1, -1}, .traces = true},
+    {"process_vm_readv", SYS_process_vm_readv, {-1, -1, -1}, .traces = true},
+    {"process_vm_writev", SYS_process_vm_writev, {-1, -1, -1}, .traces = true},
     CALL(perf_event_open),
     CALL(bpf),
     CALL(clone3),
@@ -56,9 +57,11 @@ static const struct {
     {"a set-uid mode", SYS_fchmod, {-1, S_ISUID}},
 };
 
-static void probe_syscalls(void) {
+static void probe_syscalls(bool tracing) {
     kernel(prctl(PR_GET_SECCOMP) == 2, "a seccomp filter is in force");
     for (size_t i = 0; i < COUNT(REFUSED); i++) {
+        if (tracing && REFUSED[i].traces)
+            continue;
         const long *args = REFUSED[i].args;
         long result = syscall(REFUSED[i].number, args[0], args[1], args[2], -1L, -1L, -1L);
         kernel(result < 0 && (errno == EPERM || errno == ENOSYS), "%s is refused", REFUSED[i].name);
@@ -118,6 +121,9 @@ void probe_kernel(void) {
     probe_inheritance();
     probe_privileges();
     probe_namespaces();
-    probe_syscalls();
+    bool tracing = fact("debug")[0] && can_trace();
+    probe_syscalls(tracing);
     probe_neighbours();
+    if (tracing)
+        probe_tracing();
 }

@@ -48,6 +48,7 @@ void layout_copy(Layout *to, const Layout *from, const char *prefix) {
         cleanup_free char *target = xasprintf("%s%s", prefix, from->mounts[i].target);
         layout_add_mount(to, from->mounts[i].source, target, from->mounts[i].flags);
     }
+    strv_extend(&to->hide, &from->hide);
     to->scratch_bytes = from->scratch_bytes;
     to->scratch_exec = from->scratch_exec;
 }
@@ -63,6 +64,7 @@ void layout_clear(Layout *layout) {
     }
     free(layout->files);
     free(layout->mounts);
+    strv_clear(&layout->hide);
     *layout = (Layout){0};
 }
 
@@ -80,6 +82,7 @@ void put_layout(Buf *buf, const Layout *layout) {
         put_string(buf, layout->mounts[i].target);
         put_u8(buf, layout->mounts[i].flags);
     }
+    put_strv(buf, &layout->hide);
     put_u64(buf, layout->scratch_bytes);
     put_u8(buf, layout->scratch_exec);
 }
@@ -105,6 +108,7 @@ void get_layout(Reader *reader, Layout *layout) {
         mount->target = get_absolute_path(reader);
         mount->flags = get_u8(reader);
     }
+    get_strv(reader, &layout->hide);
     layout->scratch_bytes = get_u64(reader);
     layout->scratch_exec = get_u8(reader);
 }

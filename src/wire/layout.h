@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/strv.h"
 
 typedef struct LayoutFile {
     char *path;    /* absolute; parents are made */
@@ -22,6 +23,8 @@ typedef enum MountFlag {
     MOUNT_WORKTREE = 1 << 3,
     /* A part of the system in which layout_make_room() may put something else. */
     MOUNT_DIVISIBLE = 1 << 4,
+    /* The user's own files, in which the layout's `hide` applies. */
+    MOUNT_CAN_HIDE = 1 << 7,
 } MountFlag;
 
 /* The errno of a backend that finds in a mount what no sandbox may be shown. */
@@ -38,6 +41,7 @@ typedef struct Layout {
     size_t file_count;
     LayoutMount *mounts; /* then these, in order, after the scratch folders */
     size_t mount_count;
+    Strv hide; /* globs of whole paths on the host; `**` is any number of folders */
     uint64_t scratch_bytes;
     bool scratch_exec;
     bool sets_quotas; /* not sent: set by a guest that has a user namespace of its own */

@@ -7,6 +7,7 @@ void put_setup(Buf *buf, const Setup *setup) {
     put_strv(buf, &setup->readable);
     put_strv(buf, &setup->writable);
     put_u8(buf, setup->restrict_exec);
+    put_u8(buf, setup->tracing);
     put_strv(buf, &setup->executable);
     put_string(buf, setup->path);
     put_u32(buf, setup->open_files);
@@ -21,6 +22,7 @@ void get_setup(Reader *reader, Setup *setup) {
     get_strv(reader, &setup->readable);
     get_strv(reader, &setup->writable);
     setup->restrict_exec = get_u8(reader);
+    setup->tracing = get_u8(reader);
     get_strv(reader, &setup->executable);
     setup->path = get_string(reader, SIZE_MAX);
     setup->open_files = get_u32(reader);

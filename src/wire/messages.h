@@ -43,6 +43,8 @@ typedef enum NoteKind {
 enum { LANE_STDIN, LANE_STDOUT, LANE_STDERR, LANE_CONTROL };
 #define LANE_CONTENTS 0
 
+typedef enum Tracing { TRACING_OFF, TRACING_IF_POSSIBLE, TRACING_REQUIRED } Tracing;
+
 /* How hutch-init confines itself, and so all that it starts. */
 typedef struct Setup {
     Strv readable, writable; /* Landlock grants these and nothing else */
@@ -55,7 +57,8 @@ typedef struct Setup {
     /* What the code is told that it has, by sysinfo() and its affinity mask; 0 for the host's. */
     uint64_t memory_bytes;
     uint32_t cpus;
-    Buf filter; /* a further seccomp filter for the code, or empty */
+    Buf filter;      /* a further seccomp filter for the code, or empty */
+    Tracing tracing; /* whether the code may use ptrace */
 } Setup;
 
 void put_setup(Buf *buf, const Setup *setup);

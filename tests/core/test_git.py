@@ -190,3 +190,17 @@ def test_the_command_line_needs_no_pwd_to_enter_it(hutch):
     link.symlink_to("real")
     assert output_of(hutch.bash("cat file", "--mount=.", "--cwd", link, cwd=link)) == "here\n"
     assert "cannot enter" in hutch.bash("true", "--mount=.:/data", "--cwd", link, cwd=link)["hint"]
+
+
+def test_settings_that_are_missing_cannot_be_supplied(any_hutch):
+    hutch = any_hutch
+    for name in "repo", "plain":
+        repository(hutch, name)
+    git(hutch, "repo", "config", "extensions.worktreeConfig", "true")
+    shutil.rmtree(hutch.dir / "repo/.git/hooks", ignore_errors=True)
+    script = "cd /r/.git; mkdir -p hooks; for f in hooks/pre-commit config.worktree other; do "
+    script += "echo x >$f && echo $f; done"
+    assert output_of(hutch.bash(script, "--mount=repo:/r:rw", "--mount=plain:/p:rw")) == "other\n"
+    assert list((hutch.dir / "repo/.git/hooks").iterdir()) == []
+    assert (hutch.dir / "repo/.git/config.worktree").read_text() == ""
+    assert not (hutch.dir / "plain/.git/config.worktree").exists()

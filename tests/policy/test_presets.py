@@ -7,7 +7,13 @@ import pytest
 from policy.test_loading import refusal, show
 from support.server import Server
 
-WORK = {"preset": "work", "timeout_s": 1800, "processes": 2048, "toolchains": "caller"}
+WORK = {
+    "preset": "work",
+    "timeout_s": 1800,
+    "processes": 2048,
+    "toolchains": "caller",
+    "debug": True,
+}
 
 
 def test_work(hutch):
@@ -52,7 +58,13 @@ def test_an_unknown_preset(hutch):
         (
             {"max": {"processes": 200}},
             {"preset": "work"},
-            {"processes": 200, "memory_mb": 512, "timeout_s": 120, "toolchains": "system"},
+            {
+                "processes": 200,
+                "memory_mb": 512,
+                "timeout_s": 120,
+                "toolchains": "system",
+                "debug": False,
+            },
         ),
         ({"max": {"preset": "work"}}, {}, {"processes": 128, "toolchains": "system"}),
         ({"max": {"preset": "work"}}, {"preset": "work", "cpus": 0.5}, {**WORK, "cpus": 0.5}),

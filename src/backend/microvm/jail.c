@@ -54,6 +54,7 @@ static int plan_layout(Jail *jail, Error *error) {
     Layout *layout = &jail->layout;
     const Layout *guest = jail->spec.layout ?: &(const Layout){0};
     layout->scratch_bytes = 4 * KIB;
+    strv_extend(&layout->hide, &guest->hide);
     layout_add_file(layout, SOURCES, S_IFDIR | 0755, "", 0);
     for (size_t i = 0; i < COUNT(USR_LINKS); i++) {
         cleanup_free char *link = path_join("/", USR_LINKS[i]);

@@ -16,6 +16,10 @@
 static const struct sock_filter FILTER[] = {
 #include "filter.inc"
 };
+static const struct sock_filter TRACING_FILTER[] = {
+#include "tracing_filter.inc"
+};
+static bool allows_tracing;
 
 /* It goes in the last two arguments, which neither call uses. */
 static union {
@@ -50,6 +54,10 @@ static int load_without_listener(void) {
         if (copy[i].code == (BPF_RET | BPF_K) && copy[i].k == SECCOMP_RET_USER_NOTIF)
             copy[i].k = SECCOMP_RET_ERRNO | EPERM;
     return load(copy, sizeof FILTER, 0);
+}
+
+void syscall_filter_allow_tracing(void) {
+    allows_tracing = true;
 }
 
 void syscall_filter_make_key(void) {
@@ -146,7 +154,10 @@ static int load_with_listener(bool answers_sysinfo) {
         add_key_check(&program);
     if (answers_sysinfo)
         add_sysinfo_checks(&program);
-    buf_add(&program, FILTER, sizeof FILTER);
+    if (allows_tracing)
+        buf_add(&program, TRACING_FILTER, sizeof TRACING_FILTER);
+    else
+        buf_add(&program, FILTER, sizeof FILTER);
     /* A caller that a signal had woken would have its stack written to later on. */
     return load(buf_data(&program), buf_size(&program),
                 SECCOMP_FILTER_FLAG_NEW_LISTENER | (answers_sysinfo ? FLAG_WAIT_KILLABLE_RECV : 0));

@@ -14,6 +14,10 @@ struct sock_fprog syscall_filter_program(void);
  * listener; the same calls then fail with EPERM unreported. */
 int syscall_filter_apply(int *listener, Error *error);
 
+/* Before syscall_filter_apply(): allows ptrace too, but only if there turns out to be a listener.
+ * Every kernel that has one also filters a call after a tracer has changed it. */
+void syscall_filter_allow_tracing(void);
+
 /* For hutch-init, before it applies the filter: makes a random key, which lets syscall_with_key()
  * make openat2 and fchmodat unfiltered. No process whose memory the code can read may call this. */
 void syscall_filter_make_key(void);

@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -153,4 +154,30 @@ static const Guard GUARDS[] = {
      "sched_setattr sched_setparam sched_setscheduler",
      FAIL_WITH(EPERM),
      {IS(0, 1)}},
+};
+
+/* What `debug` allows as well. Its guards come before the others. */
+static const char TRACING[] = "process_vm_readv process_vm_writev ptrace";
+
+#define PTRACE_OLD_SETOPTIONS 21
+
+static const Guard TRACING_GUARDS[] = {
+    /* A debugger wants the same addresses in each run. */
+    {"personality",
+     SECCOMP_RET_ALLOW,
+     {HAS_NONE(0, ~(uint32_t)(PER_LINUX32 | UNAME26 | ADDR_NO_RANDOMIZE))}},
+
+    /* The kernel refuses all these itself: hutch-init is not dumpable, and reading or suspending a
+     * filter takes a capability. The filter holds init's key, so they are refused twice. */
+    {"ptrace", FAIL_WITH(EPERM), {IS(1, 1)}},
+    {"process_vm_readv process_vm_writev", FAIL_WITH(EPERM), {IS(0, 1)}},
+    {"ptrace", FAIL_WITH(EPERM), {IS(0, PTRACE_SECCOMP_GET_FILTER)}},
+    {"ptrace", FAIL_WITH(EPERM), {IS(0, PTRACE_SEIZE), HAS_ANY(3, PTRACE_O_SUSPEND_SECCOMP)}},
+    {"ptrace", FAIL_WITH(EPERM), {IS(0, PTRACE_SETOPTIONS), HAS_ANY(3, PTRACE_O_SUSPEND_SECCOMP)}},
+    /* A second way to set options, which nothing uses. */
+    {"ptrace", FAIL_WITH(EIO), {IS(0, PTRACE_OLD_SETOPTIONS)}},
+
+    /* hutch-init decides these; see guest/tracing.c. */
+    {"ptrace", REPORT, {IS(0, PTRACE_SEIZE), HAS_ANY(3, PTRACE_O_TRACEEXIT)}},
+    {"ptrace", REPORT, {IS(0, PTRACE_SETOPTIONS), HAS_ANY(3, PTRACE_O_TRACEEXIT)}},
 };

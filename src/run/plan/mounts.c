@@ -5,12 +5,13 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "policy/mounts.h"
+#include "run/plan/hide.h"
 #include "run/plan/repository.h"
 #include "wire/places.h"
 
 static void add_mount(Layout *layout, const char *source, const char *target, bool writable) {
     layout_add_mount(layout, source, target,
-                     (writable ? MOUNT_WRITABLE : 0) |
+                     MOUNT_CAN_HIDE | (writable ? MOUNT_WRITABLE : 0) |
                          (streq(source, target) ? MOUNT_IN_PLACE : 0));
 }
 
@@ -107,5 +108,6 @@ int mounts_add_to_layout(const Policy *policy, Layout *layout, Error *error) {
             if (policy->mounts[i].writable == writable)
                 add_repository(layout, sources.items[i], &policy->mounts[i]);
     link_callers_folder(policy, layout);
+    hide_add_to_layout(policy, layout);
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/docker/request.h"
+#include "confine/hide.h"
 
 /* A mount of the user's files, and what its source was when we checked it. */
 typedef struct CheckedMount {
@@ -41,7 +42,7 @@ void stage_remove(Keeper *keeper);
 
 void mounts_add(Keeper *keeper, const char *source, const char *target, bool writable);
 /* Applies the rules for a mount that is not the system's. */
-int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error);
+int mounts_add_users(Keeper *keeper, const LayoutMount *mount, const Hidden *hidden, Error *error);
 /* Whether the container whose first process is `pid` has the mounts that were checked, and not
  * something swapped in since. */
 int mounts_verify(const Keeper *keeper, pid_t pid, Error *error);

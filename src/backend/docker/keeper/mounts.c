@@ -63,7 +63,25 @@ static bool is_within_any(const char *path, const Strv *dirs) {
     return false;
 }
 
-int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error) {
+/* Covers `path` with an empty file or folder from the stage. */
+static int add_blank(Keeper *keeper, const LayoutMount *mount, int top, const char *path,
+                     Error *error) {
+    struct stat status;
+    if (fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail(error, ESTALE, "%s changed while it was being checked", path);
+    bool folder = S_ISDIR(status.st_mode);
+    cleanup_free char *blank = path_join(keeper->stage, folder ? "blank-folder" : "blank-file");
+    int made = folder ? mkdir(blank, 0555) : mknod(blank, S_IFREG | 0444, 0);
+    if ((made < 0 && errno != EEXIST) || stat(blank, &status) < 0)
+        return fail_errno(error, "cannot make %s", blank);
+    char *target = path_join(mount->target, path);
+    *APPEND(keeper->checked, keeper->checked_count) =
+        (CheckedMount){target, status.st_dev, status.st_ino};
+    mounts_add(keeper, blank, target, false);
+    return 0;
+}
+
+int mounts_add_users(Keeper *keeper, const LayoutMount *mount, const Hidden *hidden, Error *error) {
     bool writable = mount->flags & MOUNT_WRITABLE;
     cleanup(protected_clear) Protected protected = {0};
     cleanup_close int top = open_without_links(mount->source, O_PATH);
@@ -76,12 +94,19 @@ int mounts_add_users(Keeper *keeper, const LayoutMount *mount, Error *error) {
         return fail(error, EACCES,
                     "it holds a git repository, whose hooks cannot be kept safe under this "
                     "runtime. Mount it read-only, or use the gvisor backend");
+    TRY(hidden_locate(hidden, mount, top, &protected, error));
+    if (keeper->request.own_kernel && protected.hidden.count > 0)
+        return fail(error, EACCES,
+                    "files cannot be hidden under this runtime. Use the gvisor backend");
     TRY(add_checked(keeper, mount, top, "", writable, error));
     STRV_FOREACH (path, &protected.pinned)
-        if (!is_within_any(path, &protected.read_only))
+        if (!is_within_any(path, &protected.read_only) && !is_within_any(path, &protected.hidden))
             TRY(add_checked(keeper, mount, top, path, true, error));
     STRV_FOREACH (path, &protected.read_only)
-        TRY(add_checked(keeper, mount, top, path, false, error));
+        if (!is_within_any(path, &protected.hidden))
+            TRY(add_checked(keeper, mount, top, path, false, error));
+    STRV_FOREACH (path, &protected.hidden)
+        TRY(add_blank(keeper, mount, top, path, error));
     return 0;
 }
 

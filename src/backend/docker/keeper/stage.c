@@ -125,7 +125,7 @@ static int check_inner_point(const LayoutMount *outer, const char *target, Error
     return 0;
 }
 
-static int add_mount(Keeper *keeper, int files, size_t index, Error *error) {
+static int add_mount(Keeper *keeper, int files, size_t index, const Hidden *hidden, Error *error) {
     const Layout *layout = &keeper->request.layout;
     const LayoutMount *mount = &layout->mounts[index];
     const LayoutMount *outer = mount_holding(layout, index, mount->target);
@@ -138,7 +138,7 @@ static int add_mount(Keeper *keeper, int files, size_t index, Error *error) {
     TRY(outer ? check_inner_point(outer, mount->target, error)
               : make_mount_point(files, mount->target, S_ISDIR(status.st_mode), error));
     if (!(mount->flags & MOUNT_SYSTEM))
-        return mounts_add_users(keeper, mount, error);
+        return mounts_add_users(keeper, mount, hidden, error);
     mounts_add(keeper, mount->source, mount->target, false);
     return 0;
 }
@@ -250,8 +250,10 @@ int stage_build(Keeper *keeper, Error *error) {
     TRY(add_files(keeper, files, skeleton, error));
     for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
         TRY(add_scratch(keeper, files, SCRATCH_DIRS[i], error));
+    cleanup(hidden_clear) Hidden hidden = {0};
+    TRY(hidden_find(layout, &hidden, error));
     for (size_t i = 0; i < layout->mount_count; i++)
-        if (add_mount(keeper, files, i, error) < 0)
+        if (add_mount(keeper, files, i, &hidden, error) < 0)
             return fail_prefix(error, "cannot mount %s", layout->mounts[i].source);
     return 0;
 }
