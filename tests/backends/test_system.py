@@ -11,7 +11,6 @@ def test_packaged_settings(box):
     assert output_of(result) == "user\nmine\n"
 
 
-def test_folders_for_services(hutch, make_box):
-    box = make_box("gvisor", hutch)
+def test_folders_for_services(box):
     code = "touch /var/run/postgresql/socket && ls /run/postgresql/"
     assert output_of(box.bash(code)) == "socket\n"

@@ -250,6 +250,10 @@ int stage_build(Keeper *keeper, Error *error) {
     TRY(add_files(keeper, files, skeleton, error));
     for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
         TRY(add_scratch(keeper, files, SCRATCH_DIRS[i], error));
+    /* An engine's tmpfs starts empty, so a folder that is to be in one gets its own. */
+    for (const LayoutFile *file = layout->files; file < layout->files + layout->file_count; file++)
+        if (S_ISDIR(file->mode) && path_within(file->path, SANDBOX_RUN))
+            TRY(add_scratch(keeper, files, file->path, error));
     cleanup(hidden_clear) Hidden hidden = {0};
     TRY(hidden_find(layout, &hidden, error));
     for (size_t i = 0; i < layout->mount_count; i++)
