@@ -46,7 +46,7 @@ static bool is_for_others(mode_t mode, bool root_is_owner, bool root_is_group) {
 
 static bool means_root(const Strv *fields, size_t index) {
     const char *name = index < fields->count ? fields->items[index] : "-";
-    name += name[0] == '-';
+    name += name[0] == ':';
     return streq(name, "-") || streq(name, "root") || streq(name, "0");
 }
 
@@ -117,7 +117,7 @@ void folders_add_to_layout(const Strv *folders, Layout *layout) {
         /* One level, since each folder made is paid for at every start. */
         cleanup_free char *place = xasprintf(SANDBOX_RUN "%s", path);
         for (char *slash = place + sizeof SANDBOX_RUN; (slash = strchr(slash, '/'));)
-            *slash = ':';
+            *slash = '-';
         layout_add_file(layout, place, S_IFDIR | 0755, "", 0);
         layout_add_link(layout, path, place);
     }

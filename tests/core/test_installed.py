@@ -47,3 +47,8 @@ def test_the_hint_names_the_limit_that_stops_chromium(hutch):
     hutch.write("page.html", PAGE)
     result = hutch.bash(CHROMIUM, "--file=page.html", "--timeout=30")
     assert "--processes" in result["hint"]
+
+
+def test_folders_that_only_root_could_write_are_left_out(hutch):
+    """dbus declares /var/lib/dbus with "-" for its owner."""
+    assert hutch.bash("ls -d /var/lib/dbus /run/postgresql")["stdout"] == "/run/postgresql\n"
