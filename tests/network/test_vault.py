@@ -294,6 +294,7 @@ def database(postgres, vault):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 @pytest.mark.timeout(600)
 def test_a_real_lease_is_gone_after_teardown(hutch, web, postgres, vault, database):
     roles = "select rolname from pg_roles where rolname like 'v-%'"
@@ -368,6 +369,7 @@ def test_a_real_token_outlives_its_ttl(hutch, web, vault):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 @pytest.mark.timeout(600)
 def test_a_real_secret_is_not_sent_once_its_token_is_revoked(hutch, web, vault, database):
     token = new_token(vault)
@@ -400,6 +402,7 @@ def vault_proxy(vault_program, vault, database, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.boundary
 @pytest.mark.timeout(600)
 def test_a_real_vault_proxy_gives_each_sandbox_its_own_lease(hutch, web, postgres, vault_proxy):
     flags, env = [*web.flags(), LEASED], {"VAULT_ADDR": vault_proxy}
