@@ -27,7 +27,7 @@ units += {'base': [base]}
 
 worker_needs = [base, libevent, dependency('threads')]
 worker = declare_dependency(
-  link_with: static_library('worker', 'loop/worker.c', dependencies: worker_needs),
+  link_with: static_library('worker', files('loop/reaper.c', 'loop/worker.c'), dependencies: worker_needs),
   dependencies: worker_needs,
 )
 units += {'worker': [worker]}
