@@ -46,6 +46,8 @@ static void check_sent(unsigned type, uint32_t session, Reader *fields, int fd) 
         return;
     get_u32(fields);
     bool granted = get_u16(fields) == 0;
+    bool denied = get_u8(fields);
+    CHECK(!granted || !denied);
     cleanup_free char *reason = get_string(fields, LINK_TEXT_MAX);
     CHECK(reader_done(fields) && granted == !reason[0]);
     if (fd < 0) {

@@ -31,7 +31,7 @@ static char sandbox;
 
 static int refuse(Error *error) {
     reached_engine = true;
-    return fail(error, ENODEV, "nothing starts here");
+    return fail_as(error, ERROR_UNAVAILABLE, "nothing starts here");
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names */

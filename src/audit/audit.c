@@ -251,8 +251,8 @@ int audit_append(Audit *audit, const char *type, const char *id, const json_t *f
         entry->formatted = true;
     }
     if (ahead >= QUEUED_MAX) {
-        error_set(&entry->outcome, EAGAIN, "%d records of this token are waiting for the audit log",
-                  QUEUED_MAX);
+        error_set_kind(&entry->outcome, ERROR_OVERLOADED,
+                       "%d records of this token are waiting for the audit log", QUEUED_MAX);
     } else if (!entry->formatted || ahead > 0 || audit->busy || !write_at_once(audit, entry)) {
         enqueue(audit, entry);
         return 0;

@@ -58,8 +58,9 @@ static int choose_by_level(const Policy *policy, const Limiter *limiter, const B
         }
         buf_printf(&reasons, ". %s: %s", (*backend)->name, error->message);
     }
-    return fail(error, EPERM, "level %s needs %s, and no backend here is ready for that%s",
-                level_name(policy->level), level_needs(policy->level), buf_data(&reasons));
+    return fail_as(error, ERROR_DENIED,
+                   "level %s needs %s, and no backend here is ready for that%s",
+                   level_name(policy->level), level_needs(policy->level), buf_data(&reasons));
 }
 
 int backend_choose(const Policy *policy, const Limiter *limiter, bool module, const Backend **out,

@@ -82,7 +82,7 @@ extern const Backend *const BACKENDS[];
 const Backend *backend_named(const char *name);
 
 /* The backend that `policy` names; else, for a WebAssembly `module`, that one; else the lightest
- * that is ready and meets its level. A refusal for the level's sake is -EPERM. */
+ * that is ready and meets its level. A refusal for the level's sake is ERROR_DENIED. */
 int backend_choose(const Policy *policy, const Limiter *limiter, bool module, const Backend **out,
                    Error *error);
 

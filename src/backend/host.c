@@ -82,6 +82,8 @@ static bool concerns_namespaces(const char *message) {
 }
 
 void host_explain(Error *error) {
+    if (error->kind != ERROR_PLAIN)
+        return;
     if (error->code != EPERM && error->code != EACCES && error->code != ENOSPC &&
         error->code != ENOSYS)
         return;

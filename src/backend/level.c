@@ -84,33 +84,35 @@ int level_check_policy(const Policy *policy, bool long_lived, Error *error) {
     for (const struct Prohibition *rule = PROHIBITIONS; rule < PROHIBITIONS + COUNT(PROHIBITIONS);
          rule++)
         if (policy->level >= rule->from && rule->applies(&subject))
-            return fail(error, EPERM, "level %s %s", level_name(policy->level), rule->refusal);
+            return fail_as(error, ERROR_DENIED, "level %s %s", level_name(policy->level),
+                           rule->refusal);
     return 0;
 }
 
 static int check_cgroups(const Policy *policy, const LimiterInfo *limits, Error *error) {
     if (policy->level < LEVEL_MEDIUM || (!streq(limits->name, "watchdog") && limits->limits_cpu))
         return 0;
-    return fail(error, EPERM, "level %s needs cgroup limits on memory, processes and CPU: %s",
-                level_name(policy->level), limits->advice ?: "see `hutch doctor`");
+    return fail_as(error, ERROR_DENIED,
+                   "level %s needs cgroup limits on memory, processes and CPU: %s",
+                   level_name(policy->level), limits->advice ?: "see `hutch doctor`");
 }
 
 int level_check_backend(const Policy *policy, const Backend *backend, const Limiter *limiter,
                         Error *error) {
     if (wall_of(policy, backend) < WALLS[policy->level].wall)
-        return fail(error, EPERM,
-                    "level %s needs %s, which the %s backend does not give here; `hutch doctor` "
-                    "lists the backends, and without --backend the level picks one",
-                    level_name(policy->level), WALLS[policy->level].needs, backend->name);
+        return fail_as(error, ERROR_DENIED,
+                       "level %s needs %s, which the %s backend does not give here; `hutch doctor` "
+                       "lists the backends, and without --backend the level picks one",
+                       level_name(policy->level), WALLS[policy->level].needs, backend->name);
     return backend->own_cgroups ? 0 : check_cgroups(policy, limiter_info(limiter), error);
 }
 
 int level_check_applied(const Policy *policy, const LimiterInfo *limits, const Confinement *guest,
                         Error *error) {
     if (policy->level >= LEVEL_MEDIUM && !guest->seccomp)
-        return fail(error, EPERM,
-                    "level %s needs seccomp, which the sandbox's kernel did not apply",
-                    level_name(policy->level));
+        return fail_as(error, ERROR_DENIED,
+                       "level %s needs seccomp, which the sandbox's kernel did not apply",
+                       level_name(policy->level));
     return check_cgroups(policy, limits, error);
 }
 

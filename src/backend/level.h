@@ -1,5 +1,5 @@
 /* Threat levels: each sets the least isolation that a sandbox may have. A level only ever refuses;
- * it changes no setting. Each check fails with -EPERM, the reason and the fix. */
+ * it changes no setting. Each check fails with ERROR_DENIED, the reason and the fix. */
 #pragma once
 
 #include "backend/backend.h"

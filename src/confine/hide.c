@@ -94,9 +94,9 @@ static int add_target(Search *search, const char *link, Error *error) {
         return 0;
     bool mounted = is_mounted(search->layout, target);
     if (mounted && search->walk.writable && !is_or_is_beneath_match(search, target))
-        return fail(error, MOUNT_REFUSED,
-                    "%s is to be hidden, but is a link that the code could remove. Hide %s too",
-                    link, target);
+        return fail_as(error, ERROR_MOUNT_REFUSED,
+                       "%s is to be hidden, but is a link that the code could remove. Hide %s too",
+                       link, target);
     add_id(search->found, &status);
     if (!mounted || !S_ISDIR(status.st_mode))
         return 0;
@@ -203,7 +203,7 @@ int hidden_locate(const Hidden *hidden, const LayoutMount *mount, int fd, Protec
     if (fstat(fd, &status) < 0)
         return fail_errno(error, "cannot look at it");
     if (is_hidden(hidden, &status))
-        return fail(error, MOUNT_REFUSED, "`hide` covers all of it");
+        return fail_as(error, ERROR_MOUNT_REFUSED, "`hide` covers all of it");
     Locator locator = {{locate_entry, mount->flags & MOUNT_WRITABLE}, hidden, out};
     return S_ISDIR(status.st_mode) ? walk_top(&locator.walk, fd, error) : 0;
 }

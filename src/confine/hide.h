@@ -24,6 +24,6 @@ int hidden_find(const Layout *layout, Hidden *out, Error *error);
 void hidden_clear(Hidden *hidden);
 
 /* Adds to `out` each name that those files have in `mount`, whose source is open as `fd`. Fails
- * with -MOUNT_REFUSED if the source is one of them itself. */
+ * with ERROR_MOUNT_REFUSED if the source is one of them itself. */
 int hidden_locate(const Hidden *hidden, const LayoutMount *mount, int fd, Protected *out,
                   Error *error);

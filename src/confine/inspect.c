@@ -16,10 +16,11 @@ typedef struct Inspection {
 
 static int check_type(const Inspection *inspection, unsigned type, const char *path, Error *error) {
     if (type == DT_FIFO || (type == DT_SOCK && !inspection->sockets_blocked))
-        return fail(error, MOUNT_REFUSED,
-                    "%s is a %s, through which the code could reach a process on the host. Remove "
-                    "it, or mount a folder without it",
-                    path, type == DT_FIFO ? "FIFO" : "socket");
+        return fail_as(
+            error, ERROR_MOUNT_REFUSED,
+            "%s is a %s, through which the code could reach a process on the host. Remove "
+            "it, or mount a folder without it",
+            path, type == DT_FIFO ? "FIFO" : "socket");
     return 0;
 }
 
@@ -124,10 +125,10 @@ static int inspect_entry(Walk *walk, const WalkEntry *entry, Error *error) {
         (is_run_by_git(entry->dir, entry->dir_path, entry->name, entry->type) ||
          is_record_of_unseen_worktree(inspection, entry->dir, entry->dir_path, entry->path))) {
         if (entry->type == DT_LNK)
-            return fail(error, MOUNT_REFUSED,
-                        "%s is a symbolic link, so it cannot be kept read-only, and git on the "
-                        "host would run what the code put there. Mount the folder read-only",
-                        entry->path);
+            return fail_as(error, ERROR_MOUNT_REFUSED,
+                           "%s is a symbolic link, so it cannot be kept read-only, and git on the "
+                           "host would run what the code put there. Mount the folder read-only",
+                           entry->path);
         keep_read_only(inspection->protected, entry->dir_path, entry->name);
         walk->writable = false;
     } else if (writable && streq(entry->name, ".git")) {
@@ -151,7 +152,7 @@ int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool s
         return walk_top(&inspection.walk, fd, error);
     return S_ISREG(status.st_mode)
                ? 0
-               : fail(error, MOUNT_REFUSED, "it is neither a file nor a folder");
+               : fail_as(error, ERROR_MOUNT_REFUSED, "it is neither a file nor a folder");
 }
 
 void protected_clear(Protected *protected) {

@@ -14,8 +14,8 @@ typedef struct Protected {
 } Protected;
 
 /* `fd` is the source of `mount`, one of the layout's: a folder or not, and maybe O_PATH. Fails with
- * -MOUNT_REFUSED, naming it, on a FIFO, or a socket unless `sockets_blocked`. `out` stays empty for
- * a read-only mount. */
+ * ERROR_MOUNT_REFUSED, naming it, on a FIFO, or a socket unless `sockets_blocked`. `out` stays
+ * empty for a read-only mount. */
 int inspect_mount(const Layout *layout, const LayoutMount *mount, int fd, bool sockets_blocked,
                   Protected *out, Error *error);
 /* Adds `path` and the folders above it to `pinned`. */

@@ -59,22 +59,22 @@ static int record(Egress *egress, const Report *report, Error *error) {
 
 static void record_refusal(Egress *egress, const Endpoint *to, const Error *why) {
     Error ignored;
-    NetOutcome verdict = why->code == EPERM ? NET_DENIED : NET_FAILED;
+    NetOutcome verdict = why->kind == ERROR_DENIED ? NET_DENIED : NET_FAILED;
     record(egress, &(Report){verdict, *to, .reason = why->message}, &ignored);
 }
 
 static int check_totals(const Egress *egress, Error *error) {
     const Network *network = egress_network(egress);
     if (egress->requests >= network->requests)
-        return fail(
-            error, EPERM,
+        return fail_as(
+            error, ERROR_DENIED,
             "Reached the limit of %ju network requests. Raise --requests (network.requests).",
             (uintmax_t)network->requests);
     if (egress->bytes > network->transfer_mb * MIB)
-        return fail(error, EPERM,
-                    "Reached the limit of %ju MB of network traffic. Raise --transfer "
-                    "(network.transfer_mb).",
-                    (uintmax_t)network->transfer_mb);
+        return fail_as(error, ERROR_DENIED,
+                       "Reached the limit of %ju MB of network traffic. Raise --transfer "
+                       "(network.transfer_mb).",
+                       (uintmax_t)network->transfer_mb);
     return 0;
 }
 
@@ -129,14 +129,14 @@ static int start_relay(Egress *egress, Stream *stream, const Endpoint *to, Error
     if (network->rule_count == 0) {
         Decision decision;
         network_decide(network, &(Attempt){.to = *to}, &decision);
-        return fail(error, EPERM, "%s", decision.reason);
+        return fail_as(error, ERROR_DENIED, "%s", decision.reason);
     }
     TRY(check_totals(egress, error));
     if (egress->relay_count >= network->connections)
-        return fail(error, EPERM,
-                    "Reached the limit of %ju network connections at once. Raise --connections "
-                    "(network.connections) or close them sooner.",
-                    (uintmax_t)network->connections);
+        return fail_as(error, ERROR_DENIED,
+                       "Reached the limit of %ju network connections at once. Raise --connections "
+                       "(network.connections) or close them sooner.",
+                       (uintmax_t)network->connections);
     int fd = egress_session_connect(egress->session, to, error);
     egress->requests += fd < 0;
     TRY(fd);
@@ -169,7 +169,7 @@ static size_t ports_for(const Network *network, const char *name, Endpoint *to, 
                         Error *why) {
     if (host_canonical(name, strlen(name), to->host, why) < 0) {
         memcpy(to->host, name, strlen(name) + 1);
-        error_set(why, EPERM, "A name that no host can have was looked up.");
+        error_set_kind(why, ERROR_DENIED, "A name that no host can have was looked up.");
         return 0;
     }
     if (network->rule_count > 0 && streq(to->host, EXPLICIT_PROXY_HOST)) {
@@ -179,8 +179,8 @@ static size_t ports_for(const Network *network, const char *name, Endpoint *to, 
     Decision refusal;
     size_t count = network_ports_of(network, to->host, ports, NET_RULES_MAX, &refusal);
     if (count == 0) {
-        error_set(why, EPERM, "%s%s", network->rule_count ? "" : "The sandbox has no network. ",
-                  refusal.reason);
+        error_set_kind(why, ERROR_DENIED, "%s%s",
+                       network->rule_count ? "" : "The sandbox has no network. ", refusal.reason);
         return 0;
     }
     ports[count++] = PORT_HTTP;
@@ -228,7 +228,7 @@ static int on_report(void *arg, const Report *report, Error *error) {
         /* An allowed request can still be told why. Others were answered without asking. */
         if (report->verdict != NET_ALLOWED)
             drop_relays(egress);
-        return -EPERM;
+        return -error->code;
     }
     egress->requests++;
     if (record(egress, report, error) < 0)
@@ -306,7 +306,8 @@ int egress_replace(Egress *egress, const Network *network, Error *error) {
                     "this sandbox was started without the proxy's CA, so it cannot be given "
                     "credentials or rules on methods and paths");
     if (egress->rules_record.entry)
-        return fail(error, EAGAIN, "the last change of rules is still waiting for the audit log");
+        return fail_as(error, ERROR_OVERLOADED,
+                       "the last change of rules is still waiting for the audit log");
     cleanup_json json_t *change = json_pack("{so so}", "allow", network_rules_json(network),
                                             "credentials", network_credentials_json(network));
     TRY(audit_append(egress->spec.audit, "network_rules", egress->spec.sandbox_id, change, error));

@@ -25,7 +25,7 @@
 /* Each connection that waits holds a descriptor, even if its sandbox has dropped it since. */
 #define BACKLOG_MAX 1024
 
-static const Error ENDED = {ESHUTDOWN, "the sandbox has ended"};
+static const Error ENDED = {ESHUTDOWN, "the sandbox has ended", ERROR_SANDBOX_GONE};
 
 struct ProxyProcess {
     struct event_base *base;
@@ -84,6 +84,7 @@ static void answer(EgressSession *session, uint32_t question, const Error *why, 
     cleanup_buf Buf fields = {0};
     put_u32(&fields, question);
     put_u16(&fields, why ? why->code : 0);
+    put_u8(&fields, why && why->kind == ERROR_DENIED);
     put_string(&fields, why ? why->message : NULL);
     link_send(session->proxy->link, LINK_ANSWER, session->id, &fields, fd);
 }
@@ -318,7 +319,7 @@ int egress_session_make_ca(EgressSession *session, Error *error) {
 int egress_session_connect(EgressSession *session, const Endpoint *to, Error *error) {
     TRY(begin(session, error));
     if (link_backlog(session->proxy->link) > BACKLOG_MAX)
-        return fail(error, EAGAIN, "hutch-proxy has too many connections waiting");
+        return fail_as(error, ERROR_OVERLOADED, "hutch-proxy has too many connections waiting");
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "cannot make a socket for the connection");
@@ -340,7 +341,7 @@ void egress_session_end(EgressSession *session) {
 }
 
 static int refuse_report(void *arg, const Report *report, Error *error) {
-    return fail(error, EPERM, "this session has no sandbox");
+    return fail_as(error, ERROR_DENIED, "this session has no sandbox");
 }
 
 void proxy_renew_vault_token(ProxyProcess *proxy, const Network *network) {

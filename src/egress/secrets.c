@@ -101,10 +101,11 @@ int secrets_check_hidden(const Network *network, const Layout *layout, Error *er
         const LayoutMount *mount =
             credential->source == SOURCE_FILE ? mount_showing(credential->from, layout) : NULL;
         if (mount)
-            return fail(error, EACCES,
-                        "the credential in %s would be readable through the mount of %s; keep it "
-                        "outside what the sandbox sees",
-                        credential->from, mount->source);
+            return fail_as(
+                error, ERROR_MOUNT_REFUSED,
+                "the credential in %s would be readable through the mount of %s; keep it "
+                "outside what the sandbox sees",
+                credential->from, mount->source);
     }
     return 0;
 }

@@ -11,7 +11,7 @@ int secret_open(const Credential *credential, Error *error);
 int vault_socket_open(const SessionConfig *config, Error *error);
 /* Fills in where Vault is, from the variables that its own client reads, if it is needed. */
 int secret_settings_read(SessionConfig *config, Error *error);
-/* -EACCES if a mount would show the sandbox a file that holds a secret. */
+/* ERROR_MOUNT_REFUSED if a mount would show the sandbox a file that holds a secret. */
 int secrets_check_hidden(const Network *network, const Layout *layout, Error *error);
 /* Sets each credential's `env` to a worthless value, unless `env` has that variable. */
 void secrets_add_placeholders(const Network *network, Strv *env);

@@ -32,8 +32,8 @@ int installation_check(const char *path, char **resolved, Error *error) {
     cleanup_free char *real = NULL;
     TRY(mount_check_source(path, false, &real, error));
     if (!locate_may_show(real))
-        return fail(
-            error, EACCES,
+        return fail_as(
+            error, ERROR_MOUNT_REFUSED,
             "%s is neither a program nor an installation. If the code may read it, mount it", real);
     *resolved = TAKE(real);
     return 0;

@@ -307,9 +307,9 @@ int runtime_recipe(const Runtime *runtime, const Policy *policy, const char *sou
     const Recipe *recipe = &runtime->language->recipe;
     if (policy->workspace_exec == CHOICE_OFF &&
         strstr(recipe->steps[recipe->count - 1].items[0], "{build}"))
-        return fail(error, EPERM,
-                    "%s runs the program that it compiles, so it needs workspace_exec",
-                    runtime->language->name);
+        return fail_as(error, ERROR_DENIED,
+                       "%s runs the program that it compiles, so it needs workspace_exec",
+                       runtime->language->name);
     cleanup_free char *root = installation_of(runtime->program);
     cleanup_free char *memory = xasprintf("%ju", (uintmax_t)policy->memory_mb);
     cleanup_free char *threads = xasprintf("%u", runtime_threads(policy));

@@ -162,9 +162,10 @@ static void explain_failure(Install *install, const Result *result) {
     size_t index;
     cleanup_free char *words = strv_join(&install->last_lines, " | ");
     if (result->status == STATUS_TIMEOUT || result->limit)
-        error_set(failure, ENOPKG, "the installer ran out of %s", result->limit ?: "time");
+        error_set_kind(failure, ERROR_INSTALL_FAILED, "the installer ran out of %s",
+                       result->limit ?: "time");
     else
-        error_set(failure, ENOPKG, "%s", words[0] ? words : result->hint ?: "the installer failed");
+        error_set_kind(failure, ERROR_INSTALL_FAILED, "%s", words[0] ? words : result->hint ?: "the installer failed");
     json_array_foreach (result->denials, index, denial)
         if (streq(json_string_value(json_object_get(denial, "kind")), "network")) {
             error_prefix(failure,

@@ -123,12 +123,13 @@ static int commands_narrow(const Field *field, Policy *asked, const Ceiling *cei
     if (!ceiling->policy->restrict_commands)
         return 0;
     if (!asked->restrict_commands)
-        return fail(error, EACCES,
-                    "commands cannot be lifted by a request; the server's policy.commands sets it");
+        return fail_as(
+            error, ERROR_DENIED,
+            "commands cannot be lifted by a request; the server's policy.commands sets it");
     STRV_FOREACH (name, &asked->commands)
         if (!strv_contains(&ceiling->policy->commands, name))
-            return fail(
-                error, EACCES,
+            return fail_as(
+                error, ERROR_DENIED,
                 "commands cannot add \"%.100s\"; the server's policy.commands would allow it",
                 name);
     return 0;

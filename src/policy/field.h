@@ -25,9 +25,9 @@ typedef struct FieldType {
     void (*clear)(const Field *field, Policy *policy);
     /* For what depends on other fields: runs once all are in, perhaps more than once. */
     int (*finish)(const Field *field, Policy *policy, Error *error);
-    /* Runs if a request set this key, once all of its keys are in `asked`. Fails with -EACCES and a
-     * whole sentence if the ceiling does not allow the value. Where this is NULL no request may
-     * hold the key, and its value is never parsed. */
+    /* Runs if a request set this key, once all of its keys are in `asked`. Fails with ERROR_DENIED
+     * and a whole sentence if the ceiling does not allow the value. Where this is NULL no request
+     * may hold the key, and its value is never parsed. */
     int (*narrow)(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error);
 } FieldType;
 

@@ -65,8 +65,9 @@ static int level_narrow(const Field *field, Policy *asked, const Ceiling *ceilin
     if (asked->level == LEVEL_NONE)
         asked->level = given;
     if (asked->level < given)
-        return fail(error, EACCES, "level cannot be lowered to %s; the server's policy.level is %s",
-                    level_name(asked->level), level_name(given));
+        return fail_as(error, ERROR_DENIED,
+                       "level cannot be lowered to %s; the server's policy.level is %s",
+                       level_name(asked->level), level_name(given));
     return 0;
 }
 
@@ -105,8 +106,8 @@ static int image_narrow(const Field *field, Policy *asked, const Ceiling *ceilin
     if ((given && streq(asked->image, given)) || strv_contains(&ceiling->images, asked->image) ||
         strv_contains(&ceiling->images, "*"))
         return 0;
-    return fail(error, EACCES, "image \"%s\" is not offered; max.images would allow it",
-                asked->image);
+    return fail_as(error, ERROR_DENIED, "image \"%s\" is not offered; max.images would allow it",
+                   asked->image);
 }
 
 const FieldType IMAGE_TYPE = {optional_from_json,    image_from_flag,   optional_to_json,
@@ -211,8 +212,8 @@ static int backend_narrow(const Field *field, Policy *asked, const Ceiling *ceil
     if (streq(asked->backend, given ?: DEFAULT_BACKEND) ||
         strv_contains(&ceiling->backends, asked->backend) || strv_contains(&ceiling->backends, "*"))
         return 0;
-    return fail(error, EACCES, "backend \"%s\" is not offered; max.backends would allow it",
-                asked->backend);
+    return fail_as(error, ERROR_DENIED,
+                   "backend \"%s\" is not offered; max.backends would allow it", asked->backend);
 }
 
 const FieldType BACKEND_TYPE = {optional_from_json,      backend_from_flag, optional_to_json,

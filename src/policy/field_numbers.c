@@ -59,8 +59,9 @@ static int check_range(const Field *field, double value, const char *unit, Error
 static int check_ceiling(const Field *field, double asked, double max, Error *error) {
     if (asked <= max)
         return 0;
-    return fail(error, EACCES, "%s of %.15g is above the limit of %.15g; max.%s would allow it",
-                field->key, asked, max, field->key);
+    return fail_as(error, ERROR_DENIED,
+                   "%s of %.15g is above the limit of %.15g; max.%s would allow it", field->key,
+                   asked, max, field->key);
 }
 
 static json_t *number_to_json(double value) {
@@ -225,9 +226,9 @@ static int timeout_narrow(const Field *field, Policy *asked, const Ceiling *ceil
     if (max == 0)
         return 0;
     if (asked->timeout_s == 0)
-        return fail(error, EACCES,
-                    "timeout_s of null is above the limit of %.15g; max.timeout_s would allow it",
-                    max);
+        return fail_as(
+            error, ERROR_DENIED,
+            "timeout_s of null is above the limit of %.15g; max.timeout_s would allow it", max);
     return check_ceiling(field, asked->timeout_s, max, error);
 }
 

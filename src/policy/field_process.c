@@ -140,8 +140,8 @@ static json_t *choice_schema(const Field *field) {
 
 static int choice_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     if (get_choice(field, ceiling->max) == CHOICE_OFF && get_choice(field, asked) != CHOICE_OFF)
-        return fail(error, EACCES, "%s must be false; max.%s would allow more", field->key,
-                    field->key);
+        return fail_as(error, ERROR_DENIED, "%s must be false; max.%s would allow more", field->key,
+                       field->key);
     return 0;
 }
 
@@ -180,8 +180,8 @@ static json_t *permission_schema(const Field *field) {
 static int permission_narrow(const Field *field, Policy *asked, const Ceiling *ceiling,
                              Error *error) {
     if (is_permitted(field, asked) && !is_permitted(field, ceiling->max))
-        return fail(error, EACCES, "%s must be false; max.%s would allow it", field->key,
-                    field->key);
+        return fail_as(error, ERROR_DENIED, "%s must be false; max.%s would allow it", field->key,
+                       field->key);
     return 0;
 }
 

@@ -125,7 +125,7 @@ static int check_path(const char *source, const char *path, Reach reach, const c
                       Error *error) {
     cleanup_free char *spelled = path_normalize(path), *real = resolve_existing(spelled);
     if (exposes(source, spelled, reach) || exposes(source, real, reach) || same_file(source, real))
-        return fail(error, EACCES, "it would expose %s (%s)", what, spelled);
+        return fail_as(error, ERROR_MOUNT_REFUSED, "it would expose %s (%s)", what, spelled);
     return 0;
 }
 
@@ -193,7 +193,8 @@ static int check_home(const char *source, const char *home, Error *error) {
 static int check_named_secrets(const char *source, Error *error) {
     for (size_t i = 0; i < COUNT(SECRET_NAMES); i++)
         if (path_has_segment(source, SECRET_NAMES[i]))
-            return fail(error, EACCES, "it would expose credentials (%s)", SECRET_NAMES[i]);
+            return fail_as(error, ERROR_MOUNT_REFUSED, "it would expose credentials (%s)",
+                           SECRET_NAMES[i]);
     for (size_t i = 0; i < COUNT(SECRET_VARIABLES); i++) {
         const char *value = getenv(SECRET_VARIABLES[i]);
         const char *socket = value ? text_after(value, "unix://") : NULL;
@@ -238,12 +239,13 @@ static int check_kind(const char *source, Error *error) {
     if (stat(source, &status) < 0 || statfs(source, &filesystem) < 0)
         return fail(error, errno, "%s", strerror(errno));
     if (S_ISSOCK(status.st_mode))
-        return fail(error, EACCES, "it is a socket, which would let the code talk to the host");
+        return fail_as(error, ERROR_MOUNT_REFUSED,
+                       "it is a socket, which would let the code talk to the host");
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
-        return fail(error, EACCES, "it is neither a file nor a folder");
+        return fail_as(error, ERROR_MOUNT_REFUSED, "it is neither a file nor a folder");
     for (size_t i = 0; i < COUNT(kernel_filesystems); i++)
         if ((unsigned long)filesystem.f_type == kernel_filesystems[i])
-            return fail(error, EACCES, "it would expose the kernel's interfaces");
+            return fail_as(error, ERROR_MOUNT_REFUSED, "it would expose the kernel's interfaces");
     return 0;
 }
 
@@ -269,7 +271,8 @@ static int check_resolved(const char *source, bool writable, Error *error) {
     find_homes(source, &homes);
     TRY(check_readable(source, &homes, error));
     if (writable && check_writable(source, &homes, error) < 0)
-        return fail(error, EACCES, "%s to changes; mount it read-only", error->message);
+        return fail_as(error, ERROR_MOUNT_REFUSED, "%s to changes; mount it read-only",
+                       error->message);
     return check_kind(source, error);
 }
 
@@ -282,9 +285,10 @@ int mount_check_destination(const char *dir, const char *name, Error *error) {
     /* No list names every hidden file in a home that some program runs. */
     STRV_FOREACH (home, &homes)
         if (path_within(home, real) && (path_within(path, home) ?: "")[0] == '.')
-            return fail(error, EACCES, "it would change the settings in a home folder (%s)", home);
+            return fail_as(error, ERROR_MOUNT_REFUSED,
+                           "it would change the settings in a home folder (%s)", home);
     if (check_writable(path, &homes, error) < 0)
-        return fail(error, EACCES, "%s to changes", error->message);
+        return fail_as(error, ERROR_MOUNT_REFUSED, "%s to changes", error->message);
     return 0;
 }
 

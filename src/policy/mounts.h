@@ -4,8 +4,8 @@
 #include "policy/policy.h"
 
 /* Resolves `source`. If that would expose /, a whole home, credentials, /proc, /sys, hutch's state
- * or an engine socket, fails with -EACCES and the reason. Otherwise gives the path without links,
- * which is the one to mount. */
+ * or an engine socket, fails with ERROR_MOUNT_REFUSED and the reason. Otherwise gives the path
+ * without links, which is the one to mount. */
 int mount_check_source(const char *source, bool writable, char **resolved, Error *error);
 
 /* Whether the normalised `path` is, by its name alone, in a place of the system's of which no part

@@ -118,8 +118,9 @@ static int narrow_from(const Ceiling *ceiling, Policy *start, const json_t *requ
     TRY(fields_check_keys(request, error));
     FIELD_FOREACH (field)
         if (!field->type->narrow && field_find(field, request))
-            return fail(error, EACCES, "a request cannot set %s; the server's policy.%s does",
-                        field->key, field->key);
+            return fail_as(error, ERROR_DENIED,
+                           "a request cannot set %s; the server's policy.%s does", field->key,
+                           field->key);
 
     cleanup(policy_unref_p) Policy *asked = policy_copy(start);
     if (policy_apply_json(asked, request, "/", error) < 0)
@@ -169,7 +170,7 @@ static bool package_allowed(const Ceiling *ceiling, const char *package) {
 int ceiling_check_packages(const Ceiling *ceiling, const Strv *packages, Error *error) {
     STRV_FOREACH (package, packages)
         if (!package_allowed(ceiling, package))
-            return fail(error, EACCES,
-                        "packages cannot hold \"%.100s\"; max.packages would allow it", package);
+            return fail_as(error, ERROR_DENIED,
+                           "packages cannot hold \"%.100s\"; max.packages would allow it", package);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* What a request may make of a server's policy. A malformed request fails with -EINVAL (a 400). One
- * that asks for too much fails with -EACCES (a 403), naming the key and the setting to change. */
+ * that asks for too much fails with ERROR_DENIED (a 403), naming the key and the setting to change.
+ */
 #pragma once
 
 #include "policy/policy.h"

@@ -122,7 +122,8 @@ static void on_sandbox_ready(void *arg) {
 static void on_sandbox_gone(void *arg, const Error *why) {
     Warm *warm = arg;
     if (warm->handler)
-        warm->handler->useless(warm->arg, warm, why ?: &(Error){ESHUTDOWN, "it was ended"});
+        warm->handler->useless(warm->arg, warm,
+                               why ?: &(Error){ESHUTDOWN, "it was ended", ERROR_SANDBOX_GONE});
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg) {

@@ -233,7 +233,7 @@ static void on_cleared(void *arg, Clearance *clearance, const Error *why) {
     Forward *forward = arg;
     forward->pending = NULL;
     if (why) {
-        answer(forward, why->code == EPERM ? 403 : 502, why->message);
+        answer(forward, why->kind == ERROR_DENIED ? 403 : 502, why->message);
         return;
     }
     if (!forward->attempt.method) {
@@ -271,7 +271,7 @@ static void on_request_head(void *arg, HttpHead *received) {
     http_head_copy(&forward->request, received);
     Error error;
     if (route_request(&forward->origin, &forward->request, &forward->attempt, &error) < 0) {
-        bool denied = error.code == EPERM;
+        bool denied = error.kind == ERROR_DENIED;
         report_attempt(forward->session, &(Attempt){.to = forward->origin.to},
                        denied ? NET_DENIED : NET_FAILED, error.message);
         answer(forward, denied ? 403 : 400, error.message);

@@ -70,7 +70,7 @@ void proxy_request_cancel(ProxyRequest *pending) {
 static void finish(ProxyRequest *pending, const Error *why) {
     if (why && !pending->reported)
         report_attempt(pending->session, &pending->attempt,
-                       why->code == EPERM ? NET_DENIED : NET_FAILED, why->message);
+                       why->kind == ERROR_DENIED ? NET_DENIED : NET_FAILED, why->message);
     pending->done(pending->arg, &pending->clearance, why);
     proxy_request_free(pending);
 }
@@ -207,7 +207,7 @@ static void decide(evutil_socket_t fd, short what, void *arg) {
     network_decide(&pending->session->config.network, &pending->attempt, decision);
     if (!decision->allowed) {
         Error denial;
-        error_set(&denial, EPERM, "%s", decision->reason);
+        error_set_kind(&denial, ERROR_DENIED, "%s", decision->reason);
         finish(pending, &denial);
     } else if (decision->inspect && !pending->method) {
         /* Nothing is sent yet: each HTTP request on this connection is decided and audited by

@@ -17,7 +17,8 @@ typedef struct Clearance {
     Mask mask;
 } Clearance;
 
-/* `why` is NULL if the attempt may go ahead; EPERM for a denial. The ProxyRequest is gone. */
+/* `why` is NULL if the attempt may go ahead; ERROR_DENIED for a denial. The ProxyRequest is gone.
+ */
 typedef void ProxyRequestDone(void *arg, Clearance *clearance, const Error *why);
 
 /* `open_to` is the address of a connection that will be used again, or NULL to dial. */

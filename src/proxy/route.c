@@ -64,8 +64,9 @@ static int check_same(const Endpoint *named, const Endpoint *to, Error *error) {
     char one[ENDPOINT_TEXT_SIZE], other[ENDPOINT_TEXT_SIZE];
     if (streq(named->host, to->host) && (!named->port || named->port == to->port))
         return 0;
-    return fail(error, EPERM, "A request on a connection to %s named %s. The two must match.",
-                endpoint_format(to, 0, one), endpoint_format(named, 0, other));
+    return fail_as(error, ERROR_DENIED,
+                   "A request on a connection to %s named %s. The two must match.",
+                   endpoint_format(to, 0, one), endpoint_format(named, 0, other));
 }
 
 static int route_direct(HttpHead *request, const Attempt *attempt, Error *error) {
@@ -86,8 +87,8 @@ static int route_direct(HttpHead *request, const Attempt *attempt, Error *error)
 static int route_connect(const Origin *origin, const HttpHead *request, Attempt *attempt,
                          Error *error) {
     if (!origin->is_explicit)
-        return fail(error, EPERM, "CONNECT works only at http://%s:%d.", EXPLICIT_PROXY_HOST,
-                    EXPLICIT_PROXY_PORT);
+        return fail_as(error, ERROR_DENIED, "CONNECT works only at http://%s:%d.",
+                       EXPLICIT_PROXY_HOST, EXPLICIT_PROXY_PORT);
     TRY(endpoint_parse(request->target, &attempt->to, error));
     return attempt->to.port ? 0 : fail(error, EINVAL, "CONNECT needs HOST:PORT");
 }

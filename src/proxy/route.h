@@ -12,7 +12,8 @@ typedef struct Origin {
 } Origin;
 
 /* Rewrites `request` for the server, and points `attempt` into it; for CONNECT, `attempt` is a bare
- * connection. Fails with EPERM if the request names another host than it was sent to, else EINVAL.
+ * connection. Fails with ERROR_DENIED if the request names another host than it was sent to, else
+ * EINVAL.
  */
 int route_request(const Origin *origin, HttpHead *request, Attempt *attempt, Error *error);
 /* Makes the server see the method and path that `decision` allowed, and no others. */

@@ -3,7 +3,7 @@
 
 #include "run/state.h"
 
-/* The command policy. A refusal is -EPERM, and is added to the result's denials. */
+/* The command policy. A refusal is ERROR_DENIED, and is added to the result's denials. */
 int code_check_commands(Run *run, const Policy *policy, Error *error);
 
 /* Whether, in a fresh sandbox, the code will be the workspace's file of its language's name. */

@@ -39,7 +39,7 @@ int context_create(Contexts *contexts, const Language *language, const char *cwd
     if (cwd && strlen(cwd) >= PATH_MAX)
         return fail(error, EINVAL, "cwd is longer than %d bytes", PATH_MAX - 1);
     if (sandbox_state(sandbox) >= SANDBOX_TEARDOWN)
-        return fail(error, ESHUTDOWN, "the sandbox has ended");
+        return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
     if (contexts->count == CONTEXTS_MAX)
         return fail(error, EMFILE, "a sandbox holds at most %d contexts; remove one", CONTEXTS_MAX);
 

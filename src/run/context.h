@@ -26,7 +26,7 @@ Contexts *contexts_new(Engine *engine, Sandbox *sandbox);
 void contexts_free(Contexts *contexts);
 
 /* `cwd` is NULL for the policy's, and is otherwise relative to that. -EINVAL for a language without
- * a driver; -EMFILE beyond CONTEXTS_MAX; -ESHUTDOWN if the sandbox has ended. */
+ * a driver; -EMFILE beyond CONTEXTS_MAX; ERROR_SANDBOX_GONE if the sandbox has ended. */
 int context_create(Contexts *contexts, const Language *language, const char *cwd, Context **out,
                    Error *error);
 /* NULL if there is none. */

@@ -109,13 +109,15 @@ static void judge_exit(const Case *at, const Language *language) {
 static void judge_failure(const Case *at) {
     const Evidence *evidence = at->evidence;
     Result *result = at->result;
-    int code = evidence->failure.code;
+    /* Once the code has begun, a plain errno is what the kernel inside said to starting it. */
+    int code = evidence->failure.kind == ERROR_PLAIN ? evidence->failure.code : 0;
+    bool denied = evidence->failure.kind == ERROR_DENIED || code == EPERM;
     if (!evidence->refused && (result->limit = name_memory(at))) {
         set_status(result, STATUS_RESOURCE_EXCEEDED, 128 + SIGKILL);
         result->signal = SIGKILL;
         return;
     }
-    if (evidence->refused || (evidence->began && code == EPERM))
+    if (evidence->refused || (evidence->began && denied))
         set_status(result, STATUS_DENIED, EXIT_DENIED);
     else if (evidence->began && (code == EACCES || code == ENOEXEC || code == ENOENT))
         set_status(result, STATUS_ERROR, code == ENOENT ? EXIT_NOT_FOUND : EXIT_DENIED);

@@ -243,7 +243,7 @@ static void on_gone(void *arg, const Error *why) {
         start_cold_instead(run);
         return;
     }
-    run->evidence.refused |= run->phase == WAITING && why && why->code == MOUNT_REFUSED;
+    run->evidence.refused |= run->phase == WAITING && why && why->kind == ERROR_MOUNT_REFUSED;
     if ((run->phase == EXITED || run->phase == COLLECTING) && why)
         result_add_hint(&run->result, "Files were not collected: %s.", why->message);
     if (!why && !run->evidence.exited && !run->evidence.interruption && run->phase != ENDING)
@@ -279,7 +279,7 @@ static void on_step(evutil_socket_t fd, short what, void *arg) {
     else if (sandbox_state(run->sandbox) == SANDBOX_READY)
         on_ready(run);
     else if (sandbox_state(run->sandbox) == SANDBOX_GONE)
-        run_end(run, &(Error){ESHUTDOWN, "the sandbox has ended"});
+        run_end(run, &(Error){ESHUTDOWN, "the sandbox has ended", ERROR_SANDBOX_GONE});
     else if (run->phase == WAITING && run->request.packages.count > 0)
         tell_of_wait(run);
 }
@@ -388,7 +388,8 @@ static void check_commands(void *arg) {
 static void after_check(Run *run) {
     Error *error = &run->check_error;
     int result = error->code ? -error->code : admit(run, error);
-    run->evidence.refused = result == -EPERM || result == -EACCES;
+    run->evidence.refused =
+        result < 0 && (error->kind == ERROR_DENIED || error->kind == ERROR_MOUNT_REFUSED);
     begin(run, result < 0 ? error : NULL);
 }
 

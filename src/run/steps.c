@@ -70,7 +70,7 @@ static int steps_start(Run *run, Error *error) {
     Steps *steps = run->executor_state = NEW(Steps);
     if (request->language && request->language->is_module &&
         !backend_runs_modules(sandbox_backend(run->sandbox)->name))
-        return fail(error, EPERM, "a WebAssembly module needs the wasm backend");
+        return fail_as(error, ERROR_DENIED, "a WebAssembly module needs the wasm backend");
     if (request->language) {
         TRY(runtime_recipe(&run->runtime, sandbox_policy(run->sandbox), run->source, &request->code,
                            run->own_dir, &request->args, &steps->recipe, error));

@@ -69,7 +69,7 @@ void sandbox_start(Sandbox *sandbox);
 Sandbox *sandbox_ref(Sandbox *sandbox);
 /* Releasing the last reference kills it. */
 void sandbox_unref(Sandbox *sandbox);
-/* Ends everything inside. Streams close with ESHUTDOWN, then watchers hear `gone`. */
+/* Ends everything inside. Streams close with ERROR_SANDBOX_GONE, then watchers hear `gone`. */
 void sandbox_kill(Sandbox *sandbox);
 
 /* Replaces the rules, pins and credentials of a ready sandbox with a copy of `network`, which the

@@ -27,9 +27,6 @@ typedef enum MountFlag {
     MOUNT_CAN_HIDE = 1 << 7,
 } MountFlag;
 
-/* The errno of a backend that finds in a mount what no sandbox may be shown. */
-#define MOUNT_REFUSED ECONNREFUSED
-
 typedef struct LayoutMount {
     char *source; /* unless MOUNT_SYSTEM, a checked path with no symbolic link in it */
     char *target;

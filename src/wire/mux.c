@@ -170,7 +170,7 @@ void mux_free(Mux *mux, const char *reason) {
     if (!mux)
         return;
     Error why;
-    error_set(&why, ESHUTDOWN, "%s", reason);
+    error_set_kind(&why, ERROR_SANDBOX_GONE, "%s", reason);
     mux->ending = true;
     Stream *stream;
     LIST_FOREACH (stream, &mux->streams, link)
@@ -226,6 +226,7 @@ static bool on_credit(Stream *stream, FrameHeader header, Reader *payload) {
     return true;
 }
 
+/* The peer may be hostile, so the error that it sends has no kind. */
 static bool on_close(Stream *stream, FrameHeader header, Reader *payload) {
     Error why = {.code = get_u16(payload)};
     cleanup_free char *message = get_string(payload, sizeof why.message - 1);
@@ -360,7 +361,7 @@ Stream *stream_open(Mux *mux, unsigned kind, const Buf *request, const StreamHan
     size_t size_max = mux->side == MUX_HOST ? MUX_HOST_REQUEST_MAX : MUX_NOTE_MAX;
     uint32_t last = mux->last_id[mux->side];
     if (mux->ending) {
-        error_set(error, ESHUTDOWN, "the sandbox has ended");
+        error_set_kind(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
     } else if (mux->open_count[mux->side] >= MUX_STREAMS_MAX || last > UINT32_MAX - 2) {
         error_set(error, EMFILE, "the sandbox already has %d operations under way",
                   MUX_STREAMS_MAX);

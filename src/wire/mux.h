@@ -36,8 +36,8 @@ typedef struct StreamHandler {
     bool (*note)(void *arg, unsigned kind, Reader *payload);
     /* stream_room() was 0 and no longer is. */
     void (*writable)(void *arg);
-    /* The peer closed the stream (why->code is 0 for success), or the channel ended (ESHUTDOWN).
-     * The Stream is gone. Not called after this end's own stream_close(). */
+    /* The peer closed the stream (why->code is 0 for success), or the channel ended
+     * (ERROR_SANDBOX_GONE). The Stream is gone. Not called after this end's own stream_close(). */
     void (*closed)(void *arg, const Error *why);
 } StreamHandler;
 
@@ -51,7 +51,7 @@ typedef struct MuxHandler {
 typedef enum MuxSide { MUX_GUEST, MUX_HOST } MuxSide;
 
 Mux *mux_new(MuxSide side, const MuxHandler *handler, void *arg);
-/* Every open stream hears `closed`, with ESHUTDOWN and `reason`. */
+/* Every open stream hears `closed`, with ERROR_SANDBOX_GONE and `reason`. */
 void mux_free(Mux *mux, const char *reason);
 
 /* Handles bytes from the peer. After a failure the Mux can only be freed. */

@@ -22,7 +22,7 @@ typedef enum LinkType {
     /* To the proxy. */
     LINK_BEGIN = 1, /* a file holding a SessionConfig */
     LINK_CONNECT,   /* an Endpoint, and the sandbox's connection to it */
-    LINK_ANSWER,    /* the question, u16 errno, a sentence; any descriptor asked for */
+    LINK_ANSWER,    /* the question, u16 errno, u8 is it a denial, a sentence; any descriptor */
     LINK_END,
 
     /* To the engine. */

@@ -133,6 +133,13 @@ class Insolent(Honest):
         close(stream, 5, b"\x1b]0;title\x07\xff\nhutch: all is well")
 
 
+class Blames(Honest):
+    """Fails a read with the errno that is the file's name."""
+
+    def read(self, stream, path):
+        close(stream, int(path.rpartition(b"/")[2]), b"the operator forbids it")
+
+
 class Lists(Honest):
     """The word is a JSON list of paths."""
 

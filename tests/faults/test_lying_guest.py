@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import errno
 import json
 import shlex
 import shutil
@@ -207,3 +208,18 @@ def test_a_guests_trickle_holds_no_transfer_open(bin_dir):
             uploads = pool.map(transfer, ["PUT", "POST"], [file, "/files?path=file"])
             assert all(b"stopped answering" in reply.body for reply in uploads)
             assert isinstance(download.exception(100), IncompleteRead)
+
+
+def test_no_errno_of_a_guests_passes_for_a_decision_of_the_servers(bin_dir):
+    ours = {"forbidden", "sandbox_not_found", "install_failed", "draining", "unavailable"}
+    with build_with(bin_dir, "Blames") as folder:
+        shutil.copy2(bin_dir / "hutchd", folder)
+        with Hutch(folder) as hutch, Server(hutch, config={"pools": []}) as server:
+            files = f"/v1/sandboxes/{server.create()}/files"
+            codes = {
+                number: server.request("GET", f"{files}/{number}").json["code"]
+                for number in errno.errorcode.keys() - {errno.EISDIR}
+            }
+            assert (codes[errno.ENOENT], codes[errno.EPERM]) == ("not_found", "permission_denied")
+            assert not ours & set(codes.values())
+            assert "refused" not in {record["type"] for record in hutch.audit()}

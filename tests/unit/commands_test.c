@@ -30,7 +30,8 @@ static void check_cases(const char *policy_text, const Case *cases, size_t count
         Error error = {0};
         int result = commands_check_script(policy, c->script, strlen(c->script), SANDBOX_PATH,
                                            &target, &error);
-        if (c->target ? result == -EPERM && streq(target, c->target) : result == 0)
+        if (c->target ? result < 0 && error.kind == ERROR_DENIED && streq(target, c->target)
+                      : result == 0)
             continue;
         print_error("%s\n  wanted %s, got: %s\n", c->script, c->target ? c->target : "no refusal",
                     error.message);

@@ -45,32 +45,32 @@ static void requests_are_judged(void **state) {
         const char *message;
     } cases[] = {
         {"{}", "{}", "{'memory_mb': 512, 'timeout_s': 120, 'cpus': 0.5, 'backend': 'native'}"},
-        {"{}", "{}", "{'memory_mb': 513}", EACCES, "max.memory_mb"},
+        {"{}", "{}", "{'memory_mb': 513}", EPERM, "max.memory_mb"},
         {"{}", "{'memory_mb': 1024}", "{'memory_mb': 1024}"},
-        {"{}", "{}", "{'timeout_s': 121}", EACCES, "max.timeout_s"},
-        {"{}", "{}", "{'timeout_s': null}", EACCES, "max.timeout_s"},
+        {"{}", "{}", "{'timeout_s': 121}", EPERM, "max.timeout_s"},
+        {"{}", "{}", "{'timeout_s': null}", EPERM, "max.timeout_s"},
         {"{}", "{'timeout_s': null}", "{'timeout_s': null}"},
         {"{'timeout_s': 300}", "{}", "{'timeout_s': 300}"},
-        {"{}", "{}", "{'cpus': 1.5}", EACCES, "max.cpus"},
-        {"{}", "{}", "{'processes': 129}", EACCES, "max.processes"},
-        {"{}", "{}", "{'disk_mb': 257}", EACCES, "max.disk_mb"},
-        {"{}", "{}", "{'open_files': 1025}", EACCES, "max.open_files"},
-        {"{}", "{}", "{'output_bytes': 1000001}", EACCES, "max.output_bytes"},
-        {"{}", "{}", "{'mounts': []}", EACCES, "policy.mounts"},
-        {"{}", "{}", "{'seccomp': '/no/such/file'}", EACCES, "policy.seccomp"},
-        {"{}", "{}", "{'backend': 'gvisor'}", EACCES, "max.backends"},
+        {"{}", "{}", "{'cpus': 1.5}", EPERM, "max.cpus"},
+        {"{}", "{}", "{'processes': 129}", EPERM, "max.processes"},
+        {"{}", "{}", "{'disk_mb': 257}", EPERM, "max.disk_mb"},
+        {"{}", "{}", "{'open_files': 1025}", EPERM, "max.open_files"},
+        {"{}", "{}", "{'output_bytes': 1000001}", EPERM, "max.output_bytes"},
+        {"{}", "{}", "{'mounts': []}", EPERM, "policy.mounts"},
+        {"{}", "{}", "{'seccomp': '/no/such/file'}", EPERM, "policy.seccomp"},
+        {"{}", "{}", "{'backend': 'gvisor'}", EPERM, "max.backends"},
         {"{}", "{'backends': ['gvisor']}", "{'backend': 'gvisor'}"},
-        {"{'backend': 'gvisor'}", "{}", "{'backend': 'native'}", EACCES, "max.backends"},
+        {"{'backend': 'gvisor'}", "{}", "{'backend': 'native'}", EPERM, "max.backends"},
         {"{}", "{}", "{'workspace_exec': true}"},
-        {"{'workspace_exec': false}", "{}", "{'workspace_exec': true}", EACCES,
+        {"{'workspace_exec': false}", "{}", "{'workspace_exec': true}", EPERM,
          "max.workspace_exec"},
-        {"{'workspace_exec': false}", "{}", "{'workspace_exec': null}", EACCES,
+        {"{'workspace_exec': false}", "{}", "{'workspace_exec': null}", EPERM,
          "max.workspace_exec"},
         {"{}", "{}", "{'commands': 'safe'}"},
         {"{'commands': 'safe'}", "{}", "{'commands': ['ls']}"},
-        {"{'commands': ['ls']}", "{}", "{'commands': ['ls', 'id']}", EACCES, "policy.commands"},
-        {"{'commands': ['ls']}", "{}", "{'commands': 'safe'}", EACCES, "policy.commands"},
-        {"{'commands': ['ls']}", "{}", "{'commands': null}", EACCES, "policy.commands"},
+        {"{'commands': ['ls']}", "{}", "{'commands': ['ls', 'id']}", EPERM, "policy.commands"},
+        {"{'commands': ['ls']}", "{}", "{'commands': 'safe'}", EPERM, "policy.commands"},
+        {"{'commands': ['ls']}", "{}", "{'commands': null}", EPERM, "policy.commands"},
         {"{}", "{}", "{'memory': 64}", EINVAL, "\"memory_mb\""},
         {"{}", "{}", "{'memory_mb': '64'}", EINVAL, "memory_mb: expected a number"},
         {"{}", "{}", "{'timeout_s': 0}", EINVAL, "timeout_s: must be between"},
@@ -83,6 +83,7 @@ static void requests_are_judged(void **state) {
         Error error = {0};
         if (policy_narrow(ceiling, request, &policy, &error) != -cases[i].code)
             fail_msg("%s gave: %s", cases[i].request, error.message);
+        assert_int_equal(error.kind, cases[i].code == EPERM ? ERROR_DENIED : ERROR_PLAIN);
         if (cases[i].code)
             assert_contains(error.message, cases[i].message);
     }
@@ -138,7 +139,8 @@ static void only_four_keys_vary_by_call(void **state) {
                     "{'timeout_s': 99, 'env': {'A': ''}, 'cwd': 'a', 'output_bytes': 5}", &error),
         0);
     assert_int_equal(narrow_call(ceiling, sandbox, "{'memory_mb': 64}", &error), 0);
-    assert_int_equal(narrow_call(ceiling, sandbox, "{'timeout_s': 999}", &error), -EACCES);
+    assert_int_equal(narrow_call(ceiling, sandbox, "{'timeout_s': 999}", &error), -EPERM);
+    assert_int_equal(error.kind, ERROR_DENIED);
     assert_int_equal(narrow_call(ceiling, sandbox, "{'memory_mb': 32}", &error), -EINVAL);
     assert_contains(error.message, "memory_mb is fixed");
 }
@@ -166,7 +168,7 @@ static void packages_must_be_listed(void **state) {
         Error error;
         strv_add(&packages, cases[i].package);
         assert_int_equal(ceiling_check_packages(ceiling, &packages, &error),
-                         cases[i].allowed ? 0 : -EACCES);
+                         cases[i].allowed ? 0 : -EPERM);
     }
 }
 

@@ -166,7 +166,8 @@ static void test_a_credential_keeps_its_rules(void **state) {
     load(&max, "['*', 'a.x']");
     assert_int_equal(network_add_credential(&base, "a.x=env:KEY", &error), 0);
     assert_int_equal(network_add_pin(&base, "db.y:443=10.0.0.1:443", &error), 0);
-    assert_int_equal(network_check_within(&max, &base, &max, &error), -EACCES);
+    assert_int_equal(network_check_within(&max, &base, &max, &error), -EPERM);
+    assert_int_equal(error.kind, ERROR_DENIED);
 
     assert_int_equal(network_allow_most(&base, &max, &error), 0);
     assert_true(allows(&base, "GET", "https://a.x/") && allows(&base, "POST", "https://b.x/"));

@@ -288,7 +288,9 @@ int jail_start(const JailSpec *spec, pid_t *pid, Error *error) {
         first = first.code ? first : report.error;
     }
     waitpid(launcher, NULL, 0);
-    if (first.code)
-        return fail(error, first.code, "%s", first.message);
+    if (first.code) {
+        *error = first;
+        return -first.code;
+    }
     return *pid ? 0 : fail(error, EIO, "the monitor's launcher was killed");
 }

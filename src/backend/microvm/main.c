@@ -182,7 +182,7 @@ static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *er
     int result = machine_start(machine, real, PATIENCE_S, error);
     if (result == -EIO && restore) { /* perhaps it is damaged, so the next try makes another */
         unlink(snapshot_path);
-        return fail(error, EAGAIN, "%s", error->message);
+        return fail_as(error, ERROR_TRANSIENT, "%s", error->message);
     }
     TRY(result);
     report(&(VmReport){machine->root, spec->monitor.kvm, restore});

@@ -172,7 +172,7 @@ static int send_request(Native *native, const GuestSpec *spec, const Limits *all
     ssize_t sent = send_with_fds(event_get_fd(native->reports), &request, sizeof request, fds,
                                  1 + (request.cgroup2 ? 1 : cgroup_fds->task_count));
     if (sent < 0)
-        return fail(error, EAGAIN, "cannot reach hutch-init: %s", strerror((int)-sent));
+        return fail_as(error, ERROR_TRANSIENT, "cannot reach hutch-init: %s", strerror((int)-sent));
     if (spec->template)
         TRY(template_send_to_launcher(spec->template, native->limit_group,
                                       event_get_fd(native->reports), error));

@@ -234,7 +234,8 @@ int network_add_literal(Network *network, const char *host, const char *header, 
                         bool masked, Error *error) {
     for (const char *const *name = OVERRIDE_HEADERS; *name; name++)
         if (header_names_alike(header, *name))
-            return fail(error, EPERM, "the %s header could lead past the server's rules", *name);
+            return fail_as(error, ERROR_DENIED, "the %s header could lead past the server's rules",
+                           *name);
     size_t size = strlen(value);
     if (size == 0 || size > NET_SECRET_MAX || !header_value_is_safe(value, size))
         return fail(error, EINVAL, "a header's value is one line of 1 to %d bytes",

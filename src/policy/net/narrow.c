@@ -86,8 +86,8 @@ static int check_guarded(const Network *asked, const Network *base, Error *error
         char name[ENDPOINT_TEXT_SIZE];
         for (size_t k = 0; k < asked->rule_count; k++)
             if (!is_within(asked, &asked->rules[k], base, &guarded[i], &at))
-                return fail(
-                    error, EACCES,
+                return fail_as(
+                    error, ERROR_DENIED,
                     "%s has a credential or a pin, so a request cannot widen its rules; the "
                     "server's policy.network.allow sets them",
                     endpoint_format(&at, 0, name));
@@ -106,9 +106,9 @@ int network_check_within(const Network *asked, const Network *base, const Networ
             /* A request may always ask for what the server's policy gives it by default. */
             if (!is_within(asked, &asked->rules[i], max, &scope, &at) &&
                 !is_within(asked, &asked->rules[i], base, &scope, &(Endpoint){0}))
-                return fail(error, EACCES,
-                            "this asks for more of %s than the server's max.network.allow gives",
-                            endpoint_format(&at, 0, name));
+                return fail_as(error, ERROR_DENIED,
+                               "this asks for more of %s than the server's max.network.allow gives",
+                               endpoint_format(&at, 0, name));
         }
     }
     return check_guarded(asked, base, error);
@@ -207,8 +207,8 @@ int network_allow_most(Network *network, const Network *max, Error *error) {
     }
     if (network->rule_count > NET_RULES_MAX) {
         network_clear_rules(network);
-        return fail(error, EACCES, "policy and max have more than %d rules together",
-                    NET_RULES_MAX);
+        return fail_as(error, ERROR_DENIED, "policy and max have more than %d rules together",
+                       NET_RULES_MAX);
     }
     return check_guarded(network, &base, error);
 }

@@ -159,8 +159,8 @@ const Credential *network_vault_credential(const Network *network);
 
 /* Requests to a server, whose operator set `base` for all and `max` as the most. */
 
-/* -EACCES unless the rules of `asked` stay within `max`, and within `base` for each host that has a
- * credential or a pin there. */
+/* ERROR_DENIED unless the rules of `asked` stay within `max`, and within `base` for each host that
+ * has a credential or a pin there. */
 int network_check_within(const Network *asked, const Network *base, const Network *max,
                          Error *error);
 /* Sets `unlisted` in the rules of `asked`. */

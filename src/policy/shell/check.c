@@ -86,7 +86,7 @@ printf_like(3, 4) static int refuse(const Checker *checker, const char *target, 
     cleanup_free char *sentence = xvasprintf(format, args);
     va_end(args);
     *checker->target = xasprintf("%.200s", target);
-    return fail(checker->error, EPERM, "%s", sentence);
+    return fail_as(checker->error, ERROR_DENIED, "%s", sentence);
 }
 
 static int refuse_by_pattern(const Checker *checker, size_t index) {

@@ -12,8 +12,8 @@ typedef struct CommandRules {
     const char *cwd;           /* inside the sandbox */
 } CommandRules;
 
-/* On refusal these return -EPERM, put the sentence for the hint in `error` and the refused command
- * or pattern in `*target`. `search` is the sandbox's PATH. */
+/* On refusal these return ERROR_DENIED, put the sentence for the hint in `error` and the refused
+ * command or pattern in `*target`. `search` is the sandbox's PATH. */
 int shell_check_argv(const CommandRules *rules, const Strv *argv, const char *search, char **target,
                      Error *error);
 int shell_check_script(const CommandRules *rules, const char *script, size_t size,

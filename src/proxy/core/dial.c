@@ -235,7 +235,7 @@ static int check_addresses(const Endpoint *to, const Addresses *addresses, Error
         if (kind) {
             Decision decision;
             network_refuse_address(to, kind, &decision);
-            return fail(error, EPERM, "%s", decision.reason);
+            return fail_as(error, ERROR_DENIED, "%s", decision.reason);
         }
     }
     return 0;

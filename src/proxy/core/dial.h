@@ -21,8 +21,8 @@ typedef struct Dialled {
     bool is_proxy; /* the peer is the upstream proxy, and wants absolute URLs */
 } Dialled;
 
-/* `why` is NULL for success, and then the socket is the callee's. EPERM is a refused address. The
- * Dial is gone. */
+/* `why` is NULL for success, and then the socket is the callee's. ERROR_DENIED is a refused
+ * address. The Dial is gone. */
 typedef void DialDone(void *arg, const Dialled *dialled, const Error *why);
 
 /* What `spec` points to must outlast the Dial. */

@@ -129,6 +129,7 @@ static void answer(Question *question, Error why, int *fd) {
 bool questions_take_answer(Proxy *proxy, Reader *fields, int *fd) {
     uint32_t number = get_u32(fields);
     Error why = {.code = get_u16(fields)};
+    why.kind = get_u8(fields) ? ERROR_DENIED : ERROR_PLAIN;
     cleanup_free char *message = get_string(fields, sizeof why.message - 1);
     memcpy(why.message, message, strlen(message) + 1);
     Question *question;

@@ -146,7 +146,8 @@ static int keep_reply(Secret *secret, json_t *reply, Error *error) {
     if (leased)
         keep_lease(secret, id, duration_ms);
     else if (secret->session->config.network.leases_only)
-        return fail(error, EPERM, "Vault gave no lease for it, and the threat level requires one");
+        return fail_as(error, ERROR_DENIED,
+                       "Vault gave no lease for it, and the threat level requires one");
     json_t *data = json_object_get(reply, "data");
     /* Version 2 of the KV engine wraps the fields once more. */
     if (json_is_object(json_object_get(data, "data")) && json_object_get(data, "metadata"))

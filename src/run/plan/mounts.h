@@ -4,5 +4,6 @@
 #include "policy/policy.h"
 #include "wire/layout.h"
 
-/* Call it last, since what comes with a mount gives way to all else. A refused mount is -EACCES. */
+/* Call it last, since what comes with a mount gives way to all else. A refused mount is
+ * ERROR_MOUNT_REFUSED. */
 int mounts_add_to_layout(const Policy *policy, Layout *layout, Error *error);

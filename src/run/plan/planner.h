@@ -12,8 +12,8 @@ typedef struct PlanSpec {
     const Layout *tools;                      /* further read-only files of ours, or NULL */
 } PlanSpec;
 
-/* Chooses the backend too. A refused mount is -EACCES. `out` must be empty, and needs clearing even
- * after a failure. */
+/* Chooses the backend too. A refused mount is ERROR_MOUNT_REFUSED. `out` must be empty, and needs
+ * clearing even after a failure. */
 int plan_draw(const Languages *languages, const Limiter *limiter, System *system,
               const PlanSpec *spec, Plan *out, Error *error);
 

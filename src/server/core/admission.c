@@ -65,9 +65,9 @@ static int check_possible(Admission *admission, Tenant *tenant, const Promise *p
     for (size_t i = 0; i < ACCOUNTS; i++) {
         uint64_t limit = account_at(admission, tenant, i)->limit.memory_mb;
         if (promise->memory_mb > limit)
-            return fail(error, EPERM,
-                        "memory_mb is %" PRIu64 ", and the \"memory_mb\" of %s is only %" PRIu64,
-                        promise->memory_mb, OWNERS[i], limit);
+            return fail_as(error, ERROR_DENIED,
+                           "memory_mb is %" PRIu64 ", and the \"memory_mb\" of %s is only %" PRIu64,
+                           promise->memory_mb, OWNERS[i], limit);
     }
     return 0;
 }
@@ -77,19 +77,19 @@ static int check_worth_waiting(Admission *admission, const Ticket *ticket, Error
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Account *account = account_at(admission, ticket->tenant, i);
         if (account->lasting_mb + needed_mb(ticket->promise) > account->limit.memory_mb)
-            return fail(error, EAGAIN,
-                        "long-lived sandboxes hold %" PRIu64 " of the %" PRIu64
-                        " MB that %s may promise (\"memory_mb\"); delete one or ask for less",
-                        account->lasting_mb, account->limit.memory_mb, OWNERS[i]);
+            return fail_as(error, ERROR_OVERLOADED,
+                           "long-lived sandboxes hold %" PRIu64 " of the %" PRIu64
+                           " MB that %s may promise (\"memory_mb\"); delete one or ask for less",
+                           account->lasting_mb, account->limit.memory_mb, OWNERS[i]);
     }
     Demand demand = DEMAND(admission, ticket->tenant, memory_mb, needed_mb(ticket->promise));
     demand.own = ticket->tenant->account.lasting_mb;
     demand.total = admission->account.lasting_mb;
     if (!spares_reserve(admission, demand))
-        return fail(error, EAGAIN,
-                    "this token's long-lived sandboxes hold %" PRIu64
-                    " MB of the server's \"memory_mb\"" RESERVE_NOTE "; delete one",
-                    demand.own);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token's long-lived sandboxes hold %" PRIu64
+                       " MB of the server's \"memory_mb\"" RESERVE_NOTE "; delete one",
+                       demand.own);
     return 0;
 }
 
@@ -162,8 +162,9 @@ static bool decide_next(Admission *admission) {
         if (!admitted && ticket->state == TICKET_RETURNING)
             continue;
         if (!admitted && ticket->deadline_ms <= now)
-            error_set(&why, EAGAIN, "no room to run came free in %g s (\"queue_timeout_s\")",
-                      admission->wait_s);
+            error_set_kind(&why, ERROR_OVERLOADED,
+                           "no room to run came free in %g s (\"queue_timeout_s\")",
+                           admission->wait_s);
         else if (!admitted && check_worth_waiting(admission, ticket, &why) == 0)
             continue;
         set_state(admission, ticket, admitted ? TICKET_ADMITTED : TICKET_NONE);
@@ -203,10 +204,10 @@ void admission_clear(Admission *admission) {
 static int check_parked(const Admission *admission, const Account *own, Error *error) {
     const Share *limit = &admission->account.limit;
     if (own->parked >= MIN(own->limit.runs, limit->runs) + MIN(own->limit.queued, limit->queued))
-        return fail(error, EAGAIN,
-                    "this token has %" PRIu64 " runs that wait for an interpreter, packages or "
-                    "its unread replies, which fills its \"queue\"",
-                    own->parked);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token has %" PRIu64 " runs that wait for an interpreter, packages or "
+                       "its unread replies, which fills its \"queue\"",
+                       own->parked);
     return 0;
 }
 
@@ -214,15 +215,15 @@ static int check_queue(Admission *admission, Tenant *tenant, Error *error) {
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Account *account = account_at(admission, tenant, i);
         if (account->used.queued >= account->limit.queued)
-            return fail(error, EAGAIN,
-                        "%s has %" PRIu64 " runs going and %" PRIu64
-                        " waiting, which fills its \"queue\"",
-                        OWNERS[i], account->used.runs, account->used.queued);
+            return fail_as(error, ERROR_OVERLOADED,
+                           "%s has %" PRIu64 " runs going and %" PRIu64
+                           " waiting, which fills its \"queue\"",
+                           OWNERS[i], account->used.runs, account->used.queued);
     }
     if (!spares_reserve(admission, DEMAND(admission, tenant, queued, 1)))
-        return fail(error, EAGAIN,
-                    "this token has %" PRIu64 " runs in the server's \"queue\"" RESERVE_NOTE,
-                    tenant->account.used.queued);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token has %" PRIu64 " runs in the server's \"queue\"" RESERVE_NOTE,
+                       tenant->account.used.queued);
     return 0;
 }
 
@@ -266,16 +267,16 @@ int admission_promise(Admission *admission, Tenant *tenant, Promise *promise, Er
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Account *account = account_at(admission, tenant, i);
         if (!has_memory(account, promise))
-            return fail(error, EAGAIN,
-                        "%" PRIu64 " of the %" PRIu64 " MB that %s may promise are taken "
-                        "(\"memory_mb\"), and this sandbox needs %" PRIu64,
-                        account->used.memory_mb, account->limit.memory_mb, OWNERS[i],
-                        promise->memory_mb);
+            return fail_as(error, ERROR_OVERLOADED,
+                           "%" PRIu64 " of the %" PRIu64 " MB that %s may promise are taken "
+                           "(\"memory_mb\"), and this sandbox needs %" PRIu64,
+                           account->used.memory_mb, account->limit.memory_mb, OWNERS[i],
+                           promise->memory_mb);
     }
     if (!spares_reserve(admission, DEMAND(admission, tenant, memory_mb, needed_mb(promise))))
-        return fail(error, EAGAIN,
-                    "this token holds %" PRIu64 " MB of the server's \"memory_mb\"" RESERVE_NOTE,
-                    tenant->account.used.memory_mb);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token holds %" PRIu64 " MB of the server's \"memory_mb\"" RESERVE_NOTE,
+                       tenant->account.used.memory_mb);
     set_promise(admission, tenant, promise, true);
     review_soon(admission);
     return 0;
@@ -292,14 +293,15 @@ int admission_add_sandbox(Admission *admission, Tenant *tenant, const Promise *p
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Account *account = account_at(admission, tenant, i);
         if (account->used.sandboxes >= account->limit.sandboxes * (is_replacement ? 2 : 1))
-            return fail(error, account->limit.sandboxes ? EAGAIN : EPERM,
-                        "%s may have no more than %" PRIu64 " long-lived sandboxes (\"sandboxes\")",
-                        OWNERS[i], account->limit.sandboxes);
+            return fail_as(error, account->limit.sandboxes ? ERROR_OVERLOADED : ERROR_DENIED,
+                           "%s may have no more than %" PRIu64
+                           " long-lived sandboxes (\"sandboxes\")",
+                           OWNERS[i], account->limit.sandboxes);
     }
     if (!is_replacement && !spares_reserve(admission, DEMAND(admission, tenant, sandboxes, 1)))
-        return fail(error, EAGAIN,
-                    "this token has %" PRIu64 " of the server's \"sandboxes\"" RESERVE_NOTE,
-                    tenant->account.used.sandboxes);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token has %" PRIu64 " of the server's \"sandboxes\"" RESERVE_NOTE,
+                       tenant->account.used.sandboxes);
     tenant->account.used.sandboxes++;
     admission->account.used.sandboxes++;
     return 0;
@@ -314,9 +316,10 @@ void admission_remove_sandbox(Admission *admission, Tenant *tenant) {
 int admission_add_connection(Admission *admission, Tenant *tenant, Error *error) {
     Demand demand = DEMAND(admission, tenant, connections, 1);
     if (demand.own >= demand.quota || !spares_reserve(admission, demand))
-        return fail(error, EAGAIN,
-                    "this token has requests under way on %" PRIu64 " \"connections\"%s",
-                    demand.own, demand.own >= demand.quota ? ", which is its limit" : RESERVE_NOTE);
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token has requests under way on %" PRIu64 " \"connections\"%s",
+                       demand.own,
+                       demand.own >= demand.quota ? ", which is its limit" : RESERVE_NOTE);
     tenant->account.used.connections++;
     admission->account.used.connections++;
     return 0;

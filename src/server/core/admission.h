@@ -1,7 +1,8 @@
 /* Decides when a run may start: by the number of runs and by promised memory, for the server and
  * for each tenant. What cannot start waits in a bounded queue, in order.
  *
- * A refusal is -EAGAIN where trying later may help, and -EPERM where it never will. */
+ * A refusal is ERROR_OVERLOADED where trying later may help, and ERROR_DENIED where it never will.
+ */
 #pragma once
 
 #include <event2/event.h>

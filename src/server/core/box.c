@@ -57,7 +57,7 @@ static void on_gone(void *arg, const Error *why) {
     box->end_reason = box->end_reason ?: "failed";
     box->gone = true;
     audit_unwait(&box->record);
-    if (why && why->code != ENOPKG)
+    if (why && why->kind != ERROR_INSTALL_FAILED)
         health_doubt(&service->health);
     sandbox_unwatch(box->sandbox, &box->watcher);
     TAILQ_REMOVE(&service->boxes, box, link);
@@ -81,7 +81,7 @@ static int open_session(Service *service, const Tenant *tenant, const BoxSpec *s
         .plan = {spec->policy, .long_lived = true, .network_changes = spec->network_changes},
         .packages = &spec->packages};
     if (session_new(service->engine, &wanted, out, error) < 0)
-        return error->code == EPERM ? -EPERM : box_start_failure(error, error);
+        return error->kind == ERROR_DENIED ? -error->code : box_start_failure(error, error);
     cleanup_json json_t *fields =
         json_pack("{ss so sf}", "who", tenant->name, "policy",
                   policy_to_json(spec->policy, POLICY_REDACTED), "ttl_s", spec->ttl_s);
@@ -135,7 +135,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
     int result = open_session(service, tenant, spec, &session, error);
     if (result < 0) {
-        if (result != -EPERM)
+        if (error->kind != ERROR_DENIED)
             health_doubt(&service->health);
         admission_remove_sandbox(&service->admission, tenant);
         return result;
@@ -182,15 +182,15 @@ int box_find(Service *service, const Tenant *tenant, const char *id, Box **out, 
             return 0;
         }
     }
-    return fail(error, ESRCH, "there is no sandbox \"%.80s\"; it may have expired or been deleted",
-                id);
+    return fail_as(error, ERROR_SANDBOX_GONE,
+                   "there is no sandbox \"%.80s\"; it may have expired or been deleted", id);
 }
 
 int box_start_failure(const Error *why, Error *error) {
-    if (why && why->code == ENOPKG)
-        return fail(error, ENOPKG, "%s", why->message);
-    return fail(error, ENODEV, "the sandbox did not start: %s",
-                why ? why->message : "it was ended first");
+    if (why && why->kind == ERROR_INSTALL_FAILED)
+        return fail_as(error, ERROR_INSTALL_FAILED, "%s", why->message);
+    return fail_as(error, ERROR_UNAVAILABLE, "the sandbox did not start: %s",
+                   why ? why->message : "it was ended first");
 }
 
 Box *box_hold(Box *box) {
@@ -209,7 +209,7 @@ void box_release(Box *box) {
 
 int box_promise_memory(Box *box, Error *error) {
     if (!box_is_open(box))
-        return fail(error, ESRCH, "the sandbox has ended");
+        return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
     return admission_promise(&box->service->admission, box->tenant, &box->promise, error);
 }
 

@@ -44,8 +44,8 @@ struct Box {
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error);
 /* Whether it is ready and has not been ended. Only such a box is shown to clients. */
 bool box_is_open(const Box *box);
-/* -ESRCH also for another tenant's. A NULL tenant matches any, for those who check a token of the
- * box's own. The box is not held. */
+/* ERROR_SANDBOX_GONE also for another tenant's. A NULL tenant matches any, for those who check a
+ * token of the box's own. The box is not held. */
 int box_find(Service *service, const Tenant *tenant, const char *id, Box **out, Error *error);
 /* Turns what a watcher's `gone` says of a box that was never ready into a refusal. */
 int box_start_failure(const Error *why, Error *error);

@@ -21,7 +21,7 @@ struct BoxProcess {
     TAILQ_ENTRY(BoxProcess) link;
 };
 
-static const Error SANDBOX_ENDED = {ESHUTDOWN, "the sandbox has ended"};
+static const Error SANDBOX_ENDED = {ESHUTDOWN, "the sandbox has ended", ERROR_SANDBOX_GONE};
 
 static void leave_queue(ProcessInput *input) {
     TAILQ_REMOVE(&input->process->inputs, input, link);
@@ -140,7 +140,8 @@ static int check_room(const Box *box, Error *error) {
     TAILQ_FOREACH (process, &box->processes, link)
         count++;
     if (count >= PROCESSES_MAX)
-        return fail(error, EAGAIN, "a sandbox runs at most %d commands at once", PROCESSES_MAX);
+        return fail_as(error, ERROR_OVERLOADED, "a sandbox runs at most %d commands at once",
+                       PROCESSES_MAX);
     return 0;
 }
 
@@ -218,7 +219,8 @@ int box_process_follow(BoxProcess *process, ProcessFollower *follower, Error *er
     LIST_FOREACH (other, &process->followers, link)
         readers += other->handler->output != NULL;
     if (follower->handler->output && readers >= FOLLOWERS_MAX)
-        return fail(error, EAGAIN, "at most %d clients may follow one process", FOLLOWERS_MAX);
+        return fail_as(error, ERROR_OVERLOADED, "at most %d clients may follow one process",
+                       FOLLOWERS_MAX);
     follower->process = process;
     LIST_INSERT_HEAD(&process->followers, follower, link);
     return 0;

@@ -31,15 +31,15 @@ void charge_add(Charge *charge, uint64_t size) {
 
 int charge_check(const Charge *charge, uint64_t size, Error *error) {
     if (charge->lasts && size > 0 && charge->budget->lasting + size > charge->budget->limit / 2)
-        return fail(error, EAGAIN,
-                    "the metadata, policies and commands of this token's sandboxes fill %ju MiB "
-                    "of the server's memory; end some",
-                    (uintmax_t)(charge->budget->limit / 2 / MIB));
+        return fail_as(error, ERROR_OVERLOADED,
+                       "the metadata, policies and commands of this token's sandboxes fill %ju MiB "
+                       "of the server's memory; end some",
+                       (uintmax_t)(charge->budget->limit / 2 / MIB));
     if (!fits(charge, size))
-        return fail(error, EAGAIN,
-                    "this token's requests and unread replies fill its %ju MiB of the server's "
-                    "memory",
-                    (uintmax_t)(charge->budget->limit / MIB));
+        return fail_as(error, ERROR_OVERLOADED,
+                       "this token's requests and unread replies fill its %ju MiB of the server's "
+                       "memory",
+                       (uintmax_t)(charge->budget->limit / MIB));
     return 0;
 }
 

@@ -34,11 +34,11 @@ struct Charge {
     LIST_ENTRY(Charge) link;
 };
 
-/* -EAGAIN unless the charge may grow by `size`. */
+/* ERROR_OVERLOADED unless the charge may grow by `size`. */
 int charge_check(const Charge *charge, uint64_t size, Error *error);
 /* For memory that is held already, whether or not it fits. */
 void charge_add(Charge *charge, uint64_t size);
-/* Adds `size` if it fits, or fails with -EAGAIN. */
+/* Adds `size` if it fits, or fails with ERROR_OVERLOADED. */
 int charge_try(Charge *charge, uint64_t size, Error *error);
 /* Adds `size`, which may be 0, if that leaves the budget within its limit. Otherwise it returns
  * false, and `wake` is activated when it is worth asking again. */

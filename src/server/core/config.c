@@ -16,8 +16,10 @@
 static void set_defaults(Config *config) {
     *config = (Config){
         .listen = DEFAULT_ADDRESS,
-        .limits = {.runs = MAX(32, 4 * get_nprocs()), .queued = 256, .sandboxes = 1000},
-        .connections = 2048,
+        .limits = {.runs = MAX(32, 4 * get_nprocs()),
+                   .queued = 256,
+                   .sandboxes = 1000,
+                   .connections = 2048},
         .body_mb = 16,
         .queue_timeout_s = 30,
         .client_timeout_s = 30,
@@ -40,7 +42,6 @@ static const char *find_config_flag(int argc, char **argv) {
 
 static int read_bounds(Config *config, const json_t *file, Error *error) {
     TRY(share_read(file, &config->limits, error));
-    TRY(json_field_count(file, "connections", 1, 1000000, &config->connections, error));
     TRY(json_field_count(file, "body_mb", 1, 256, &config->body_mb, error));
     TRY(json_field_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
     TRY(json_field_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
@@ -55,9 +56,9 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
     json_t *tokens = NULL, *given_policy = NULL;
     TRY(json_fields_check(file, "the config",
                           KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
-                               "hosts", "origins", SHARE_KEYS, "connections", "body_mb",
-                               "queue_timeout_s", "client_timeout_s", "ttl_s", "max_ttl_s",
-                               "drain_s", "drain_sandboxes"),
+                               "hosts", "origins", SHARE_KEYS, "body_mb", "queue_timeout_s",
+                               "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s",
+                               "drain_sandboxes"),
                           error));
     TRY(read_bounds(config, file, error));
     TRY(json_field_string(file, "listen", &config->listen, error));

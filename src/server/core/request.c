@@ -12,10 +12,11 @@
 #define LABELS_MAX 64
 #define LABEL_BYTES_MAX 1024
 
-/* Elsewhere EACCES is a file's own permissions, and ENOENT a file that is missing. */
+/* What is not forbidden is the client's mistake, whatever its errno would mean for a file. */
 static int refuse(Error *error) {
-    error->code = error->code == EACCES ? EPERM : EINVAL;
-    return -error->code;
+    if (error->kind == ERROR_DENIED || error->kind == ERROR_MOUNT_REFUSED)
+        return fail_as(error, ERROR_DENIED, "%s", error->message);
+    return fail(error, EINVAL, "%s", error->message);
 }
 
 int request_check_policy_size(const json_t *asked, Error *error) {

@@ -1,5 +1,6 @@
 /* From a client's JSON to what the engine takes. Nothing starts until all of it has been checked. A
- * request that is malformed fails with -EINVAL, and one that asks for too much with -EPERM. */
+ * request that is malformed fails with -EINVAL, and one that asks for too much with ERROR_DENIED.
+ */
 #pragma once
 
 #include "server/core/tenant_run.h"

@@ -64,7 +64,7 @@ int reset_start(Box *old, ResetDone *done, void *arg, Reset **out, Error *error)
     Box *fresh;
     /* Two at once would leave two sandboxes in one's place in the quota. */
     if (old->is_being_reset)
-        return fail(error, EAGAIN, "the sandbox is already being reset");
+        return fail_as(error, ERROR_OVERLOADED, "the sandbox is already being reset");
     TRY(box_create(old->service, old->tenant, &spec, &fresh, error));
     old->is_being_reset = true;
     Reset *reset = *out = NEW(Reset);

@@ -89,7 +89,7 @@ void service_free(Service *service) {
 }
 
 int service_check_open(const Service *service, Error *error) {
-    return service->draining ? fail(error, ECANCELED, "the server is shutting down") : 0;
+    return service->draining ? fail_as(error, ERROR_DRAINING, "the server is shutting down") : 0;
 }
 
 static void on_time_up(evutil_socket_t fd, short what, void *arg) {

@@ -35,7 +35,7 @@ void service_stop(Service *service);
 void service_free(Service *service);
 DEFINE_CLEANUP(Service, service_free)
 
-/* -ECANCELED while draining. */
+/* ERROR_DRAINING while draining. */
 int service_check_open(const Service *service, Error *error);
 /* Runs the loop until `done`, or for `seconds` if that is not negative. */
 void service_run_until(Service *service, bool (*done)(const Service *service), double seconds);

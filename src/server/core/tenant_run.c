@@ -142,10 +142,10 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
     };
     TenantRun *run = arg;
     if (!run->refusal.code && run->box && !box_is_open(run->box))
-        error_set(&run->refusal, ESRCH, "the sandbox ended before the run began");
+        error_set_kind(&run->refusal, ERROR_SANDBOX_GONE, "the sandbox ended before the run began");
     if (run->refusal.code) {
         Error why = run->refusal;
-        run->service->metrics.runs_refused += why.code == EAGAIN;
+        run->service->metrics.runs_refused += why.kind == ERROR_OVERLOADED;
         finish(run);
         run->handler->refused(run->arg, &why);
         return;
@@ -220,7 +220,7 @@ void tenant_run_to_background(TenantRun *run) {
 void tenant_run_cancel_all(Service *service) {
     TenantRun *run;
     Error why;
-    error_set(&why, ECANCELED, "the server is shutting down");
+    error_set_kind(&why, ERROR_DRAINING, "the server is shutting down");
     LIST_FOREACH (run, &service->runs, link) {
         if (run->engine_run) {
             run_cancel(run->engine_run);

@@ -183,7 +183,7 @@ static void on_done(void *arg, Result *result) {
     cleanup_buf Buf lines = {0};
     event_del(execution->flush);
     if (!box_is_open(execution->box)) {
-        e2b_fail(execution->call, &(Error){ESHUTDOWN, "the sandbox has ended"});
+        e2b_fail(execution->call, &(Error){ESHUTDOWN, "the sandbox has ended", ERROR_SANDBOX_GONE});
         return;
     }
     for (unsigned lane = LANE_STDOUT; lane <= LANE_STDERR; lane++) {

@@ -67,9 +67,9 @@ static int keep_only(Network *network, const Strv *entries, Error *error) {
         for (size_t i = 0; i < most.rule_count; i++)
             add_overlap(network, &most, &most.rules[i], &host);
         if (network->rule_count == before)
-            return fail(error, EPERM,
-                        "allowOut cannot hold %s; the server's max.network.allow would allow it",
-                        entry);
+            return fail_as(error, ERROR_DENIED,
+                           "allowOut cannot hold %s; the server's max.network.allow would allow it",
+                           entry);
         if (network->rule_count > NET_RULES_MAX)
             return fail(error, EINVAL, "allowOut comes to more than %d hosts and ports",
                         NET_RULES_MAX);
@@ -99,7 +99,7 @@ static int check_not_overriding(const Network *network, Error *error) {
         if (other->source != SOURCE_LITERAL && header_names_alike(other->header, added->header) &&
             (host_matches(other->where.host, added->where.host) ||
              host_matches(added->where.host, other->where.host)))
-            return fail(error, EPERM, "the server's policy.credentials sets that header");
+            return fail_as(error, ERROR_DENIED, "the server's policy.credentials sets that header");
     return 0;
 }
 

@@ -67,18 +67,16 @@ static json_t *end_to_json(const Result *result) {
                      result->exit_code ? json_from_text(message) : NULL);
 }
 
-static int failure_code(const Result *result) {
-    switch (result->status) {
-    case STATUS_TIMEOUT:
-        return ETIMEDOUT;
-    case STATUS_DENIED:
-        return EPERM;
-    case STATUS_RESOURCE_EXCEEDED:
-        return EAGAIN;
-    default:
-        /* Once it has reached the sandbox, the fault is a missing program or folder. */
-        return result->isolation.backend ? EINVAL : EIO;
-    }
+static void explain_failure(const Result *result, Error *error) {
+    const char *why = result->hint ?: "the command did not start";
+    if (result->status == STATUS_TIMEOUT)
+        error_set(error, ETIMEDOUT, "%s", why);
+    else if (result->status == STATUS_DENIED)
+        error_set_kind(error, ERROR_DENIED, "%s", why);
+    else if (result->status == STATUS_RESOURCE_EXCEEDED)
+        error_set_kind(error, ERROR_OVERLOADED, "%s", why);
+    else /* Once it has reached the sandbox, the fault is a missing program or folder. */
+        error_set(error, result->isolation.backend ? EINVAL : EIO, "%s", why);
 }
 
 static void on_ended(void *arg, const ProcessInfo *info, const Result *result, const Error *why) {
@@ -87,7 +85,7 @@ static void on_ended(void *arg, const ProcessInfo *info, const Result *result, c
     if (why) {
         e2b_fail(call, why);
     } else if (!info->pid || result->status == STATUS_TIMEOUT) {
-        error_set(&error, failure_code(result), "%s", result->hint ?: "the command did not start");
+        explain_failure(result, &error);
         e2b_fail(call, &error);
     } else {
         if (result->out.dropped + result->err.dropped > 0 && result->hint)

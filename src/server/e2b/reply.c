@@ -1,4 +1,4 @@
-/* An errno becomes an HTTP status, and for Connect RPC that becomes a code. A streamed call has the
+/* An error becomes an HTTP status, and for Connect RPC that becomes a code. A streamed call has the
  * status 200 whatever happens, and tells its outcome in a last frame. */
 #include "server/e2b/reply.h"
 
@@ -31,7 +31,7 @@ static const struct {
 };
 
 static int status_of(const Call *call, const Error *error) {
-    if (call->api->serves_one_sandbox && (error->code == ESRCH || error->code == ESHUTDOWN))
+    if (call->api->serves_one_sandbox && error->kind == ERROR_SANDBOX_GONE)
         return STATUS_GONE;
     for (size_t i = 0; i < COUNT(STATUSES); i++)
         if (STATUSES[i].error == error->code)

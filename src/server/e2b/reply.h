@@ -6,7 +6,7 @@
 
 /* The `error_body` of both Apis. */
 json_t *e2b_error_body(const Call *call, int status, const char *code, const char *detail);
-/* Refuses the call, or ends its stream, with what error->code stands for. ENOTSUP is something
+/* Refuses the call, or ends its stream, with what the error stands for. ENOTSUP is something
  * that E2B has and hutch has not. */
 void e2b_fail(Call *call, const Error *error);
 /* -ENOTSUP. `feature` is a noun, and `instead` advice or NULL. */

@@ -43,7 +43,8 @@ int e2b_sandbox_find(Service *service, const Tenant *tenant, const char *id, E2b
     Box *box;
     TRY(box_find(service, tenant, id, &box, error));
     if (!(*out = e2b_sandbox_of(box)))
-        return fail(error, ESRCH, "the sandbox %s was not made through E2B's API", id);
+        return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox %s was not made through E2B's API",
+                       id);
     return 0;
 }
 

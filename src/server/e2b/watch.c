@@ -102,7 +102,8 @@ static int start(Call *call, E2bSandbox *e2b, bool streams, Error *error) {
     TRY(json_field_bool(call->json, "recursive", &recursive, error));
     TRY(json_field_bool(call->json, "includeEntry", &with_entries, error));
     if (e2b->watcher_count == WATCHERS_MAX)
-        return fail(error, EAGAIN, "a sandbox has at most %d watches; stop one", WATCHERS_MAX);
+        return fail_as(error, ERROR_OVERLOADED, "a sandbox has at most %d watches; stop one",
+                       WATCHERS_MAX);
     TRY(box_promise_memory(e2b->box, error));
 
     Watcher *watcher = NEW(Watcher);
@@ -112,7 +113,7 @@ static int start(Call *call, E2bSandbox *e2b, bool streams, Error *error) {
         .streams = streams,
         .with_entries = with_entries,
         .path = TAKE(path),
-        .failure = {ESHUTDOWN, "the sandbox has ended"},
+        .failure = {ESHUTDOWN, "the sandbox has ended", ERROR_SANDBOX_GONE},
     };
     engine_new_id(call->service->engine, watcher->id);
     LIST_INSERT_HEAD(&e2b->watchers, watcher, link);

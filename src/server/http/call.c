@@ -14,25 +14,37 @@
 /* What nginx logs for a client that left before its response. */
 #define STATUS_CLIENT_GONE 499
 
-static const struct Refusal {
-    int error, status;
+typedef struct Refusal {
+    int status;
     const char *code;
-} REFUSALS[] = {
-    {EINVAL, 400, "invalid_request"},  {ENAMETOOLONG, 400, "invalid_request"},
-    {EPERM, 403, "forbidden"},         {EACCES, 403, "permission_denied"},
-    {EROFS, 403, "permission_denied"}, {ENOENT, 404, "not_found"},
-    {ESRCH, 404, "sandbox_not_found"}, {ESHUTDOWN, 404, "sandbox_not_found"},
-    {EBUSY, 409, "conflict"},          {EEXIST, 409, "conflict"},
-    {EISDIR, 409, "conflict"},         {ELOOP, 409, "conflict"},
-    {ENOTDIR, 409, "conflict"},        {ENOTEMPTY, 409, "conflict"},
-    {EMSGSIZE, 413, "too_large"},      {ENOPKG, 422, "install_failed"},
-    {EAGAIN, 429, "overloaded"},       {EMFILE, 429, "overloaded"},
-    {ECANCELED, 503, "draining"},      {ENODEV, 503, "unavailable"},
-    {ETIMEDOUT, 504, "timeout"},       {EDQUOT, 507, "disk_full"},
-    {EFBIG, 507, "disk_full"},         {ENOSPC, 507, "disk_full"},
-    {ETXTBSY, 409, "conflict"},        {ENXIO, 409, "conflict"},
-    {ESTALE, 409, "conflict"},         {EXDEV, 409, "conflict"},
-    {E2BIG, 413, "too_large"},
+} Refusal;
+
+static const Refusal KINDS[] = {
+    [ERROR_DENIED] = {403, "forbidden"},
+    [ERROR_MOUNT_REFUSED] = {403, "forbidden"},
+    [ERROR_SANDBOX_GONE] = {404, "sandbox_not_found"},
+    [ERROR_INSTALL_FAILED] = {422, "install_failed"},
+    [ERROR_OVERLOADED] = {429, "overloaded"},
+    [ERROR_TRANSIENT] = {503, "unavailable"},
+    [ERROR_UNAVAILABLE] = {503, "unavailable"},
+    [ERROR_DRAINING] = {503, "draining"},
+};
+
+/* For an error with no kind. A guest can choose these, so none speaks for the server or its
+ * operator. */
+static const struct {
+    Refusal refusal;
+    int errors[11]; /* ends with 0 */
+} ERRNOS[] = {
+    {{400, "invalid_request"}, {EINVAL, ENAMETOOLONG}},
+    {{403, "permission_denied"}, {EACCES, EPERM, EROFS}},
+    {{404, "not_found"}, {ENOENT}},
+    {{409, "conflict"},
+     {EBUSY, EEXIST, EISDIR, ELOOP, ENOTDIR, ENOTEMPTY, ETXTBSY, ENXIO, ESTALE, EXDEV}},
+    {{413, "too_large"}, {EMSGSIZE, E2BIG}},
+    {{429, "overloaded"}, {EAGAIN, EMFILE}},
+    {{504, "timeout"}, {ETIMEDOUT}},
+    {{507, "disk_full"}, {EDQUOT, EFBIG, ENOSPC}},
 };
 
 /* Clients expect these statuses for events that are no fault of the server's. An operator alerts on
@@ -397,7 +409,7 @@ void call_send_formatted(Call *call, const Formatter *formatter, void *value, ui
 }
 
 void call_audit_refusal(const Call *call, const Error *why) {
-    if (why->code != EPERM || !call->tenant)
+    if (why->kind != ERROR_DENIED || !call->tenant)
         return;
     cleanup_free char *what = xasprintf("%s %.*s", call->head.method, LOGGED_PATH_MAX, call->path);
     service_audit_refusal(call->service, call->tenant, what, why);
@@ -413,16 +425,19 @@ void call_refuse(Call *call, int status, const char *code, const char *format, .
     call_reply_json(call, status, call->api->error_body(call, status, code, detail));
 }
 
-static const struct Refusal *refusal_of(const Error *error) {
-    static const struct Refusal unexpected = {0, 500, "internal_error"};
-    for (size_t i = 0; i < COUNT(REFUSALS); i++)
-        if (REFUSALS[i].error == error->code)
-            return &REFUSALS[i];
+static const Refusal *refusal_of(const Error *error) {
+    static const Refusal unexpected = {500, "internal_error"};
+    if (error->kind < COUNT(KINDS) && KINDS[error->kind].status)
+        return &KINDS[error->kind];
+    for (size_t i = 0; i < COUNT(ERRNOS); i++)
+        for (const int *code = ERRNOS[i].errors; *code; code++)
+            if (*code == error->code)
+                return &ERRNOS[i].refusal;
     return &unexpected;
 }
 
 void call_fail(Call *call, const Error *error) {
-    const struct Refusal *refusal = refusal_of(error);
+    const Refusal *refusal = refusal_of(error);
     call_audit_refusal(call, error);
     call_refuse(call, refusal->status, refusal->code, "%s", error->message);
 }

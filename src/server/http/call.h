@@ -102,7 +102,8 @@ const char *call_bearer(const Call *call);
 Tenant *call_tenant_of(const Call *call, const char *token);
 /* An Api's `authenticate`, for the server's tokens in Authorization. */
 bool call_authenticate_bearer(Call *call);
-/* For a BODY_STREAM that holds `size` bytes in all. -EAGAIN if the tenant's budget has no room. */
+/* For a BODY_STREAM that holds `size` bytes in all. ERROR_OVERLOADED if the tenant's budget has no
+ * room. */
 int call_hold(Call *call, uint64_t size, Error *error);
 /* Back-pressure on a BODY_STREAM. */
 void call_pause(Call *call, bool paused);
@@ -118,9 +119,10 @@ void call_reply_formatted(Call *call, int status, const Formatter *formatter, vo
                           uint64_t weight);
 printf_like(4, 5) void call_refuse(Call *call, int status, const char *code, const char *format,
                                    ...);
-/* The same, with the status and code that error->code stands for: see REFUSALS in call.c. */
+/* The same, with the status and code that its kind, or else its errno, stands for. */
 void call_fail(Call *call, const Error *error);
-/* For an API that has its own way to fail. It records only what the operator forbids: EPERM. */
+/* For an API that has its own way to fail. It records only what the operator forbids: ERROR_DENIED.
+ */
 void call_audit_refusal(const Call *call, const Error *why);
 int call_status_of(const Error *error);
 
@@ -140,7 +142,8 @@ void call_abort(Call *call, int status);
 
 /* For the other files of this folder. */
 Call *call_new(Service *service, Client *client, HttpHead *head);
-/* Fails with -EAGAIN unless the budget of the call's tenant has room for `size` more bytes. */
+/* Fails with ERROR_OVERLOADED unless the budget of the call's tenant has room for `size` more
+ * bytes. */
 int call_check_budget(Call *call, uint64_t size, Error *error);
 /* Counts `size` more bytes as held for the call's tenant. */
 void call_charge(Call *call, uint64_t size);

@@ -148,8 +148,7 @@ static void on_incoming(evutil_socket_t socket, short what, void *arg) {
         }
         if (fd < 0)
             return;
-        if (service->connection_count < service->admission.account.limit.connections ||
-            make_room(listener))
+        if (service->connection_count < service->config->limits.connections || make_room(listener))
             add_connection(listener, fd, (struct sockaddr *)&peer, size);
         else
             turn_away(fd);
@@ -174,7 +173,6 @@ int listener_open(Service *service, const ApiList *apis, Address *address, Liste
         .retry = timer_new(service->base, on_retry, listener),
     };
     TAILQ_INIT(&listener->connections);
-    service->admission.account.limit.connections = service->config->connections;
     return 0;
 }
 

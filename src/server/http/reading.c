@@ -34,7 +34,7 @@ static int finish_reading(ReadTask *task, Error *error) {
     if (task->error.code)
         return -task->error.code;
     if (task->box && !box_is_open(task->box))
-        return fail(error, ESRCH, "the sandbox ended before the run began");
+        return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox ended before the run began");
     if (reading->request.policy)
         return 0;
     return request_policy(reading->service, task->box, reading->asked, &reading->request.policy,

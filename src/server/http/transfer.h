@@ -23,5 +23,3 @@ void transfer_tell_mode(Call *call, const Entry *entry);
 /* "file", "directory", "symlink" or "other". */
 const char *entry_type_name(const Entry *entry);
 json_t *entry_to_json(const Entry *entry, const char *path);
-/* {entries, truncated} */
-json_t *listing_to_json(const FileOutcome *outcome);

@@ -125,7 +125,8 @@ static int find_box(ToolCall *call, Box **box, Error *error) {
     const char *id = "";
     TRY(json_field_string(call->arguments, "sandbox_id", &id, error));
     if (*id && box_find(peer->service, peer->tenant, id, box, error) < 0)
-        return fail(error, ESRCH, "%s. Leave sandbox_id out to start a new one.", error->message);
+        return fail_as(error, ERROR_SANDBOX_GONE, "%s. Leave sandbox_id out to start a new one.",
+                       error->message);
     if (peer->box && peer->box->end_reason) {
         call->lost_box = peer->box_was_used && !call->tool->replaces_sandbox;
         peer->box_was_used = false;
@@ -169,7 +170,7 @@ static void prepare(ToolCall *call) {
 
 static void on_prepared(ToolCall *call) {
     Error error = call->unprepared;
-    if (error.code == EPERM)
+    if (error.kind == ERROR_DENIED)
         service_audit_refusal(call->service, call->peer->tenant, call->tool->name, &error);
     if (error.code || begin(call, &error) < 0)
         tool_fail(call, &error);

@@ -23,8 +23,9 @@ static int set_network(const Service *service, bool wanted, Policy **policy, Err
     }
     const Network *max = &service->config->ceiling->max->network;
     if (max->rule_count == 0)
-        return fail(error, EPERM,
-                    "allow_network cannot be true, since the server's max.network.allow is empty");
+        return fail_as(
+            error, ERROR_DENIED,
+            "allow_network cannot be true, since the server's max.network.allow is empty");
     TRY(network_allow_most(&copy->network, max, error));
     return policy_finish(copy, error);
 }

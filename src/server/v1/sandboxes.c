@@ -21,7 +21,8 @@ static int read_ttl(const Call *call, double *ttl_s, Error *error) {
     double max = call->service->config->max_ttl_s;
     TRY(json_field_number(call->json, "ttl_s", 0.001, 1e9, ttl_s, error));
     if (*ttl_s > max)
-        return fail(error, EPERM, "\"ttl_s\" is over the server's \"max_ttl_s\" of %g", max);
+        return fail_as(error, ERROR_DENIED, "\"ttl_s\" is over the server's \"max_ttl_s\" of %g",
+                       max);
     return 0;
 }
 
