@@ -37,19 +37,21 @@ static const char *const OWN_LINKS[][2] = {
     {"/etc/os-release", "../usr/lib/os-release"},
 };
 
-/* Shown as the host has them, with or without dpkg. They are generated, or hold the host's choice
- * of CAs and ciphers, so no digest vouches for them; and none is a place for a secret. */
-static const char *const PUBLIC[] = {
-    "/etc/alternatives", "/etc/fonts",           "/etc/java-*-openjdk", "/etc/ld.so.cache",
-    "/etc/matplotlibrc", "/etc/mime.types",      "/etc/protocols",      "/etc/services",
-    "/etc/ssl/certs",    "/etc/ssl/openssl.cnf",
-};
+/* Shown as the host has them. They are generated, or hold the host's choice of CAs and ciphers,
+ * which a program must not silently go without; and none is a place for a secret. */
+static const char *const PUBLIC[] = {"/etc/alternatives",    "/etc/java-*-openjdk",
+                                     "/etc/ld.so.cache",     "/etc/ssl/certs",
+                                     "/etc/ssl/openssl.cnf", NULL};
+/* Shown in the same way only on a host without dpkg. Elsewhere their files need a digest, though
+ * their links, which packages' scripts make, need no record. */
+static const char *const COMMON[] = {"/etc/fonts",     "/etc/matplotlibrc", "/etc/mime.types",
+                                     "/etc/protocols", "/etc/services",     NULL};
 
 typedef struct Copy {
     const Inventory *inventory;
     Survey *survey;
     int root;    /* stands for / */
-    Strv public; /* what PUBLIC matches */
+    Strv public; /* what PUBLIC and COMMON match */
     Strv links;  /* that packages shipped, to be judged once their targets have been */
     size_t entries, bytes;
 } Copy;
@@ -66,10 +68,10 @@ void etc_add_own_files(Layout *layout) {
         layout_add_text(layout, OWN_FILES[i][0], OWN_FILES[i][1]);
 }
 
-static void find_public(Strv *paths) {
-    for (size_t i = 0; i < COUNT(PUBLIC); i++) {
+static void find_matches(const char *const *patterns, Strv *paths) {
+    for (; *patterns; patterns++) {
         glob_t found = {0};
-        glob(PUBLIC[i], GLOB_NOMAGIC, NULL, &found);
+        glob(*patterns, GLOB_NOMAGIC, NULL, &found);
         for (size_t j = 0; j < found.gl_pathc; j++)
             strv_add(paths, found.gl_pathv[j]);
         globfree(&found);
@@ -78,7 +80,8 @@ static void find_public(Strv *paths) {
 
 void etc_add_public_mounts(Layout *layout) {
     cleanup_strv Strv paths = {0};
-    find_public(&paths);
+    find_matches(PUBLIC, &paths);
+    find_matches(COMMON, &paths);
     STRV_FOREACH (path, &paths)
         layout_add_mount(layout, path, path, MOUNT_SYSTEM | MOUNT_DIVISIBLE);
     for (size_t i = 0; i < COUNT(OWN_LINKS); i++)
@@ -121,6 +124,13 @@ static int unless_absent(int code, const char *path, Error *error) {
     return fail(error, code, "cannot read %s: %s", path, strerror(code));
 }
 
+static bool needs_digest(const Copy *copy, const Entry *entry) {
+    bool common = false;
+    for (const char *const *top = COMMON; *top; top++)
+        common |= path_within(entry->path, *top) != NULL;
+    return !entry->public || (common && copy->inventory->count > 0);
+}
+
 static int copy_file(Copy *copy, const Entry *entry, Error *error) {
     cleanup_buf Buf contents = {0};
     struct stat status;
@@ -130,10 +140,13 @@ static int copy_file(Copy *copy, const Entry *entry, Error *error) {
     if (!S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH))
         return 0;
     int result = read_all(fd, FILE_MAX, &contents);
-    if (result < 0 && (entry->public || result != -EFBIG))
+    bool checked = needs_digest(copy, entry);
+    if (result < 0 && (!checked || result != -EFBIG))
         return unless_absent(-result, entry->path, error);
     const Shipped *shipped = inventory_find(copy->inventory, entry->path);
-    if (entry->public || (result == 0 && has_digest(&contents, shipped->md5)))
+    if (checked && !shipped)
+        return 0;
+    if (!checked || (result == 0 && has_digest(&contents, shipped->md5)))
         return put_file(copy, entry->path, status.st_mode & S_IXOTH ? 0755 : 0644,
                         buf_data(&contents), buf_size(&contents), error);
     /* So that it is shown again once it has been put back. */
@@ -235,7 +248,8 @@ static int add_own(Copy *copy, Error *error) {
 
 static int copy_all(Copy *copy, Error *error) {
     TRY(add_own(copy, error));
-    find_public(&copy->public);
+    find_matches(PUBLIC, &copy->public);
+    find_matches(COMMON, &copy->public);
     STRV_FOREACH (path, &copy->public) {
         survey_watch(copy->survey, path);
         TRY(copy_tree(copy, path, true, error));

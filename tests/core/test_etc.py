@@ -130,13 +130,21 @@ def test_the_hint_tells_of_no_file_that_was_added(machine):
 
 
 def test_a_change_to_what_is_public_shows_at_once(machine):
-    script = "cat /etc/ssl/certs/ours.pem; tail -n 1 /etc/services"
+    script = "cat /etc/ssl/certs/ours.pem; tail -n 1 /etc/ssl/openssl.cnf"
     assert "ours" not in machine.hutch.bash(script)["stdout"]
     machine.write("/etc/ssl/certs/ours.pem", "ours\n")
     machine.write("/etc/ssl/certs/ours.key", SECRET, 0o600)
     assert output_of(machine.hutch.bash(script)).startswith("ours\n")
-    machine.write("/etc/services", "ours 1/tcp\n")
-    assert output_of(machine.hutch.bash(f"{script}; {LIST}")) == "ours\nours 1/tcp\n"
+    machine.write("/etc/ssl/openssl.cnf", "# ours\n")
+    assert output_of(machine.hutch.bash(f"{script}; {LIST}")) == "ours\n# ours\n"
+
+
+def test_fonts_and_services_are_held_to_their_packages_too(machine):
+    assert output_of(machine.hutch.bash("getent services ssh; fc-match serif")).count("\n") == 2
+    for name in ("/etc/services", "/etc/fonts/fonts.conf", "/etc/fonts/conf.d/added.conf"):
+        machine.write(name, SECRET)
+    assert machine.hutch.bash(LIST)["stdout"] == ""
+    assert machine.hutch.bash(LIST, "--mount=/etc/services")["stdout"] == "/etc/services\n"
 
 
 def test_a_host_without_dpkg_has_what_is_public(machine):
