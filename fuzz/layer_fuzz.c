@@ -1,19 +1,28 @@
 /* An image's tar, applied twice so that whiteouts have something to hide, then read as a saved
- * image. Header checksums are repaired first, or few mutations would get past libarchive. Nothing
- * appears beside the root, and nothing in it is special, set-id or beyond the budget. */
-#include <ftw.h>
+ * image. Header checksums are repaired first, or few mutations would get past libarchive.
+ *
+ * Nothing appears beside the tree, and nothing in it is a device, steers overlayfs or is beyond the
+ * budget. The layers that are cut from it merge into the same tree again, and can be exported. The
+ * flat root has nothing special, set-id or unreadable. */
+#include <sched.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "store/layer.h"
-#include "store/manifest.h"
+#include "store/archive/export.h"
+#include "store/archive/layer.h"
+#include "store/archive/manifest.h"
+#include "store/files/attributes.h"
+#include "store/files/diff.h"
+#include "store/files/fingerprint.h"
+#include "store/files/flatten.h"
+#include "store/files/upper.h"
+#include "store/tree.h"
 
 enum { BLOCK = 512, CHECKSUM_AT = 148, CHECKSUM_SIZE = 8, MAGIC_AT = 257 };
 enum { ENTRIES_MAX = 200 };
-
-static size_t entries_found;
 
 static void repair_checksums(char *tar, size_t size) {
     for (char *block = tar; block + BLOCK <= tar + size; block += BLOCK) {
@@ -27,35 +36,94 @@ static void repair_checksums(char *tar, size_t size) {
     }
 }
 
-static int check_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    mode_t mode = status->st_mode;
-    CHECK(place->level != 1 || streq(path + place->base, "root"));
-    CHECK(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode));
-    CHECK(!(mode & (S_ISUID | S_ISGID)) && (uint64_t)status->st_size <= MIB);
-    CHECK(place->level < 2 || ++entries_found <= ENTRIES_MAX);
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+
+/* The code under test is root of a user namespace. It is entered before libFuzzer has a thread. */
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    unsigned uid = geteuid(), gid = getegid();
+    CHECK(unshare(CLONE_NEWUSER) == 0);
+    CHECK(write_setting(AT_FDCWD, "/proc/self/setgroups", NULL, "deny") == 0);
+    CHECK(write_setting(AT_FDCWD, "/proc/self/uid_map", NULL, "0 %u 1", uid) == 0);
+    CHECK(write_setting(AT_FDCWD, "/proc/self/gid_map", NULL, "0 %u 1", gid) == 0);
     return 0;
 }
 
+static int check_stored(void *count, const Entry *entry, Error *error) {
+    mode_t mode = entry->status.st_mode;
+    cleanup_strv Strv names = {0};
+    CHECK(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode) || S_ISFIFO(mode));
+    CHECK((uint64_t)entry->status.st_size <= MIB && ++*(size_t *)count <= ENTRIES_MAX);
+    CHECK(xattr_list(entry->fd, &names, error) == 0);
+    STRV_FOREACH (name, &names)
+        CHECK(!text_after(name, "user.overlay.") && !text_after(name, "trusted."));
+    return 0;
+}
+
+static int check_flat(void *arg, const Entry *entry, Error *error) {
+    mode_t mode = entry->status.st_mode;
+    cleanup_strv Strv names = {0};
+    CHECK(mode == (S_IFDIR | 0755) || mode == (S_IFREG | 0755) || mode == (S_IFREG | 0644) ||
+          S_ISLNK(mode));
+    CHECK(xattr_list_kept(entry->fd, &names, error) == 0 && names.count == 0);
+    return 0;
+}
+
+static int new_folder(int dir, const char *name) {
+    CHECK(mkdirat(dir, name, 0755) == 0);
+    int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CHECK(fd >= 0);
+    return fd;
+}
+
+static char *fingerprint(int layer, char digest[static DIGEST_SIZE]) {
+    Checksum checksum;
+    Error error;
+    checksum_start(&checksum, NULL);
+    CHECK(fingerprint_layer(&checksum, layer, &error) == 0);
+    return checksum_end(&checksum, digest);
+}
+
+static void check_layers(int dir, int tree, const int *layers, size_t count) {
+    cleanup_close int exact = new_folder(dir, "exact"), flat = new_folder(dir, "flat");
+    cleanup_close int layout = new_folder(dir, "layout");
+    cleanup_json json_t *config = json_object();
+    char unpacked[DIGEST_SIZE], merged[DIGEST_SIZE];
+    uint64_t bytes;
+    Error error = {0};
+    CHECK(flatten(layers, count, FLATTEN_EXACT, exact, &bytes, &error) == 0);
+    CHECK(streq(fingerprint(tree, unpacked), fingerprint(exact, merged)));
+    CHECK(upper_tidy(exact, &error) == 0);
+    CHECK(flatten(layers, count, FLATTEN_READABLE, flat, &bytes, &error) == 0);
+    CHECK(walk_layer(flat, &(Visitor){check_flat}, &error) == 0);
+    accepted(export_layout(&(Export){layers, count, config, NULL, "tag"}, layout, &error), &error);
+}
+
+/* The second turn may leave out the input's first block, so as not to repeat the first. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    const char *path;
-    cleanup_close int dir = scratch_folder(&path);
-    CHECK(mkdirat(dir, "root", 0755) == 0);
-    cleanup_close int root = openat(dir, "root", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_close int dir = scratch_folder(NULL);
+    cleanup_close int around = new_folder(dir, "around"), tree = new_folder(around, "tree");
+    cleanup_close int lower = new_folder(dir, "lower"), upper = new_folder(dir, "upper");
+    cleanup_json json_t *known = json_object();
     cleanup_free char *tar = xmemdup(data, size);
     repair_checksums(tar, size);
 
     UnpackBudget budget = {.bytes_max = MIB, .entries_max = ENTRIES_MAX};
+    const int layers[] = {lower, upper};
     Error error = {0};
-    for (int turn = 0; turn < 2; turn++) {
-        cleanup_close int input = memory_file("layer", tar, size, NULL);
-        Layer layer = {.input = input, .whiteouts = turn > 0, .budget = &budget};
-        if (!accepted(layer_apply(&layer, root, &error), &error))
-            break;
+    for (size_t turn = 0; turn < COUNT(layers); turn++) {
+        size_t skipped = turn > 0 && size > BLOCK && size % 4 > 1 ? BLOCK : 0;
+        cleanup_close int input = memory_file("layer", tar + skipped, size - skipped, NULL);
+        Layer layer = {.input = input, .whiteouts = turn > 0, .ids = 1, .budget = &budget};
+        accepted(layer_apply(&layer, tree, &error), &error);
+        CHECK(diff_cut(tree, known, layers[turn], &error) == 0);
     }
-    entries_found = 0;
-    nftw(path, check_entry, 16, FTW_PHYS);
+    size_t entries = 0;
+    cleanup_dir DIR *beside = open_dir_beneath(around, ".");
+    CHECK(streq(next_entry(beside), "tree") && !next_entry(beside));
+    CHECK(walk_layer(tree, &(Visitor){check_stored, NULL, &entries}, &error) == 0);
+    check_layers(dir, tree, layers, COUNT(layers));
 
     cleanup(manifest_clear) Manifest manifest = {0};
-    accepted(manifest_read(root, size % 2 ? "latest" : NULL, &manifest, &error), &error);
+    accepted(manifest_read(tree, size % 2 ? "latest" : NULL, &manifest, &error), &error);
     return 0;
 }

@@ -4,6 +4,7 @@ import pytest
 from support import host
 from support.egress import certificates, web  # noqa: F401
 from support.hutch import Hutch
+from support.ids import SubordinateHutch
 from support.sdks import e2b_node, node_project, python_package  # noqa: F401
 from support.server import Server
 
@@ -52,6 +53,21 @@ def root_hutch(hutch):
 @pytest.fixture(params=["root", "user"])
 def any_hutch(request):
     """The test runs twice: as root and as an ordinary user."""
+    return request.getfixturevalue(f"{request.param}_hutch")
+
+
+@pytest.fixture
+def subordinate_hutch(bin_dir):
+    """hutch as an ordinary user who has subordinate ids."""
+    if not host.IS_ROOT:
+        pytest.skip("needs root; run `sudo ./dev test` to cover it")
+    with SubordinateHutch(bin_dir) as instance:
+        yield instance
+
+
+@pytest.fixture(params=["root", "subordinate", "user"])
+def ids_hutch(request):
+    """The test runs as root, as a user with subordinate ids, and as one without."""
     return request.getfixturevalue(f"{request.param}_hutch")
 
 

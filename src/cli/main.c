@@ -24,7 +24,8 @@ static const struct {
 } COMMANDS[] = {
     {"run", "run code in a fresh sandbox", run_main},
     {"exec", "run a command in a fresh sandbox", exec_main},
-    {"image", "import, pull, list and remove images", image_main},
+    {"image", "add, list, push and remove images", image_main},
+    {"store", "measure and prune stored layers", store_main},
     {"serve", "serve sandboxes over HTTP", hutchd_main},
     {"mcp", "serve a sandbox to an MCP client on stdio", hutchd_main},
     {"sandbox", "work with long-lived sandboxes on a running server", hutchd_main},

@@ -4,48 +4,38 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/stack.h"
+#include "store/step.h"
 #include "store/tree.h"
 #include "wire/places.h"
 
 #define OPEN_TRIES 3
 
-int image_store_dir(char **out, Error *error) {
-    cleanup_free char *state = NULL;
-    TRY(state_dir(&state, error));
-    *out = path_join(state, "images");
+static int format_of(const json_t *record) {
+    return (int)json_integer_value(json_object_get(record, "version"));
+}
+
+int image_record_layers(const json_t *record, const char *id, Strv *out, Error *error) {
+    TRY(store_check_version(record, IMAGE_FORMAT, error));
+    if (format_of(record) > 1)
+        return store_record_layers(record, out, error);
+    strv_add(out, id);
     return 0;
 }
 
-static char *with_replaced(const char *text, char from, char to) {
-    char *copy = xmemdup(text, strlen(text));
-    for (char *at = copy; (at = strchr(at, from));)
-        *at = to;
-    return copy;
-}
-
-char *image_link_name(const char *name) {
-    return with_replaced(name, '/', '+');
-}
-
-char *image_name_of_link(const char *link) {
-    return with_replaced(link, '+', '/');
-}
-
-static int read_record(Image *image, const char *dir, Error *error) {
-    cleanup_free char *path = path_join(dir, IMAGE_RECORD);
-    TRY(json_parse_file(path, IMAGE_RECORD_MAX, &image->record, error));
-    json_int_t version = json_integer_value(json_object_get(image->record, "version"));
-    if (version != IMAGE_FORMAT)
-        return fail(error, EPROTO,
-                    "it is stored in format %lld and this hutch reads format %d; upgrade hutch or "
-                    "import it again",
-                    version, IMAGE_FORMAT);
+static int read_record(Image *image, Error *error) {
+    TRY(store_read_record(image->lock, IMAGE_RECORD, &image->record, error));
+    TRY(image_record_layers(image->record, image->id, &image->layers, error));
+    image->config = format_of(image->record) == 1
+                        ? json_pack("{sO*}", "Env", json_object_get(image->record, "env"))
+                        : json_incref(json_object_get(image->record, "config"));
+    if (!json_is_object(image->config))
+        return fail(error, EBADMSG, "its configuration is damaged");
     size_t index;
     const json_t *item;
-    json_array_foreach (json_object_get(image->record, "env"), index, item) {
+    json_array_foreach (json_object_get(image->config, "Env"), index, item) {
         const char *text = json_c_string(item);
         if (text && text[0] != '=' && strchr(text, '='))
             env_put(&image->env, text);
@@ -66,11 +56,12 @@ static int open_at_link(const char *name, const char *link, Image **out, Error *
         return fail_errno(error, "cannot open the image %s", name);
 
     cleanup(image_close_p) Image *image = NEW(Image);
-    *image = (Image){xstrdup(name), path_join(dir, IMAGE_ROOT), -1, -1};
+    *image =
+        (Image){xstrdup(name), path_join(dir, IMAGE_ROOT), -1, -1, xstrdup(path_basename(dir))};
     image->lock = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (image->lock < 0 || flock(image->lock, LOCK_SH | LOCK_NB) < 0)
         return fail_errno(error, "cannot open the image %s", name);
-    if (read_record(image, dir, error) < 0)
+    if (read_record(image, error) < 0)
         return fail_prefix(error, "cannot use the image %s", name);
     image->root_fd = open(image->root, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (image->root_fd < 0)
@@ -82,8 +73,8 @@ static int open_at_link(const char *name, const char *link, Image **out, Error *
 int image_open(const char *name, Image **out, Error *error) {
     cleanup_free char *store = NULL;
     TRY(image_check_name(name, error));
-    TRY(image_store_dir(&store, error));
-    cleanup_free char *link_name = image_link_name(name);
+    TRY(store_path(&store, error));
+    cleanup_free char *link_name = store_link_name(name);
     cleanup_free char *link = xasprintf("%s/names/%s", store, link_name);
     /* An import may move the name to a new image, and collect the old one, meanwhile. */
     int result, tries = OPEN_TRIES;
@@ -101,8 +92,37 @@ void image_close(Image *image) {
     close_fd(&image->root_fd);
     close_fd(&image->lock);
     json_decref(image->record);
+    json_decref(image->config);
     strv_clear(&image->env);
+    strv_clear(&image->layers);
+    strv_clear(&image->layer_paths);
+    free(image->id);
     free(image);
+}
+
+bool image_needs_conversion(const Image *image) {
+    cleanup(stack_clear) LayerStack stack = {0};
+    Error error;
+    return format_of(image->record) == 1 && stack_hold(&stack, image->id, &error) == -ENOENT;
+}
+
+static int convert(const Image *image, LayerStack *stack, Error *error) {
+    cleanup(store_close) Store store = STORE_INIT;
+    cleanup(draft_close) Draft draft = DRAFT_INIT;
+    TRY(store_open(&store, error));
+    TRY(draft_open(&store, &draft, error));
+    TRY(step_run(STEP_CONVERT, &draft, &image->layers, NULL, error));
+    return stack_add_draft(stack, &store, &draft, image->id, error);
+}
+
+int image_load_layers(Image *image, Error *error) {
+    cleanup(stack_clear) LayerStack stack = {0};
+    if ((image_needs_conversion(image) ? convert(image, &stack, error)
+                                       : stack_hold_all(&stack, &image->layers, error)) < 0)
+        return fail_prefix(error, "cannot use the image %s", image->name);
+    strv_clear(&image->layer_paths);
+    strv_extend(&image->layer_paths, &stack.paths);
+    return 0;
 }
 
 const char *image_search_path(const Image *image) {

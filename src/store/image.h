@@ -1,33 +1,43 @@
-/* Images as the engine sees them: a named root filesystem in the state folder. hutch-image fills
- * the store (see store/store.h); this part only reads it, and needs no archive library. */
+/* Images as the engine sees them. Each has a flat root, which every backend can show read-only, and
+ * the layers from which that was made, for a writable root. This part only reads the store (see
+ * store/store.h), and needs no archive library. */
 #pragma once
 
 #include "policy/policy.h"
+#include "store/store.h"
 #include "wire/layout.h"
 
-#define IMAGE_FORMAT 1 /* of IMAGE_RECORD and the folder that holds it */
+/* Of IMAGE_RECORD and the folder that holds it. Format 1 has no layers, and of a configuration only
+ * "env". */
+#define IMAGE_FORMAT 2
 #define IMAGE_RECORD "image.json"
-#define IMAGE_RECORD_MAX MIB
 #define IMAGE_ROOT "root"
 
 typedef struct Image {
     char *name;
     char *root; /* on the host */
     int root_fd;
-    int lock;       /* while this is open the files stay, even if the name is removed */
-    json_t *record; /* version, digest, size, created, source and env */
-    Strv env;       /* what the image's own configuration sets */
+    int lock;       /* while this is open the files and layers stay, even if the name is removed */
+    char *id;       /* of its folder in the store */
+    json_t *record; /* version, digest, size, created and source */
+    json_t *config; /* OCI's: Env, User, WorkingDir, Cmd, Entrypoint, Labels and the rest */
+    Strv env;       /* the configuration's Env */
+    Strv layers;    /* their ids, lowest first; an empty image has none */
+    Strv layer_paths; /* of their files on the host, once image_load_layers() has succeeded */
 } Image;
 
-/* The store's folder, which may not exist yet. */
-int image_store_dir(char **out, Error *error);
-/* A name may hold slashes, so these convert to and from the name of its link in the store. */
-char *image_link_name(const char *name);
-char *image_name_of_link(const char *link);
+/* The ids of the layers that the image in the store's folder `id` refers to. One in format 1 refers
+ * to a layer with its own id, which is made when it is first needed. */
+int image_record_layers(const json_t *record, const char *id, Strv *out, Error *error);
 
 int image_open(const char *name, Image **out, Error *error);
 void image_close(Image *image);
 DEFINE_CLEANUP(Image, image_close)
+
+/* Checks that the caller can use the image's layers, and fills in `layer_paths`. It is quick,
+ * unless image_needs_conversion(): then it blocks while the image's files are copied. */
+int image_load_layers(Image *image, Error *error);
+bool image_needs_conversion(const Image *image);
 
 /* The image's PATH, or the usual one. */
 const char *image_search_path(const Image *image);

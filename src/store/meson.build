@@ -1,14 +1,29 @@
-# What looks an image up. The rest is in hutch-image alone, since libarchive is slow to load.
+# What the engine links. The rest is in hutch-image alone, since libarchive is slow to load.
 image = declare_dependency(
-  link_with: static_library('image', 'image.c', 'merge.c', 'tree.c', dependencies: [policy, wire]),
-  dependencies: [policy, wire],
+  link_with: static_library(
+    'image',
+    files('build_cache.c', 'checksum.c', 'commit.c', 'image.c', 'merge.c', 'stack.c', 'step.c', 'store.c', 'tree.c'),
+    files('../confine/id_range.c', '../confine/id_range_find.c'),
+    dependencies: [confine, policy, wire],
+  ),
+  dependencies: [confine, policy, wire],
 )
 
 libarchive = dependency('libarchive')
 image_parsers = declare_dependency(
   link_with: static_library(
     'image_parsers',
-    files('checksum.c', 'layer.c', 'manifest.c'),
+    files(
+      'archive/export.c',
+      'archive/layer.c',
+      'archive/manifest.c',
+      'files/attributes.c',
+      'files/diff.c',
+      'files/fingerprint.c',
+      'files/flatten.c',
+      'files/upper.c',
+      'files/walk.c',
+    ),
     dependencies: [image, libarchive],
   ),
   dependencies: [image, libarchive],
@@ -16,7 +31,24 @@ image_parsers = declare_dependency(
 
 programs += {
   'hutch-image': {
-    'sources': files('jail.c', 'main.c', 'progress.c', 'pull.c', 'store.c', 'unpack.c'),
-    'dependencies': [confine, image_parsers, libseccomp],
+    'sources': files(
+      'tool/bootstrap.c',
+      'tool/collect.c',
+      'tool/import.c',
+      'tool/jail.c',
+      'tool/main.c',
+      'tool/progress.c',
+      'tool/push.c',
+      'tool/skopeo.c',
+      'tool/steps.c',
+      'tool/unpack.c',
+      'tool/usage.c',
+      'tool/worker.c',
+    ),
+    'dependencies': [image_parsers, libseccomp],
   },
 }
+
+if get_option('tests')
+  executable('store-driver', meson.project_source_root() / 'tests/images/store_driver.c', dependencies: image)
+endif

@@ -5,24 +5,31 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "store/image.h"
+#include "policy/policy.h"
 #include "store/tree.h"
 
-#define SCRATCH "scratch"
-#define NEW_LINK "link"
+int store_path(char **out, Error *error) {
+    cleanup_free char *state = NULL;
+    TRY(state_dir(&state, error));
+    *out = path_join(state, "images");
+    return 0;
+}
 
 int store_open(Store *store, Error *error) {
-    TRY(image_store_dir(&store->path, error));
+    TRY(store_path(&store->path, error));
     TRY(make_dirs(store->path, 0700, error));
     store->dir = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store->dir < 0)
         return fail_errno(error, "cannot open %s", store->path);
     store->names = make_dirs_beneath(store->dir, "names", 0700);
     store->data = make_dirs_beneath(store->dir, "data", 0700);
-    int worst = MIN(store->names, store->data);
+    store->layers = make_dirs_beneath(store->dir, "layers", 0700);
+    store->cache = make_dirs_beneath(store->dir, "cache", 0700);
+    int worst = MIN(MIN(store->names, store->data), MIN(store->layers, store->cache));
     return worst < 0 ? fail(error, -worst, "cannot use %s: %s", store->path, strerror(-worst)) : 0;
 }
 
@@ -31,6 +38,58 @@ void store_close(Store *store) {
     close_fd(&store->dir);
     close_fd(&store->names);
     close_fd(&store->data);
+    close_fd(&store->layers);
+    close_fd(&store->cache);
+}
+
+int store_lock(const Store *store, Error *error) {
+    cleanup_close int lock = openat(store->dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
+        return fail_errno(error, "cannot lock %s", store->path);
+    return take_fd(&lock);
+}
+
+bool store_is_id(const char *text) {
+    return text && strlen(text) == STORE_ID_SIZE - 1 && !text[strspn(text, "0123456789abcdef")];
+}
+
+int store_read_record(int dir, const char *path, json_t **out, Error *error) {
+    cleanup_buf Buf text = {0};
+    TRY(read_file(dir, path, STORE_RECORD_MAX, &text, error));
+    if (json_parse(buf_data(&text), buf_size(&text), out, error) < 0)
+        return fail_prefix(error, "%s", path);
+    return 0;
+}
+
+int store_check_version(const json_t *record, int newest, Error *error) {
+    json_int_t version = json_integer_value(json_object_get(record, "version"));
+    if (version < 1 || version > newest)
+        return fail(error, EPROTO,
+                    "it is stored in format %lld and this hutch reads up to format %d; upgrade "
+                    "hutch or import it again",
+                    version, newest);
+    return (int)version;
+}
+
+int store_record_layers(const json_t *record, Strv *out, Error *error) {
+    const json_t *layers = json_object_get(record, "layers");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        if (store_is_id(json_c_string(json_array_get(layers, i))))
+            strv_add(out, json_c_string(json_array_get(layers, i)));
+    if (!json_is_array(layers) || out->count != json_array_size(layers))
+        return fail(error, EBADMSG, "its list of layers is damaged");
+    return 0;
+}
+
+static char *with_replaced(const char *text, char from, char to) {
+    char *copy = xmemdup(text, strlen(text));
+    for (char *at = copy; (at = strchr(at, from));)
+        *at = to;
+    return copy;
+}
+
+char *store_link_name(const char *name) {
+    return with_replaced(name, '/', '+');
 }
 
 int store_names(const Store *store, Strv *out, Error *error) {
@@ -38,14 +97,16 @@ int store_names(const Store *store, Strv *out, Error *error) {
     if (!links)
         return fail_errno(error, "cannot list %s", store->path);
     for (const char *link; (link = next_entry(links));)
-        strv_take(out, image_name_of_link(link));
+        strv_take(out, with_replaced(link, '+', '/'));
     strv_sort(out);
     return 0;
 }
 
-int store_remove(const Store *store, const char *name, Error *error) {
+int store_remove_name(const Store *store, const char *name, Error *error) {
     TRY(image_check_name(name, error));
-    cleanup_free char *link = image_link_name(name);
+    cleanup_free char *link = store_link_name(name);
+    cleanup_close int lock = store_lock(store, error);
+    TRY(lock);
     if (unlinkat(store->names, link, 0) == 0)
         return 0;
     if (errno == ENOENT)
@@ -53,75 +114,42 @@ int store_remove(const Store *store, const char *name, Error *error) {
     return fail_errno(error, "cannot remove the image %s", name);
 }
 
-/* In doubt, it is. */
-static bool is_named(const Store *store, const char *id) {
-    cleanup_dir DIR *links = open_dir_beneath(store->names, ".");
-    for (const char *link; links && (link = next_entry(links));) {
-        char target[PATH_MAX] = "";
-        if (readlinkat(store->names, link, target, sizeof target - 1) < 0 ||
-            streq(path_basename(target), id))
-            return true;
-    }
-    return !links;
-}
-
-/* The store's own lock keeps this away from a draft that is made but not yet locked, and from a
- * list of names that is changing. */
-static int claim_garbage(const Store *store, const char *id) {
-    cleanup_close int dir = open_beneath(store->data, id, O_RDONLY | O_DIRECTORY, 0);
-    if (dir < 0 || flock(store->dir, LOCK_EX) < 0)
-        return -1;
-    bool garbage = !is_named(store, id) && flock(dir, LOCK_EX | LOCK_NB) == 0;
-    flock(store->dir, LOCK_UN);
-    return garbage ? take_fd(&dir) : -1;
-}
-
-void store_collect(const Store *store) {
-    cleanup_dir DIR *entries = open_dir_beneath(store->data, ".");
-    for (const char *id; entries && (id = next_entry(entries));) {
-        cleanup_close int dir = claim_garbage(store, id);
-        if (dir < 0)
-            continue;
-        unlinkat(dir, IMAGE_RECORD, 0);
-        remove_tree(store->data, id);
-    }
-}
-
-static int make_locked_dir(const Store *store, Draft *draft) {
-    if (mkdirat(store->data, draft->id, 0700) < 0)
-        return -1;
-    draft->lock = openat(store->data, draft->id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return draft->lock < 0 ? -1 : flock(draft->lock, LOCK_SH);
-}
-
 int draft_open(const Store *store, Draft *draft, Error *error) {
     random_hex(draft->id, sizeof draft->id);
-    draft->scratch = xasprintf("%s/data/%s/" SCRATCH, store->path, draft->id);
-    if (flock(store->dir, LOCK_EX) < 0 || make_locked_dir(store, draft) < 0 ||
-        flock(store->dir, LOCK_UN) < 0 || mkdirat(draft->lock, SCRATCH, 0700) < 0)
+    draft->path = xasprintf("%s/data/%s", store->path, draft->id);
+    /* The store's lock keeps the collector from a draft that is made but not yet locked. */
+    cleanup_close int lock = store_lock(store, error);
+    TRY(lock);
+    if (mkdirat(store->data, draft->id, 0700) == 0)
+        draft->dir = openat(store->data, draft->id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (draft->dir < 0 || flock(draft->dir, LOCK_SH) < 0)
         return fail_errno(error, "cannot write in %s", store->path);
     return 0;
 }
 
-int draft_commit(const Store *store, Draft *draft, const char *root, const json_t *record,
-                 const char *name, Error *error) {
+void draft_close(Draft *draft) {
+    close_fd(&draft->dir);
+    free(TAKE(draft->path));
+}
+
+int draft_write_record(const Draft *draft, const char *name, const json_t *record, Error *error) {
     cleanup_buf Buf text = {0};
-    cleanup_free char *link = image_link_name(name);
-    cleanup_free char *target = xasprintf("../data/%s", draft->id);
     json_append(&text, record, JSON_INDENT(2));
-    TRY(write_new_file(draft->lock, IMAGE_RECORD, 0600, buf_data(&text), buf_size(&text), error));
-    if (renameat(AT_FDCWD, root, draft->lock, IMAGE_ROOT) < 0)
-        return fail_errno(error, "cannot store the image");
-    remove_tree(draft->lock, SCRATCH);
-    /* The files reach the disk before their name does, so a power cut leaves no half image. */
-    if (symlinkat(target, draft->lock, NEW_LINK) < 0 || syncfs(draft->lock) < 0 ||
-        flock(store->dir, LOCK_EX) < 0 || renameat(draft->lock, NEW_LINK, store->names, link) < 0 ||
-        flock(store->dir, LOCK_UN) < 0)
-        return fail_errno(error, "cannot store the image");
+    if (buf_size(&text) > STORE_RECORD_MAX)
+        return fail(error, EFBIG, "its configuration is too large: a record holds at most %d MB",
+                    (int)(STORE_RECORD_MAX / MIB));
+    TRY(write_new_file(draft->dir, name, 0600, buf_data(&text), buf_size(&text), error));
+    cleanup_close int fd = openat(draft->dir, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fsync(fd) < 0 || fsync(draft->dir) < 0)
+        return fail_errno(error, "cannot write %s", name);
     return 0;
 }
 
-void draft_close(Draft *draft) {
-    close_fd(&draft->lock);
-    free(TAKE(draft->scratch));
+int draft_publish(const Store *store, const Draft *draft, const char *name, int dir, const char *to,
+                  Error *error) {
+    cleanup_close int lock = store_lock(store, error);
+    TRY(lock);
+    if (renameat(draft->dir, name, dir, to) < 0)
+        return fail_errno(error, "cannot write in %s", store->path);
+    return 0;
 }

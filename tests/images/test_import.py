@@ -39,7 +39,7 @@ def texts(root):
 def refused(hutch, data, *flags):
     done = import_image(hutch, "x", data, *flags)
     assert done.returncode == 125, done.stdout
-    assert stored(hutch) == []
+    assert stored(hutch) == [] and os.listdir(hutch.state / "images/layers") == []
     return done.stderr
 
 
@@ -337,7 +337,11 @@ def test_an_interrupted_import_leaves_the_old_image(any_hutch):
 
         child = f"/proc/{leftovers.children_of(process.pid)[0]}"
         with open(f"{child}/status") as status:
-            assert {"Seccomp:\t2\n", "CapEff:\t0000000000000000\n"} <= set(status)
+            # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SETGID, SETUID and SETFCAP, over its own ids.
+            assert {"Seccomp:\t2\n", "CapEff:\t00000000800000db\n"} <= set(status)
+        assert os.readlink(f"{child}/ns/user") != os.readlink("/proc/self/ns/user")
+        with open(f"{child}/uid_map") as ids:
+            assert all(line.split()[1] != "0" for line in ids)
         assert os.readlink(f"{child}/root").startswith(str(hutch.state))
         assert os.readlink(f"{child}/ns/net") != os.readlink("/proc/self/ns/net")
         process.kill()
@@ -357,7 +361,7 @@ def test_replacing_and_removing(hutch):
 
 def test_a_later_format_is_listed_and_kept(hutch):
     record = imported(hutch, tar(file("a"))).parent / "image.json"
-    record.write_text('{"version": 2}')
+    record.write_text('{"version": 3}')
     assert "upgrade hutch" in listed(hutch)["x"]["error"]
     assert len(stored(hutch)) == 1
 
@@ -366,7 +370,7 @@ def test_a_later_format_is_listed_and_kept(hutch):
     ("args", "reason"),
     [
         ([], "usage"),
-        (["push"], "not one of"),
+        (["shove"], "not one of"),
         (["import", "a"], "usage"),
         (["import", "missing.tar", "x"], "No such file"),
         (["import", ".", "x"], "no OCI layout"),

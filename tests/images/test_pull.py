@@ -1,4 +1,4 @@
-"""`hutch image pull`, against a real registry on loopback."""
+"""`hutch image pull` and `push`, against a real registry on loopback."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from support import host, images
+from support import host, images, store
 
 pytestmark = pytest.mark.slow
 
@@ -63,3 +63,24 @@ def test_refused_pulls_leave_nothing(hutch, registry, tmp_path):
     blob = max((tmp_path / "data").rglob("data"), key=lambda path: path.stat().st_size)
     blob.write_bytes(bytes(blob.stat().st_size))
     assert "Digest did not match" in refusal("--insecure", registry)
+
+
+def test_what_is_pushed_is_pulled_back_the_same(ids_hutch, registry):
+    hutch = ids_hutch
+    tool = images.owned(images.file("bin/café \udcff", "#!", 0o4750), 7, 8, {"user.a": b"\xff"}, 9)
+    first = images.tar(tool, images.file("gone"), images.file("made/old"), images.link("l", "bin"))
+    images.import_image(hutch, "x", images.tar_of(images.oci_layout(first)))
+    change = store.run_step(hutch, "rm -r gone made; mkdir made; echo >made/a; ln made/a made/b")
+    store.build(hutch, "from", "x", *change, "commit", "built")
+
+    reference = registry.replace("tiny", "pushed")
+    assert "HTTP response to HTTPS client" in hutch("image", "push", "built", reference).stderr
+    done = hutch("image", "push", "--insecure", "built", reference)
+    assert done.returncode == 0, done.stderr
+    assert len(os.listdir(hutch.state / "images/data")) == 2
+    assert hutch("image", "pull", "--insecure", reference, "back").returncode == 0
+    assert store.record(hutch, "back")["config"] == store.record(hutch, "built")["config"]
+    built, back = (store.mounted(hutch, name) for name in ("built", "back"))
+    for seen in (built, back):
+        assert {seen.pop(name).data for name in ("made/a", "made/b")} == {b"\n", None}
+    assert back == built and set(back) == {"bin", "bin/café \udcff", "l", "made"}

@@ -3,8 +3,7 @@
 import os
 import subprocess
 
-import pytest
-from support import host, images
+from support import images
 from support.hutch import output_of
 
 
@@ -53,18 +52,3 @@ def test_a_command_policy_on_an_image(hutch):
     add_image(hutch, *(images.file(f"bin/{name}", program, 0o755) for name in ("listed", "other")))
     assert output_of(hutch.bash("listed", "--image=tiny", "--commands=listed", input="x")) == "x"
     assert hutch.bash("other", "--image=tiny", "--commands=listed")["status"] == "denied"
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_the_base_image_recipe(root_hutch):
-    hutch = root_hutch
-    proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
-    recipe = ["unshare", "--mount", host.ROOT / "deploy/base-image.sh"]
-    options = hutch.options(env={"HUTCH": str(hutch.program), **proxies})
-    done = subprocess.run(recipe, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr[-3000:]
-    for backend in ("native", "gvisor"):
-        flags = ["--image=base", f"--backend={backend}"]
-        assert output_of(hutch.python("import ssl; print(6 * 7)", *flags)) == "42\n"
-        assert output_of(hutch.result("run", *flags, "-ljs", "-c", "console.log(42)")) == "42\n"

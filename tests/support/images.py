@@ -40,6 +40,17 @@ def hard_link(name, to):
     return entry(name, tarfile.LNKTYPE, to=str(to))
 
 
+def owned(made, uid, gid, xattrs=None, time=0):
+    """The entry `made`, with an owner and perhaps extended attributes."""
+    info, _ = made
+    info.uid, info.gid, info.mtime = uid, gid, time
+    info.pax_headers = {
+        f"SCHILY.xattr.{name}": value.decode(errors="surrogateescape")
+        for name, value in (xattrs or {}).items()
+    }
+    return made
+
+
 def tar(*entries):
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode="w") as archive:

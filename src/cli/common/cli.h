@@ -13,3 +13,4 @@ int audit_main(int argc, char **argv, Error *error);
 int verify_main(int argc, char **argv, Error *error);
 int doctor_main(int argc, char **argv, Error *error);
 int image_main(int argc, char **argv, Error *error);
+int store_main(int argc, char **argv, Error *error);

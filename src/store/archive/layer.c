@@ -1,19 +1,21 @@
 /* Two libarchive readers are chained: the first decompresses, the second parses tar. Between them
  * the plain stream is counted and hashed, since that is what an image's diff_ids describe. */
-#include "store/layer.h"
+#include "store/archive/layer.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "store/files/attributes.h"
+#include "store/files/walk.h"
 #include "store/tree.h"
 
 #define BLOCK_SIZE (128 * KIB)
-#define WHITEOUT ".wh."
-#define WHITEOUT_OPAQUE ".wh..wh..opq"
+#define NOBODY 65534U
 
 typedef struct Unpacker {
     Layer *layer;
@@ -110,9 +112,16 @@ static int check_depth(const Unpacker *u, int dir, Error *error) {
 
 static int make_dir(const Unpacker *u, int parent, const char *name, Error *error) {
     TRY(check_depth(u, parent, error));
-    if (mkdirat(parent, name, 0755) < 0 || fchmodat(parent, name, 0755, 0) < 0)
+    /* The folder above may pass on its group and its set-gid bit. */
+    if (mkdirat(parent, name, 0755) < 0 || fchownat(parent, name, 0, 0, 0) < 0 ||
+        fchmodat(parent, name, 0755, 0) < 0)
         return fail_errno(error, "cannot make the folder %s", name);
     return 0;
+}
+
+/* A folder is listed before its contents, and keeps the time that it was given. */
+static void restore_time(int dir, const struct stat *before) {
+    utimensat(dir, ".", (struct timespec[]){before->st_atim, before->st_mtim}, 0);
 }
 
 static int open_folder(Unpacker *u, const char *path, unsigned depth, Error *error);
@@ -133,7 +142,12 @@ static int make_missing_folder(Unpacker *u, const char *path, unsigned depth, Er
     if (streq(name, "") || streq(name, ".") || streq(name, ".."))
         return 0;
     TRY(count_entry(u->layer->budget, error));
-    return make_dir(u, above, name, error);
+    struct stat before;
+    if (fstat(above, &before) < 0)
+        return fail_errno(error, "cannot examine its folder");
+    TRY(make_dir(u, above, name, error));
+    restore_time(above, &before);
+    return 0;
 }
 
 /* A tar need not list the folders above its files. */
@@ -228,13 +242,7 @@ static int make_file(Unpacker *u, struct archive_entry *entry, int parent, const
     cleanup_close int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno(error, "cannot create it");
-    TRY(copy_contents(u, fd, size, error));
-    /* Python recompiles a module whose time differs from that in its cached bytecode. */
-    struct timespec time = {.tv_sec = archive_entry_mtime(entry)};
-    if (fchmod(fd, archive_entry_perm(entry) & 0111 ? 0755 : 0644) < 0 ||
-        futimens(fd, (struct timespec[]){time, time}) < 0)
-        return fail_errno(error, "cannot set its mode and time");
-    return 0;
+    return copy_contents(u, fd, size, error);
 }
 
 static int make_hard_link(Unpacker *u, const char *to, int parent, const char *name, Error *error) {
@@ -249,27 +257,88 @@ static int make_hard_link(Unpacker *u, const char *to, int parent, const char *n
     return 0;
 }
 
-static int make_entry(Unpacker *u, struct archive_entry *entry, const char *path, Error *error) {
-    const char *name = path_basename(path), *link = archive_entry_symlink(entry);
+/* An owner that the namespace lacks becomes nobody, or root if there is no other, and must not
+ * pass its set-id bit on. */
+static unsigned fit_id(const Unpacker *u, la_int64_t id, mode_t set_id, mode_t *mode) {
+    if (id >= 0 && id < u->layer->ids)
+        return (unsigned)id;
+    *mode &= ~set_id;
+    return u->layer->ids > NOBODY ? NOBODY : 0;
+}
+
+static int set_xattrs(Unpacker *u, struct archive_entry *entry, int fd, Error *error) {
+    /* A folder may have them from an earlier layer, and anything from its folder's default ACL. */
+    cleanup_strv Strv old = {0};
+    TRY(xattr_list_kept(fd, &old, error));
+    STRV_FOREACH (name, &old)
+        if (fremovexattr(fd, name) < 0)
+            return fail_errno(error, "cannot remove its attribute %s", name);
+
+    const char *name;
+    const void *value;
+    size_t size;
+    archive_entry_xattr_reset(entry);
+    while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
+        if (xattr_is_kept(name) && fsetxattr(fd, name, value, size, 0) < 0)
+            u->layer->budget->lost_xattrs++;
+    return 0;
+}
+
+static int set_attributes(Unpacker *u, struct archive_entry *entry, int parent, const char *name,
+                          Error *error) {
+    la_int64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
+    /* Python recompiles a module whose time differs from that in its cached bytecode. */
+    struct stat status = {.st_mode = archive_entry_mode(entry),
+                          .st_mtim = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)}};
+    status.st_uid = fit_id(u, uid, S_ISUID, &status.st_mode);
+    status.st_gid = fit_id(u, gid, S_ISGID, &status.st_mode);
+    u->layer->budget->lost_owners += status.st_uid != uid || status.st_gid != gid;
+    TRY(attributes_set(parent, name, &status, error));
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return 0;
+    cleanup_close int fd = open_beneath(parent, name, O_RDONLY, 0);
+    if (fd < 0)
+        return fail(error, -fd, "cannot open it: %s", strerror(-fd));
+    return set_xattrs(u, entry, fd, error);
+}
+
+/* Returns whether there is something new, or a folder, to give the entry's attributes to. */
+static int create(Unpacker *u, struct archive_entry *entry, int parent, const char *name,
+                  Error *error) {
+    const char *link = archive_entry_symlink(entry);
     mode_t type = archive_entry_hardlink(entry) ? 0 : archive_entry_filetype(entry);
-    cleanup_free char *dir = path_dirname(path);
-    cleanup_close int parent = open_folder(u, dir, 0, error);
-    TRY(parent);
     struct stat old;
     if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0) {
         if (type == AE_IFDIR && S_ISDIR(old.st_mode))
-            return 0;
-        /* Never write through what is there: it may be a link. */
+            return 1;
+        /* Never write through what is there: it may be a link, or belong to an earlier layer. */
         TRY(remove_entry(parent, name, error));
     }
     if (archive_entry_hardlink(entry))
         return make_hard_link(u, archive_entry_hardlink(entry), parent, name, error);
     if (type == AE_IFDIR)
-        return make_dir(u, parent, name, error);
+        return make_dir(u, parent, name, error) ?: 1;
     if (type == AE_IFREG)
-        return make_file(u, entry, parent, name, error);
+        return make_file(u, entry, parent, name, error) ?: 1;
     if (type == AE_IFLNK && symlinkat(link ? link : "", parent, name) < 0)
         return fail_errno(error, "cannot make the link");
+    if (type == AE_IFIFO && mkfifoat(parent, name, 0600) < 0)
+        return fail_errno(error, "cannot make the FIFO");
+    return type == AE_IFLNK || type == AE_IFIFO;
+}
+
+static int make_entry(Unpacker *u, struct archive_entry *entry, const char *path, Error *error) {
+    cleanup_free char *dir = path_dirname(path);
+    cleanup_close int parent = open_folder(u, dir, 0, error);
+    TRY(parent);
+    struct stat above;
+    if (fstat(parent, &above) < 0)
+        return fail_errno(error, "cannot examine its folder");
+    int made = create(u, entry, parent, path_basename(path), error);
+    TRY(made);
+    if (made)
+        TRY(set_attributes(u, entry, parent, path_basename(path), error));
+    restore_time(parent, &above);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* Trust runs down a chain of digests: index, manifest, configuration, layers. Nothing is parsed
  * before its digest has been verified. */
-#include "store/manifest.h"
+#include "store/archive/manifest.h"
 
 #include <sys/stat.h>
 
@@ -8,12 +8,6 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "store/tree.h"
-
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#endif
 
 #define DOCUMENT_MAX (4 * MIB)
 #define INDEX_DEPTH_MAX 4
@@ -199,9 +193,8 @@ static int read_config(int dir, Manifest *out, Error *error) {
     if (out->diff_ids.count != out->layer_count)
         return fail(error, EBADMSG, "the manifest has %zu layers and the configuration has %zu",
                     out->layer_count, out->diff_ids.count);
-    json_array_foreach (json_object_get(json_object_get(config, "config"), "Env"), index, item)
-        if (json_c_string(item))
-            strv_add(&out->env, json_c_string(item));
+    json_t *settings = json_object_get(config, "config");
+    out->settings = json_is_object(settings) ? json_incref(settings) : json_object();
     return 0;
 }
 
@@ -247,6 +240,6 @@ void manifest_clear(Manifest *manifest) {
         free(manifest->layers[i].path);
     free(manifest->layers);
     strv_clear(&manifest->diff_ids);
-    strv_clear(&manifest->env);
+    json_decref(manifest->settings);
     *manifest = (Manifest){0};
 }

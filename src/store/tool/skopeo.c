@@ -1,9 +1,7 @@
-#include "store/pull.h"
+#include "store/tool/skopeo.h"
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -12,35 +10,13 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/progress.h"
+#include "store/tool/progress.h"
+#include "store/tool/worker.h"
 #include "store/tree.h"
 
 #define LOOK_EVERY_MS 100
 #define STALL_MAX_S 300
 #define COMPLAINT_MAX (64 * KIB)
-
-static uint64_t tree_size(int dir, const char *path) {
-    cleanup_dir DIR *entries = open_dir_beneath(dir, path);
-    uint64_t size = 0;
-    struct stat status;
-    for (const char *name; entries && (name = next_entry(entries));)
-        if (fstatat(dirfd(entries), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            size += S_ISDIR(status.st_mode) ? tree_size(dirfd(entries), name)
-                                            : (uint64_t)status.st_size;
-    return size;
-}
-
-/* By fork, since posix_spawn() cannot make a child die with its parent. */
-static pid_t start_skopeo(const char *const *argv, int complaints, Error *error) {
-    pid_t parent = getpid(), pid = fork();
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-            dup2(complaints, STDOUT_FILENO) >= 0 && dup2(complaints, STDERR_FILENO) >= 0)
-            execv(argv[0], (char **)argv);
-        _exit(127);
-    }
-    return pid < 0 ? fail_errno(error, "cannot start skopeo") : pid;
-}
 
 /* Until skopeo ends. It has no bound of its own on size or time. */
 static int watch(pid_t pid, const char *layout, uint64_t bytes_max, Error *error) {
@@ -53,7 +29,7 @@ static int watch(pid_t pid, const char *layout, uint64_t bytes_max, Error *error
     double changed_ms = clock_ms();
     for (bool ended = false; !ended;) {
         ended = poll(&(struct pollfd){handle, POLLIN}, 1, LOOK_EVERY_MS) == 1;
-        uint64_t size = tree_size(dir, path_basename(layout));
+        uint64_t size = tree_disk_usage(dir, path_basename(layout), NULL);
         progress_show("downloading", size, 0);
         if (size > bytes_max)
             return fail(error, EFBIG, "it is larger than %llu MB; raise --max-size to allow it",
@@ -78,37 +54,61 @@ static int complain(int complaints, Error *error) {
     return fail(error, EIO, "skopeo: %s", message ? message + strlen(" msg=") : last);
 }
 
-int pull_image(const char *reference, bool insecure, uint64_t bytes_max, const char *layout,
-               Error *error) {
-    cleanup_free char *skopeo = find_program("skopeo", getenv("PATH"));
-    if (!skopeo)
-        return fail(error, ENOENT, "pulling needs skopeo; run: sudo apt install skopeo");
-    cleanup_close int complaints = memory_file("skopeo", "", 0, error);
-    TRY(complaints);
-    /* skopeo ends the path at its first colon, and the state folder's may hold one. */
+/* skopeo ends a layout's path at its first colon, and the state folder's may hold one. So it
+ * inherits the folder above, which this opens. */
+static int name_layout(const char *layout, char **name, Error *error) {
     cleanup_free char *above = path_dirname(layout);
-    cleanup_close int dir = open(above, O_PATH | O_DIRECTORY);
+    int dir = open(above, O_PATH | O_DIRECTORY);
     if (dir < 0)
         return fail_errno(error, "cannot open %s", above);
-    cleanup_free char *from = xasprintf("docker://%s", reference);
-    cleanup_free char *to = xasprintf("oci:/proc/self/fd/%d/%s:image", dir, path_basename(layout));
+    *name = xasprintf("oci:/proc/self/fd/%d/%s:" SKOPEO_TAG, dir, path_basename(layout));
+    return dir;
+}
+
+/* A download has a `layout` to watch. An upload has none, and skopeo shows its progress. */
+static int copy(const char *option, const char *from, const char *to, const char *layout,
+                uint64_t bytes_max, Error *error) {
+    cleanup_free char *skopeo = find_program("skopeo", getenv("PATH"));
+    if (!skopeo)
+        return fail(error, ENOENT, "this needs skopeo; run: sudo apt install skopeo");
+    cleanup_close int complaints = memory_file("skopeo", "", 0, error);
+    TRY(complaints);
     const char *argv[] = {skopeo,
                           "copy",
-                          "--quiet",
+                          layout ? "--quiet" : "--quiet=false",
                           "--remove-signatures",
-                          insecure ? "--src-tls-verify=false" : "--retry-times=2",
+                          option,
                           "--",
                           from,
                           to,
                           NULL};
-
-    pid_t pid = start_skopeo(argv, complaints, error);
+    pid_t pid =
+        worker_start_program(argv, layout ? complaints : STDERR_FILENO, complaints, SIGKILL, error);
     TRY(pid);
-    int status, result = watch(pid, layout, bytes_max, error);
-    progress_end();
-    kill(pid, SIGKILL);
+    int status, result = 0;
+    if (layout) {
+        result = watch(pid, layout, bytes_max, error);
+        progress_end();
+        kill(pid, SIGKILL);
+    }
     if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return fail_errno(error, "cannot wait for skopeo");
     TRY(result);
     return status == 0 ? 0 : complain(complaints, error);
+}
+
+int skopeo_pull(const char *reference, bool insecure, uint64_t bytes_max, const char *layout,
+                Error *error) {
+    cleanup_free char *from = xasprintf("docker://%s", reference), *to = NULL;
+    cleanup_close int dir = name_layout(layout, &to, error);
+    TRY(dir);
+    return copy(insecure ? "--src-tls-verify=false" : "--retry-times=2", from, to, layout,
+                bytes_max, error);
+}
+
+int skopeo_push(const char *layout, const char *reference, bool insecure, Error *error) {
+    cleanup_free char *from = NULL, *to = xasprintf("docker://%s", reference);
+    cleanup_close int dir = name_layout(layout, &from, error);
+    TRY(dir);
+    return copy(insecure ? "--dest-tls-verify=false" : "--retry-times=2", from, to, NULL, 0, error);
 }

@@ -6,6 +6,12 @@
 
 #define MANIFEST_LAYERS_MAX 256
 
+#if defined(__x86_64__)
+#define ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define ARCHITECTURE "arm64"
+#endif
+
 typedef struct Blob {
     char *path;               /* within the folder */
     char digest[DIGEST_SIZE]; /* of the file as it is stored; empty where none is given */
@@ -16,8 +22,8 @@ typedef struct Manifest {
     char id[DIGEST_SIZE]; /* the configuration's SHA-256, whichever digest names it */
     Blob *layers;         /* lowest first */
     size_t layer_count;
-    Strv diff_ids; /* for each layer, the digest of its tar once decompressed */
-    Strv env;
+    Strv diff_ids;    /* for each layer, the digest of its tar once decompressed */
+    json_t *settings; /* the configuration's "config": Env, User and the rest */
 } Manifest;
 
 /* Returns 1, or 0 if `dir` is neither of the two. `tag` chooses among several images, or is NULL.

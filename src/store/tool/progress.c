@@ -1,4 +1,4 @@
-#include "store/progress.h"
+#include "store/tool/progress.h"
 
 #include <stdio.h>
 
