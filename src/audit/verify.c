@@ -16,7 +16,7 @@ static void verifier_clear(Verifier *verifier) {
     buf_clear(&verifier->torn);
 }
 
-static bool json_field_is(const json_t *record, const char *key, const char *text) {
+static bool has_text(const json_t *record, const char *key, const char *text) {
     const char *value = json_c_string(json_object_get(record, key));
     return value && streq(value, text);
 }
@@ -24,11 +24,11 @@ static bool json_field_is(const json_t *record, const char *key, const char *tex
 static int check_torn_lines(Verifier *verifier, const json_t *record, Error *error) {
     char hash[SHA256_HEX_SIZE];
     Buf *torn = &verifier->torn;
-    bool vouches = json_field_is(record, "type", "recovered");
+    bool vouches = has_text(record, "type", "recovered");
     if (verifier->torn_lines == 0)
         return vouches ? fail(error, EBADMSG, "the torn line before it was removed") : 0;
     if (!vouches ||
-        !json_field_is(record, "torn_sha256", sha256_hex(buf_data(torn), buf_size(torn) - 1, hash)))
+        !has_text(record, "torn_sha256", sha256_hex(buf_data(torn), buf_size(torn) - 1, hash)))
         return fail(error, EBADMSG, "the line before it is no record: it was changed or inserted");
     verifier->summary.torn++;
     verifier->torn_lines = 0;
@@ -72,7 +72,7 @@ static int verify_line(void *arg, const AuditLine *line, Error *error) {
     TRY(check_link(&verifier->summary, &link, error));
 
     uint64_t removed = (uint64_t)json_integer_value(json_object_get(record, "removed_through"));
-    if (json_field_is(record, "type", "rotated"))
+    if (has_text(record, "type", "rotated"))
         verifier->removed_through = MAX(verifier->removed_through, removed);
     if (verifier->anchor && streq(verifier->anchor, link.hash))
         verifier->anchor = NULL;

@@ -3,7 +3,8 @@
 
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
-#include "server/commands.h"
+#include "server/mcp/stdio.h"
+#include "server/serve.h"
 
 int main(int argc, char **argv) {
     static const Subcommand commands[] = {

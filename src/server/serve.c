@@ -4,9 +4,9 @@
 #include "base/loop/timer.h"
 #include "pool/pool.h"
 #include "server/apis.h"
-#include "server/commands.h"
 #include "server/core/log.h"
 #include "server/http/listener.h"
+#include "server/serve.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2

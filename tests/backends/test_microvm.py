@@ -63,6 +63,7 @@ def test_a_request_cannot_allow_emulation(server):
 
 def test_the_cache_cannot_be_mounted_writable(hutch):
     cache = hutch.mkdir(hutch.home / ".cache/hutch")
+    del hutch.env["HUTCH_CACHE_DIR"]
     assert "hutch's cache" in hutch.bash("true", "--mount", f"{cache}:/c:rw")["hint"]
     assert hutch.bash("true", "--mount", f"{cache}:/c")["status"] == "success"
 

@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
-#include "server/commands.h"
 #include "server/core/json_field.h"
 #include "server/mcp/mcp.h"
+#include "server/mcp/stdio.h"
 
 /* At any of these, reading pauses until there is room, so that no call has to be refused. */
 #define UNSENT_MAX (16 * MIB)

@@ -3,4 +3,5 @@
 
 #include "base/error.h"
 
+/* Returns an exit status, or a failure. */
 int mcp_main(int argc, char **argv, Error *error);
