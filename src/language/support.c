@@ -84,9 +84,6 @@ void runtime_add_to_env(const Runtime *runtime, const Policy *policy, Strv *env)
         env_put(env, ENVIRONMENT[i]);
     for (size_t i = 0; i < COUNT(THREAD_COUNTS); i++)
         env_putf(env, "%s=%u", THREAD_COUNTS[i], runtime_threads(policy));
-    /* The sanitizers look for leaks with ptrace, and fail a correct program that cannot use it. */
-    if (!policy->debug)
-        env_put(env, "LSAN_OPTIONS=detect_leaks=0");
     env_merge(env, &runtime->env);
 }
 

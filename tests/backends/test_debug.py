@@ -60,6 +60,12 @@ def test_a_sanitized_program_runs_and_its_leaks_are_found_with_debug(hutch):
     assert "LeakSanitizer: detected memory leaks" in result["stderr"]
 
 
+def test_a_sanitized_program_runs_under_the_preset_on_every_backend(box):
+    box.hutch.write("a.c", PROGRAM)
+    script = "gcc -fsanitize=address a.c && ./a.out"
+    assert output_of(box.bash(script, "--file=a.c", "--preset=work", "--memory=512")) == "hello\n"
+
+
 def test_without_it_the_hint_names_it(hutch):
     result = hutch.bash(STRACE)
     assert result["status"] == "error"

@@ -8,6 +8,7 @@
 long syscall(long number, ...);
 int statx(int dir, const char *path, int flags, unsigned mask, void *out);
 int fstatat(int dir, const char *path, void *out, int flags);
+const char *__asan_default_options(void);
 
 int statx(int dir, const char *path, int flags, unsigned mask, void *out) {
     return (int)syscall(SYS_statx, dir, path, flags & ~AT_NO_AUTOMOUNT, mask, out);
@@ -15,4 +16,10 @@ int statx(int dir, const char *path, int flags, unsigned mask, void *out) {
 
 int fstatat(int dir, const char *path, void *out, int flags) {
     return (int)syscall(SYS_newfstatat, dir, path, out, flags & ~AT_NO_AUTOMOUNT);
+}
+
+/* AddressSanitizer ends a program in which any library is loaded before its own, unless told this.
+ */
+const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
 }

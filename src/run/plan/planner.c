@@ -56,14 +56,18 @@ static int draw_layout(const PlanSpec *spec, const SystemCopy *system, Layout *l
     return root_finish_layout(system, layout, error);
 }
 
-static void draw_env(const PlanSpec *spec, const Image *image, Strv *env) {
+static void draw_env(const PlanSpec *spec, Plan *plan) {
+    Strv *env = &plan->env;
     strv_split(env,
                "HOME=" SANDBOX_HOME " USER=" SANDBOX_USER " LOGNAME=" SANDBOX_USER
                " SHELL=/bin/bash LANG=C.UTF-8 TMPDIR=/tmp SANDBOX=1",
                " ");
     runtime_add_to_env(spec->runtime, spec->policy, env);
-    if (image)
-        image_add_to_env(image, env);
+    /* The sanitizers look for leaks with ptrace, and fail a correct program that cannot use it. */
+    if (plan->setup.tracing == TRACING_OFF)
+        env_put(env, "LSAN_OPTIONS=detect_leaks=0");
+    if (plan->image)
+        image_add_to_env(plan->image, env);
     git_add_to_env(spec->policy, env);
     env_merge(env, &spec->policy->env);
     runtime_keep_python_path(env, RUNTIME_LIB);
@@ -143,7 +147,8 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
     if (writes_in_etc(out->backend, spec->policy))
         TRY(layout_make_room(&out->layout, "/etc/hostname", error));
     TRY(view_add_to_layout(spec->policy, out->backend->own_cpus, &out->layout, error));
-    draw_env(spec, out->image, &out->env);
+    out->setup.tracing = backend_tracing(spec->policy, out->backend);
+    draw_env(spec, out);
     if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));
     draw_setup(limiter, spec, out);
