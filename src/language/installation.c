@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "language/activate.h"
 #include "language/caches.h"
 #include "language/locate.h"
 #include "policy/mounts.h"
@@ -16,13 +17,10 @@ static const char *const SETTINGS[] = {
     "uv.toml",
     "condarc*",
     "conda-meta",
-    "etc/conda",
     "etc/npmrc",
     "lib/node_modules/npm/npmrc",
     "conf/management/*.password",
-    /* People add their variables to these. */
-    "bin/activate",
-    "bin/activate.fish",
+    /* Hooks of virtualenvwrapper, which does not run inside. */
     "bin/postactivate",
     "bin/preactivate",
     "pkgs", /* conda's downloads */
@@ -65,40 +63,66 @@ static int blank_source(bool is_folder, char **out, Error *error) {
     return 0;
 }
 
-/* A setting that is a link is covered where it leads. Outside the installation it shows nothing. */
-static int cover(const char *setting, const char *resolved, const char *path, Strv *covered,
-                 Layout *layout, Error *error) {
-    cleanup_free char *real = realpath(setting, NULL), *blank = NULL;
-    const char *rest = real ? path_within(real, resolved) : NULL;
+typedef struct Shown {
+    const char *resolved, *path; /* on the host, and inside */
+    Layout *layout;
+    Strv *covered; /* relative to either */
+} Shown;
+
+/* Covers `setting` with `script`, or with a blank if that is NULL. A setting that is a link is
+ * covered where it leads. Outside the installation it shows nothing. */
+static int cover(const Shown *shown, const char *setting, const ActivateScript *script,
+                 Error *error) {
+    cleanup_free char *real = realpath(setting, NULL), *source = NULL;
+    const char *rest = real ? path_within(real, shown->resolved) : NULL;
     struct stat status;
     if (!rest || !rest[0] || stat(real, &status) < 0 ||
         (!S_ISDIR(status.st_mode) && status.st_size == 0))
         return 0;
-    STRV_FOREACH (earlier, covered)
+    STRV_FOREACH (earlier, shown->covered)
         if (path_within(rest, earlier))
             return 0;
-    strv_add(covered, rest);
-    TRY(blank_source(S_ISDIR(status.st_mode), &blank, error));
-    cleanup_free char *target = path_join(path, rest);
-    if (!has_mount_at(layout, target))
-        layout_add_mount(layout, blank, target, MOUNT_SYSTEM);
+    strv_add(shown->covered, rest);
+    if (script && !S_ISDIR(status.st_mode))
+        TRY(activate_script_for(script, shown->path, &source, error));
+    else
+        TRY(blank_source(S_ISDIR(status.st_mode), &source, error));
+    cleanup_free char *target = path_join(shown->path, rest);
+    if (!has_mount_at(shown->layout, target))
+        layout_add_mount(shown->layout, source, target, MOUNT_SYSTEM);
     return 0;
 }
 
-int installation_add_to_layout(const char *resolved, const char *path, Layout *layout,
-                               Error *error) {
+/* Conda's base has a bin/activate too, which is a program and is not edited. */
+static int replace_activate_scripts(const Shown *shown, Error *error) {
+    cleanup_free char *mark = path_join(shown->resolved, "pyvenv.cfg");
+    if (access(mark, F_OK) < 0)
+        return 0;
+    for (const ActivateScript *script = ACTIVATE_SCRIPTS; script->name; script++) {
+        cleanup_free char *own = path_join(shown->resolved, script->name);
+        TRY(cover(shown, own, script, error));
+    }
+    return 0;
+}
+
+int installation_add_to_layout(const char *resolved, const char *path, Activation activation,
+                               Layout *layout, Error *error) {
     layout_add_mount(layout, resolved, path, 0);
     /* The hidden folders of node_modules are its programs and pnpm's packages. */
     if (streq(path_basename(resolved), "node_modules"))
         return 0;
     cleanup_strv Strv prefixes = {0}, settings = {0}, covered = {0};
+    const Shown shown = {resolved, path, layout, &covered};
     strv_add(&prefixes, resolved);
     /* Conda's base holds its other environments. */
     locate_matches(resolved, "envs/*", &prefixes);
-    STRV_FOREACH (prefix, &prefixes)
+    STRV_FOREACH (prefix, &prefixes) {
         for (size_t i = 0; i < COUNT(SETTINGS); i++)
             locate_matches(prefix, SETTINGS[i], &settings);
+        if (activation == ACTIVATION_PLAIN)
+            locate_matches(prefix, "etc/conda", &settings); /* what `conda activate` runs */
+    }
     STRV_FOREACH (setting, &settings)
-        TRY(cover(setting, resolved, path, &covered, layout, error));
-    return 0;
+        TRY(cover(&shown, setting, NULL, error));
+    return activation == ACTIVATION_PLAIN ? replace_activate_scripts(&shown, error) : 0;
 }

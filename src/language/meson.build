@@ -2,6 +2,7 @@ language = declare_dependency(
   link_with: static_library(
     'language',
     files(
+      'activate.c',
       'bytecode.c',
       'caches.c',
       'drivers.c',
@@ -16,6 +17,8 @@ language = declare_dependency(
       'toolchains.c',
     ),
     embed.process(
+      'assets/activate.fish',
+      'assets/activate.sh',
       'assets/cache_bytecode.py',
       'assets/cache_common.go',
       'assets/cache_fonts.py',

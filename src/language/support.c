@@ -70,7 +70,7 @@ int runtime_add_to_layout(const Runtime *runtime, const Policy *policy, Layout *
             continue;
         if (installation_check(prefix, &resolved, error) < 0)
             return fail_prefix(error, "cannot show %s to the sandbox", runtime->program ?: prefix);
-        TRY(installation_add_to_layout(resolved, prefix, layout, error));
+        TRY(installation_add_to_layout(resolved, prefix, ACTIVATION_OWN, layout, error));
     }
     return 0;
 }

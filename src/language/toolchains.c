@@ -215,7 +215,7 @@ int toolchains_add_to_layout(const Policy *policy, Layout *layout, Error *error)
         /* It may have been removed since, or replaced by a link. */
         cleanup_close int still_there = open_without_links(source, O_PATH);
         if (still_there >= 0 && locate_may_show(source) && !is_replaced(prefix, policy))
-            TRY(installation_add_to_layout(source, prefix, layout, error));
+            TRY(installation_add_to_layout(source, prefix, ACTIVATION_PLAIN, layout, error));
     }
     return 0;
 }
