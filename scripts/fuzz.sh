@@ -20,8 +20,10 @@ fuzz() {
         options=("-max_total_time=$seconds" corpus)
     fi
     local TIMEFORMAT='%0R %0U %0S'
-    # The code under test makes and removes files by names that the fuzzer chooses.
+    # The code under test makes and removes files by names that the fuzzer chooses. Its uid is not
+    # 0, which without capabilities could not be mapped into the layer target's user namespace.
     times=$({ time bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-net \
+        --unshare-user --uid 1000 --gid 1000 \
         --cap-drop ALL --die-with-parent --ro-bind "fuzz/corpus/$name" /dev/seeds \
         --bind "$work" /dev/work --chdir /dev/work \
         ./target -max_len=8192 -timeout=120 -print_final_stats=1 "${options[@]}" /dev/seeds \

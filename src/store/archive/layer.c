@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "store/files/attributes.h"
 #include "store/files/walk.h"
 #include "store/tree.h"
@@ -188,13 +189,11 @@ static int hide_contents(Unpacker *u, DIR *entries, const char *path, Error *err
     return 0;
 }
 
-static int apply_whiteout(Unpacker *u, const char *path, Error *error) {
+static int apply_whiteout(Unpacker *u, int parent, const char *path, Error *error) {
     const char *name = path_basename(path), *hidden = name + strlen(WHITEOUT);
     if (streq(hidden, "") || streq(hidden, ".") || streq(hidden, ".."))
         return fail(error, EBADMSG, "the whiteout names no file");
     cleanup_free char *dir = path_dirname(path);
-    cleanup_close int parent = open_folder(u, dir, 0, error);
-    TRY(parent);
     if (streq(name, WHITEOUT_OPAQUE)) {
         cleanup_dir DIR *entries = open_dir_beneath(parent, ".");
         return entries ? hide_contents(u, entries, dir, error)
@@ -334,7 +333,9 @@ static int make_entry(Unpacker *u, struct archive_entry *entry, const char *path
     struct stat above;
     if (fstat(parent, &above) < 0)
         return fail_errno(error, "cannot examine its folder");
-    int made = create(u, entry, parent, path_basename(path), error);
+    bool whiteout = u->layer->whiteouts && text_after(path_basename(path), WHITEOUT);
+    int made = whiteout ? apply_whiteout(u, parent, path, error)
+                        : create(u, entry, parent, path_basename(path), error);
     TRY(made);
     if (made)
         TRY(set_attributes(u, entry, parent, path_basename(path), error));
@@ -348,11 +349,9 @@ static int apply_entry(Unpacker *u, struct archive_entry *entry, Error *error) {
     TRY(clean_path(archive_entry_pathname(entry), &path, error));
     if (streq(path, "."))
         return 0;
-    bool whiteout =
-        u->layer->whiteouts && strncmp(path_basename(path), WHITEOUT, strlen(WHITEOUT)) == 0;
     if (u->layer->whiteouts)
         remember(u, path);
-    if ((whiteout ? apply_whiteout(u, path, error) : make_entry(u, entry, path, error)) < 0)
+    if (make_entry(u, entry, path, error) < 0)
         return fail_prefix(error, "%.200s", path);
     return 0;
 }
