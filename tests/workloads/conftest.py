@@ -1,0 +1,2 @@
+# The projects' own tests run in a sandbox.
+collect_ignore = ["projects"]

@@ -1,0 +1,13 @@
+package answer
+
+import (
+	"testing"
+
+	"github.com/google/uuid"
+)
+
+func TestVersion(t *testing.T) {
+	if version := uuid.New().Version(); version != 4 {
+		t.Fatal(version)
+	}
+}

@@ -1,0 +1,9 @@
+<settings>
+  <mirrors>
+    <mirror>
+      <id>test</id>
+      <mirrorOf>*</mirrorOf>
+      <url>https://index.test/mirror</url>
+    </mirror>
+  </mirrors>
+</settings>

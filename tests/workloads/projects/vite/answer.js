@@ -1,0 +1,1 @@
+export const timesSeven = (number) => 7 * number;
