@@ -21,6 +21,8 @@ confine_sources = [
     'rootfs.c',
     'runsc.c',
     'seccomp/filter.c',
+    'seccomp/refused.c',
+    'seccomp/table.c',
     'template.c',
     'trees.c',
     'walk.c',
@@ -31,7 +33,7 @@ confine_sources = [
 ]
 
 confine = declare_dependency(
-  link_with: static_library('confine', confine_sources, 'seccomp/table.c', dependencies: wire),
+  link_with: static_library('confine', confine_sources, dependencies: wire),
   dependencies: wire,
 )
 

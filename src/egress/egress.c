@@ -39,7 +39,13 @@ struct Egress {
     uint64_t relay_count, requests, bytes, denials;
     char last_refused[HOST_SIZE];
     double last_refused_ms;
+    char unreached[HOST_SIZE]; /* or empty */
+    double unreached_ms;
 };
+
+const char *egress_unreached_host(const Egress *egress, double since_ms) {
+    return egress->unreached[0] && egress->unreached_ms >= since_ms ? egress->unreached : NULL;
+}
 
 const Network *egress_network(const Egress *egress) {
     return egress->session ? egress_session_network(egress->session) : egress->spec.network;
@@ -155,6 +161,8 @@ static bool on_connect(Egress *egress, Stream *stream, Reader *request) {
     if (!reader_done(request) || !to.port ||
         host_canonical(claimed.host, strlen(claimed.host), to.host, NULL) < 0)
         return false;
+    if (streq(to.host, egress->unreached))
+        egress->unreached[0] = '\0';
     Error why;
     if (start_relay(egress, stream, &to, &why) < 0) {
         stream_close(stream, &why);
@@ -202,8 +210,11 @@ static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
     if (count > 0)
         stream_note(stream, NOTE_PORTS, &note);
     stream_close(stream, count > 0 ? NULL : &why);
-    if (count > 0)
+    if (count > 0) {
+        memcpy(egress->unreached, to.host, HOST_SIZE);
+        egress->unreached_ms = clock_ms();
         return true;
+    }
 
     if (streq(to.host, egress->last_refused) &&
         clock_ms() - egress->last_refused_ms < SAME_LOOKUP_MS) {

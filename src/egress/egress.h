@@ -43,3 +43,6 @@ bool egress_open(Egress *egress, Stream *stream, unsigned kind, Reader *request)
 /* Takes a copy of `network` for its rules. Open connections are cut and leases revoked. */
 int egress_replace(Egress *egress, const Network *network, Error *error);
 const Network *egress_network(const Egress *egress);
+/* The allowed name that was looked up last, if that was after `since_ms` and no connection to it
+ * has followed. Otherwise NULL. */
+const char *egress_unreached_host(const Egress *egress, double since_ms);

@@ -3,6 +3,7 @@
  * does not die of SIGPIPE. */
 #include "guest/process.h"
 
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
@@ -261,6 +262,7 @@ static bool on_note(void *arg, unsigned kind, Reader *payload) {
         free(process->folder);
         process->folder = get_string(payload, PATH_MAX);
         census_take(&process->before_call);
+        setup_report_anew();
     } else if (kind == NOTE_INTERRUPT) {
         int signal = get_u8(payload);
         if (process->pid)
@@ -298,6 +300,17 @@ static bool scratch_is_full(void) {
     return false;
 }
 
+/* Even an empty file costs the kernel an inode and a name. */
+#define MEMORY_PER_FILE KIB
+
+static uint32_t memory_in_files_mb(void) {
+    struct statfs space;
+    if (statfs(SANDBOX_RUN, &space) < 0 || space.f_type != TMPFS_MAGIC)
+        return 0;
+    uint64_t bytes = (space.f_blocks - space.f_bfree) * (uint64_t)space.f_bsize;
+    return (uint32_t)((bytes + (space.f_files - space.f_ffree) * MEMORY_PER_FILE) / MIB);
+}
+
 static void reap(int options);
 
 static void on_ended(Process *process, int status) {
@@ -308,6 +321,7 @@ static void on_ended(Process *process, int status) {
     alarm_stop(&process->deadline);
     process->exit = (Exit){.code = signal ? 128 + signal : WEXITSTATUS(status), .signal = signal};
     process->exit.disk_full = status != 0 && scratch_is_full();
+    process->exit.files_mb = status != 0 ? memory_in_files_mb() : 0;
     LimitCounts now = vm_limit_counts();
     process->exit.memory_killed = now.memory_kills > process->at_start.memory_kills;
     process->exit.fork_refused = now.refused_forks > process->at_start.refused_forks;
@@ -427,6 +441,7 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     get_command(request, &command);
     if (!reader_done(request))
         return fail(error, EPROTO, "the command is malformed");
+    setup_report_anew();
     cleanup(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
     if (open_ends(&ends, &command) < 0)
         return fail(error, EIO, "cannot make pipes or a terminal: %s", strerror(errno));

@@ -99,7 +99,7 @@ static bool chmod_folder(int listener, const struct seccomp_notif *call, int *re
     return true;
 }
 
-void refusal_answer(int listener, const Setup *setup, void (*report)(unsigned number)) {
+void refusal_answer(int listener, const Setup *setup, void (*report)(const RefusedCall *call)) {
     struct seccomp_notif call = {0};
     /* Either step fails, harmlessly, if a signal has taken the caller out of its call. */
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
@@ -111,7 +111,8 @@ void refusal_answer(int listener, const Setup *setup, void (*report)(unsigned nu
     } else if (setup->tracing != TRACING_OFF && tracing_admits(&call)) {
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else if (!chmod_folder(listener, &call, &answer.error)) {
-        report((unsigned)call.data.nr);
+        RefusedCall refused = refused_call_from(&call.data);
+        report(&refused);
         answer.error = -EPERM;
     }
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);

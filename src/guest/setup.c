@@ -6,6 +6,11 @@
 #include "guest/net/dns.h"
 #include "guest/refusals.h"
 
+/* Of one call's details, so that it cannot crowd out the others. */
+#define VARIANTS_MAX 4
+
+static RefusedCall reported[256];
+static size_t reported_count;
 static Setup setup;
 static bool expects_fork, tried, applied;
 static Stream *reports;
@@ -27,13 +32,24 @@ const Setup *setup_applied(void) {
     return applied ? &setup : NULL;
 }
 
-static void report_syscall(unsigned number) {
-    static bool reported[SYSCALL_NUMBER_LIMIT];
-    if (number >= COUNT(reported) || reported[number] || !reports)
+void setup_report_anew(void) {
+    reported_count = 0;
+}
+
+static void report_syscall(const RefusedCall *call) {
+    size_t variants = 0;
+    for (size_t i = 0; i < reported_count; i++) {
+        if (memcmp(&reported[i], call, sizeof *call) == 0)
+            return;
+        variants += reported[i].number == call->number;
+    }
+    if (!reports || variants == VARIANTS_MAX || reported_count == COUNT(reported))
         return;
-    reported[number] = true;
+    reported[reported_count++] = *call;
     cleanup_buf Buf note = {0};
-    put_u32(&note, number);
+    put_u32(&note, call->number);
+    put_u32(&note, call->details[0]);
+    put_u32(&note, call->details[1]);
     stream_note(reports, NOTE_SYSCALL, &note);
 }
 

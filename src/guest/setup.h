@@ -16,3 +16,5 @@ bool setup_tried(void);
 const Setup *setup_applied(void);
 /* Answers the refused calls of this seccomp listener, or of none for -1, in place of the last. */
 void setup_listen(int refusals);
+/* A refused call is reported once. A new run begins, which must hear of its own. */
+void setup_report_anew(void);

@@ -1,4 +1,5 @@
 policy_sources = files(
+  'audience.c',
   'commands.c',
   'field.c',
   'field_hide.c',

@@ -6,6 +6,7 @@
 #include "language/toolchains.h"
 #include "run/plan/git.h"
 #include "run/plan/planner.h"
+#include "run/symptoms.h"
 
 typedef struct Case {
     const Evidence *evidence;
@@ -27,9 +28,17 @@ static bool last_words_hold(const Case *at, const char *words) {
 static const char *name_memory(const Case *at) {
     if (at->evidence->usage.memory_kills == 0 && !at->evidence->exit.memory_killed)
         return NULL;
-    result_add_hint(at->result,
-                    "Used more than %ju MB of memory. Raise --memory or work in smaller pieces.",
-                    (uintmax_t)at->policy->memory_mb);
+    uintmax_t limit = at->policy->memory_mb, files = at->evidence->exit.files_mb;
+    if (files >= limit / 2)
+        result_add_hint(at->result,
+                        "Used more than %ju MB of memory, and files hold %ju MB of it: scratch "
+                        "space is in memory, and even a tiny file takes a page. Delete files or "
+                        "raise --memory.",
+                        limit, files);
+    else
+        result_add_hint(
+            at->result,
+            "Used more than %ju MB of memory. Raise --memory or work in smaller pieces.", limit);
     return "memory";
 }
 
@@ -147,9 +156,11 @@ static void judge(const Run *run, const Case *at) {
     Result *result = at->result;
     if (evidence->interruption == TIMED_OUT) {
         set_status(result, STATUS_TIMEOUT, EXIT_TIMEOUT);
-        result_add_hint(result, "Did not finish in %g s. Raise --timeout or do less in one run.",
-                        run->request.policy->timeout_s);
-        name_limit(at);
+        result_add_hint(result, "Did not finish in %g s.", run->request.policy->timeout_s);
+        /* A program may wait for ever for a thread that it could not start. */
+        bool limited = name_limit(at);
+        result_add_hint(result, limited ? "If it was not stuck at that limit, raise --timeout."
+                                        : "Raise --timeout or do less in one run.");
     } else if (evidence->interruption == CANCELLED) {
         set_status(result, STATUS_CANCELLED, EXIT_CANCELLED);
     } else if (evidence->exited) {
@@ -171,8 +182,11 @@ void diagnose(Run *run) {
         result_add_hint(result, "%s", toolchains_hint(at.policy));
     /* Git often complains and still succeeds. */
     const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
-    if (protection)
-        result_add_hint(result, "%s", protection);
+    cleanup_free char *symptom = !protection && result->status == STATUS_ERROR && evidence->exited
+                                     ? symptom_hint(evidence, at.policy, run->request.policy->cwd)
+                                     : NULL;
+    if (protection || symptom)
+        result_add_hint(result, "%s", protection ?: symptom);
     cleanup_free char *left_out =
         result->status == STATUS_ERROR
             ? system_hint(run->engine->system, at.policy, buf_data(&evidence->stderr_tail))
@@ -188,4 +202,8 @@ void diagnose(Run *run) {
                         (uintmax_t)run->request.policy->output_bytes);
     if (earlier)
         result_add_hint(result, "%s", earlier);
+    cleanup_free char *with_flags = TAKE(result->hint);
+    if (with_flags)
+        result->hint =
+            audience_reword(&run->request.audience, run->request.policy, !run->fresh, with_flags);
 }

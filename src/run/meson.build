@@ -23,6 +23,7 @@ run_sources = files(
   'state.c',
   'steps.c',
   'streams.c',
+  'symptoms.c',
 )
 
 run_needs = [language, sandbox]

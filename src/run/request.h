@@ -2,6 +2,7 @@
 #pragma once
 
 #include "language/language.h"
+#include "policy/audience.h"
 #include "run/result.h"
 #include "sandbox/upload.h"
 
@@ -30,8 +31,9 @@ typedef struct Terminal {
 } Terminal;
 
 typedef struct RunRequest {
-    Policy *policy; /* a reference. In a given sandbox only timeout, env, cwd and output apply */
-    char *who;      /* for the audit log: "cli", a token's name */
+    Policy *policy;    /* a reference. In a given sandbox only timeout, env, cwd and output apply */
+    char *who;         /* for the audit log: "cli", a token's name */
+    Audience audience; /* of the hint */
 
     const Language *language; /* NULL for a command */
     Buf code;

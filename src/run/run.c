@@ -61,6 +61,7 @@ static void run_free(Run *run) {
     strv_clear(&run->env);
     buf_clear(&run->evidence.stderr_tail);
     strv_clear(&run->evidence.denial_hints);
+    free(run->evidence.unreached_host);
     runtime_clear(&run->runtime);
     run_request_clear(&run->request);
     result_clear(&run->result);
@@ -87,6 +88,8 @@ static void record_end(Run *run) {
 
 static void deliver(Run *run) {
     stop_work(run);
+    if (run->sandbox && run->evidence.began)
+        run->evidence.unreached_host = sandbox_unreached_host(run->sandbox, run->began_ms);
     if (run->sandbox && run->fresh)
         sandbox_kill(run->sandbox);
     else if (run->source)
@@ -198,8 +201,8 @@ static void on_ready(void *arg) {
 static void on_denied(void *arg, const char *kind, const char *target, const char *hint) {
     Run *run = arg;
     Strv *hints = &run->evidence.denial_hints;
-    if (result_add_denial(&run->result, kind, target) && hint && hints->count < DENIAL_HINTS_MAX &&
-        !strv_contains(hints, hint))
+    result_add_denial(&run->result, kind, target);
+    if (hint && hints->count < DENIAL_HINTS_MAX && !strv_contains(hints, hint))
         strv_add(hints, hint);
 }
 

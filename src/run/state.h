@@ -25,6 +25,7 @@ typedef struct Evidence {
     Usage usage;  /* of this run alone */
     Buf stderr_tail;
     Strv denial_hints;
+    char *unreached_host; /* see sandbox_unreached_host(); or NULL */
 } Evidence;
 
 #define STDERR_TAIL_MAX 4096

@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "confine/seccomp/filter.h"
+#include "confine/seccomp/refused.h"
 #include "egress/egress.h"
 #include "sandbox/channel.h"
 
@@ -203,19 +204,13 @@ static bool on_ready(Sandbox *sandbox, Reader *payload) {
 }
 
 static bool on_refused_syscall(Sandbox *sandbox, Reader *payload) {
-    const char *name = syscall_name(get_u32(payload));
+    RefusedCall call = {get_u32(payload)};
+    call.details[0] = get_u32(payload);
+    call.details[1] = get_u32(payload);
+    const char *name = syscall_name(call.number);
     if (!reader_done(payload) || !name)
         return false;
-    /* These are refused only for a mode, and the call itself is not to blame. */
-    bool sets_mode = syscall_listed("chmod fchmod fchmodat fchmodat2 creat open openat", name);
-    bool needs_debug = !sandbox_policy(sandbox)->debug &&
-                       syscall_listed("ptrace process_vm_readv process_vm_writev", name);
-    cleanup_free char *hint =
-        sets_mode ? xasprintf("The sandbox refused %s a set-uid or set-gid bit, which no file may "
-                              "have.",
-                              name)
-                  : xasprintf("The sandbox does not allow the %s system call%s.", name,
-                              needs_debug ? " unless debug is on (--debug)" : "");
+    cleanup_free char *hint = refused_call_hint(&call, sandbox_policy(sandbox)->debug);
     sandbox_report_denial(sandbox, "syscall", name, hint);
     return true;
 }
@@ -351,6 +346,11 @@ int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error) 
     changed.network = *network;
     TRY(level_check_policy(&changed, sandbox->plan.long_lived, error));
     return egress_replace(sandbox->egress, network, error);
+}
+
+char *sandbox_unreached_host(const Sandbox *sandbox, double since_ms) {
+    const char *host = sandbox->egress ? egress_unreached_host(sandbox->egress, since_ms) : NULL;
+    return host ? xstrdup(host) : NULL;
 }
 
 const Network *sandbox_network(const Sandbox *sandbox) {

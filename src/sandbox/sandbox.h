@@ -77,6 +77,9 @@ void sandbox_kill(Sandbox *sandbox);
 int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error);
 /* The policy's, until it has been replaced. */
 const Network *sandbox_network(const Sandbox *sandbox);
+/* A copy of the allowed name that the code looked up last, if it did so after that clock_ms() and
+ * has not connected to it since. Otherwise NULL. */
+char *sandbox_unreached_host(const Sandbox *sandbox, double since_ms);
 
 /* The watcher's memory is the caller's, who must remove it before releasing the sandbox. */
 void sandbox_watch(Sandbox *sandbox, SandboxWatcher *watcher);

@@ -88,6 +88,7 @@ void put_exit(Buf *buf, const Exit *exit) {
     put_u8(buf, exit->disk_full);
     put_u8(buf, exit->memory_killed);
     put_u8(buf, exit->fork_refused);
+    put_u32(buf, exit->files_mb);
 }
 
 void get_exit(Reader *reader, Exit *exit) {
@@ -96,6 +97,7 @@ void get_exit(Reader *reader, Exit *exit) {
     exit->disk_full = get_u8(reader);
     exit->memory_killed = get_u8(reader);
     exit->fork_refused = get_u8(reader);
+    exit->files_mb = get_u32(reader);
     reader->bad |= exit->signal >= NSIG;
 }
 

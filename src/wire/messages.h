@@ -25,7 +25,7 @@ typedef enum StreamKind {
 
 typedef enum NoteKind {
     NOTE_READY = 1, /* Confinement */
-    NOTE_SYSCALL,   /* u32: the number of a refused syscall */
+    NOTE_SYSCALL,   /* three u32: a refused syscall's number and details */
     NOTE_STARTED,   /* u32: the process id inside */
     NOTE_EXITED,    /* Exit; follows all output written before the process ended */
     NOTE_SIGNAL,    /* to the guest. u8 signal, u8 whether to the whole process group */
@@ -102,6 +102,7 @@ typedef struct Exit {
     bool disk_full; /* scratch space had no room left */
     /* While it ran, inside a virtual machine, where the host cannot see. */
     bool memory_killed, fork_refused;
+    uint32_t files_mb; /* the memory that files in scratch space held, if it failed */
 } Exit;
 
 void put_exit(Buf *buf, const Exit *exit);

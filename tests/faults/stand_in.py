@@ -65,7 +65,7 @@ class Honest:
     def process(self, stream, path):
         self.act(stream)
         self.exited = True
-        send(NOTE, EXITED, stream, bytes(5))
+        send(NOTE, EXITED, stream, bytes(9))
         close(stream)
 
     def act(self, stream):
@@ -115,8 +115,8 @@ MALFORMED = {
     "a name with a line break": lambda s: frame(OPEN, CONNECT, 2, string(b"a\r\n.test") + b"\0P"),
     "credit never spent": lambda s: frame(CREDIT, 0, s, struct.pack(">I", 2**31)),
     "ready twice": lambda s: frame(NOTE, READY, SETUP_STREAM, b"\1\1\7"),
-    "an unknown syscall": lambda s: frame(NOTE, SYSCALL, SETUP_STREAM, b"\xff" * 4),
-    "an unknown signal": lambda s: frame(NOTE, EXITED, s, b"\0\xff\0\0\0"),
+    "an unknown syscall": lambda s: frame(NOTE, SYSCALL, SETUP_STREAM, b"\xff" * 12),
+    "an unknown signal": lambda s: frame(NOTE, EXITED, s, b"\0\xff" + bytes(7)),
     "a short exit": lambda s: frame(NOTE, EXITED, s, b"\0"),
     "no exit": lambda s: frame(CLOSE, 0, s, bytes(6)),
     "an unknown errno": lambda s: frame(CLOSE, 0, s, b"\xff\xff" + string(b"")),

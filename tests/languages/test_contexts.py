@@ -28,7 +28,7 @@ def test_a_python_error_names_its_cells_and_keeps_the_variables(box):
     assert frames == ['File "<cell 2>", line 2, in <module>', 'File "<cell 1>", line 2, in f']
     assert box("x x")["error"]["name"] == "SyntaxError"
     assert box("import sys; sys.exit(3)")["exit_code"] == 3
-    assert "--package absent" in box("import absent")["hint"]
+    assert '"absent" in packages' in box("import absent")["hint"]
     assert box.value("x") == "1"
 
 

@@ -68,6 +68,8 @@ class Call(Generic[T]):
     body: bytes | IO[bytes] | None = None
     content_type: str = "application/json"
     accept: str = "application/json"
+    # Who will read the hint, if not the caller.
+    audience: str | None = None
     # The only media type that the answer may have, and what it means if it has another.
     expect: tuple[str, str] | None = None
     # Hears the headers of a good answer before its body comes.

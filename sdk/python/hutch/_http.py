@@ -45,6 +45,8 @@ def _request(endpoint: Endpoint, call: Call[Any]) -> Iterator[bytes]:
     ]
     if endpoint.token:
         lines.append(f"Authorization: Bearer {endpoint.token}")
+    if call.audience:
+        lines.append(f"Hutch-Audience: {call.audience}")
     body = call.body
     if body is not None:
         lines.append(f"Content-Type: {call.content_type}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Callable, TypeVar, Union
 
 from . import _calls as calls
@@ -95,7 +95,7 @@ class Actions:
     images: bool
 
     def run_code(self, code: str, language: str) -> Exchange:
-        call = calls.run(self.sandbox.id, code, {"language": language})
+        call = replace(calls.run(self.sandbox.id, code, {"language": language}), audience="model")
         return _whole(call, lambda result: describe_result(result, self.images))
 
     def run_command(self, command: str) -> Exchange:

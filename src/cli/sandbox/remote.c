@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "policy/audience.h"
 #include "server/core/tenant.h"
 
 #define REPLY_MAX (256 * MIB)
@@ -147,6 +148,7 @@ static void send_request(const Remote *remote, const RemoteCall *call, HttpConn 
         .close = true,
     };
     http_add(&head, "Host", remote->host);
+    http_add(&head, AUDIENCE_HEADER, "cli");
     if (remote->token)
         http_add(&head, "Authorization", bearer);
     if (call->accept)

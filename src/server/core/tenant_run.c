@@ -181,6 +181,7 @@ TenantRun *tenant_run_start(Service *service, Tenant *tenant, Box *box, RunReque
     *request = (RunRequest){0};
     run->charge = (Charge){&tenant->budget, run->wake};
     run->request.who = xstrdup(tenant->name);
+    run->request.audience.ceiling = service->config->ceiling;
     LIST_INSERT_HEAD(&service->runs, run, link);
     if (box || service_check_open(service, &run->refusal) == 0)
         admission_enter(&service->admission, &run->ticket, &run->refusal);

@@ -107,6 +107,7 @@ void e2b_set_bounds(const Service *service, double timeout_s, RunRequest *reques
         timeout_s = max->timeout_s;
     request->policy->timeout_s = timeout_s;
     request->policy->output_bytes = max->output_bytes;
+    request->audience.kind = AUDIENCE_E2B;
     request->discard_output = true;
     request->uncapped = !max->output_bytes_set;
 }

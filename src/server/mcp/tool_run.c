@@ -157,6 +157,7 @@ static int begin_run(ToolCall *call, Error *error) {
     static const TenantRunHandler handler = {NULL, on_output, on_done, on_refused};
     RunRequest *request = &call->request;
     request->policy = policy_ref(sandbox_policy(call->box->sandbox));
+    request->audience.kind = AUDIENCE_MCP;
     request->file_return = FILES_LISTED;
     /* The engine's cap would keep the start alone. */
     request->discard_output = request->uncapped = true;

@@ -135,6 +135,7 @@ static RunReply *start(Call *call, Box *box, RunRequest *request) {
     static const CallHandler call_handler = {.writable = on_writable, .over = on_over};
     RunReply *reply = NEW(RunReply);
     reply->call = call;
+    request->audience.kind = audience_named(http_get(&call->head, AUDIENCE_HEADER));
     reply->run =
         tenant_run_start(call->service, call->tenant, box, request, &tenant_run_handler, reply);
     call_attach(call, &call_handler, reply);
