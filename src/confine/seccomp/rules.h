@@ -81,6 +81,8 @@ static const char ABSENT[] =
      CLONE_NEWCGROUP)
 #define SET_ID (S_ISUID | S_ISGID)
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+/* A bit of each type above SOCK_RAW. One is SOCK_PACKET, which changes the family to AF_PACKET. */
+#define RARE_SOCKET_TYPES 0xc
 #define ASK_PERSONALITY UINT32_MAX
 /* XFS's requests for space, which the kernel serves on every filesystem but has in no header. */
 #define FS_IOC_RESVSP 0x40305828
@@ -90,6 +92,11 @@ static const char ABSENT[] =
 static const Guard GUARDS[] = {
     /* No nested namespaces: a new user namespace would give every capability back. */
     {"clone", REPORT, {HAS_ANY(0, NEW_NAMESPACES)}},
+
+    /* A later filter's listener would be asked in place of ours, and could let any refused call
+     * through. The kernel forbids a second one, with this error, but only while ours is open, and
+     * that closes before the code is killed when hutch-init ends. */
+    {"seccomp", FAIL_WITH(EBUSY), {HAS_ANY(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
 
     /* The five values that Docker allows. The others turn off address randomisation, make data
      * executable or map page zero. */
@@ -136,7 +143,7 @@ static const Guard GUARDS[] = {
     /* And of IP only TCP and UDP, so that no module is loaded for SCTP and the like. The mask
      * covers both versions. Go tries MPTCP on every listen, so these are not reported. */
     {"socket", FAIL_WITH(EPROTONOSUPPORT), {FIELD(0, ~8U, AF_INET), ABOVE(2, IPPROTO_UDP)}},
-    {"socket", FAIL_WITH(EPROTONOSUPPORT), {FIELD(0, ~8U, AF_INET), HAS_ANY(1, 4)}},
+    {"socket", FAIL_WITH(EPROTONOSUPPORT), {FIELD(0, ~8U, AF_INET), HAS_ANY(1, RARE_SOCKET_TYPES)}},
 
     /* Moving data between a pipe and a socket or terminal holds the pipe's lock while it waits.
      * hutch and hutch-init would then sleep on their ends of it, past any timeout or SIGKILL. Only
