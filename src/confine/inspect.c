@@ -30,9 +30,16 @@ static bool has_entry(int dir, const char *name) {
            (errno != ENOENT && errno != EACCES);
 }
 
+/* Code can move HEAD and objects aside for the next run, but not what is kept read-only. */
+static bool has_git_settings(int dir) {
+    cleanup_free char *config = git_read_file(dir, "config");
+    return (config && strcasestr(config, "\trepositoryformatversion")) ||
+           (has_entry(dir, "gitdir") && has_entry(dir, "commondir"));
+}
+
 /* True of .git, and of the folders of submodules, worktrees and bare repositories. */
 static bool is_git_dir(int dir, const char *path) {
-    return streq(path_basename(path), ".git") ||
+    return streq(path_basename(path), ".git") || has_git_settings(dir) ||
            (has_entry(dir, "HEAD") && (has_entry(dir, "objects") || has_entry(dir, "commondir")));
 }
 

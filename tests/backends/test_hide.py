@@ -111,3 +111,13 @@ def test_a_request_can_only_hide_more(hutch):
         for asked, seen in [([], "bc"), (["b"], "c")]:
             result = server.run("cat /app/*", language="bash", policy={"hide": asked})
             assert output_of(result) == seen, json.dumps(asked)
+
+
+def test_a_mount_that_code_made_pass_for_an_installation(hutch):
+    hutch.write("app/secret", "canary\n")
+    top = hutch.dir / "app"
+    output_of(hutch.bash("mkdir bin; touch pyvenv.cfg", "--mount=app:/workspace:rw"))
+    flags = [f"cat {top}/secret", "--mount=app:/workspace:rw", "--toolchains=caller"]
+    env = {"PATH": f"{top}/bin:/usr/bin:/bin"}
+    assert output_of(hutch.bash(*flags, env=env)) == "canary\n"
+    assert output_of(hutch.bash(*flags, "--hide=secret", env=env)) == ""

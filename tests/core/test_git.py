@@ -129,6 +129,48 @@ def test_a_git_file_that_code_wrote_leads_nowhere(hutch, forgery):
     assert output_of(hutch.bash(probe, "--mount=tree:/workspace:rw")) == "seen\n"
 
 
+def plant_repository(top, worktree):
+    """A script that makes the folder it runs in pass for the repository of `worktree`."""
+    return f"""mkdir -p objects worktrees/x; touch HEAD
+        echo ../.. > worktrees/x/commondir; echo {worktree}/.git > worktrees/x/gitdir
+        echo gitdir: {top}/worktrees/x > {os.path.relpath(worktree, top)}/.git"""
+
+
+@pytest.mark.parametrize("name", ["project", "project.git"])
+def test_a_planted_repository_does_not_undo_a_read_only_mount(hutch, name):
+    hutch.write(f"{name}/data/file", "kept\n")
+    top = hutch.dir / name
+    flags = [f"--mount={name}:/workspace:rw", f"--mount={name}/data:/workspace/data"]
+    output_of(hutch.bash(plant_repository(top, top), *flags))
+    change = f"for d in {top} /workspace; do echo changed > $d/data/file; done; true"
+    output_of(hutch.bash(change, *flags))
+    assert (top / "data/file").read_text() == "kept\n"
+    output_of(hutch.bash(change, flags[0]))
+    assert (top / "data/file").read_text() == "changed\n"
+
+
+@pytest.mark.parametrize(("name", "expected"), [("notes", "hidden\n"), ("notes.git", "seen\n")])
+def test_a_folder_that_code_once_wrote_to_is_no_repository(hutch, name, expected):
+    top, tree = hutch.mkdir(name), hutch.mkdir("tree")
+    both = [f"--mount={name}:rw", "--mount=tree:rw", "--cwd", top]
+    output_of(hutch.bash(plant_repository(top, tree), *both))
+    probe = f"test -e {top}/HEAD && echo seen || echo hidden"
+    assert output_of(hutch.bash(probe, "--mount=tree:/workspace:rw")) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("modules/sub", "config"), ("worktrees/tree", "commondir")]
+)
+def test_settings_stay_read_only_when_head_is_moved_aside(hutch, folder, name):
+    repository(hutch, "repo")
+    git(hutch, "repo", "submodule", "add", "-q", repository(hutch, "library"), "sub")
+    add_worktree(hutch, "repo", "repo/tree")
+    flags = ["--mount=repo:rw", "--cwd", hutch.dir / "repo/.git" / folder]
+    output_of(hutch.bash("mv HEAD aside", *flags))
+    script = f"for f in {name} other; do echo >>$f && echo $f; done"
+    assert output_of(hutch.bash(script, *flags)) == "other\n"
+
+
 def test_a_commit_has_the_callers_identity_and_nothing_else_comes_in(any_hutch, shell):
     repository(any_hutch, "repo")
     rest = "\tsigningKey = canary\n[http]\n\textraHeader = canary\n"

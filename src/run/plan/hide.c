@@ -48,7 +48,20 @@ static void add_glob(const Policy *policy, Layout *layout, const char *text) {
     }
 }
 
+/* Code can make any folder of a writable mount pass for an installation, which a later run would
+ * show a second time. */
+static void include_second_views(Layout *layout) {
+    LayoutMount *end = layout->mounts + layout->mount_count;
+    for (LayoutMount *at = layout->mounts; at < end; at++)
+        for (const LayoutMount *other = layout->mounts; other < end; other++)
+            if (!(at->flags & MOUNT_SYSTEM) && (other->flags & MOUNT_CAN_HIDE) &&
+                (path_within(at->source, other->source) || path_within(other->source, at->source)))
+                at->flags |= MOUNT_CAN_HIDE;
+}
+
 void hide_add_to_layout(const Policy *policy, Layout *layout) {
     STRV_FOREACH (glob, &policy->hide)
         add_glob(policy, layout, glob);
+    if (policy->hide.count > 0)
+        include_second_views(layout);
 }

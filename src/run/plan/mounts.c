@@ -44,6 +44,14 @@ static bool has_linked_settings(const char *repository) {
     return false;
 }
 
+/* A second view of a mount's files would lack whatever the operator has mounted on top of them. */
+static bool repeats_a_mount(const char *repository, const char *worktree, const Strv *sources) {
+    STRV_FOREACH (source, sources)
+        if (path_within(source, repository))
+            return true;
+    return path_within(repository, worktree);
+}
+
 static void mark_worktree(Layout *layout, const char *target) {
     for (size_t i = 0; i < layout->mount_count; i++)
         if (streq(layout->mounts[i].target, target))
@@ -52,13 +60,15 @@ static void mark_worktree(Layout *layout, const char *target) {
 
 /* Shows the repository where the `.git` file says that it is, and that file where the repository
  * says that it is. Without the second, git would take the worktree for deleted. */
-static void add_repository(Layout *layout, const char *source, const Mount *mount) {
+static void add_repository(Layout *layout, const Strv *sources, const char *source,
+                           const Mount *mount) {
     cleanup(repository_clear) Repository repository = {0};
     if (!repository_find(source, mount->target, &repository))
         return;
     cleanup_free char *checked = NULL;
     bool writable = mount->writable && !has_linked_settings(repository.source);
     if (is_free(layout, repository.target) &&
+        !repeats_a_mount(repository.source, source, sources) &&
         mount_check_source(repository.source, writable, &checked, NULL) == 0 &&
         streq(checked, repository.source))
         add_mount(layout, checked, repository.target, writable);
@@ -106,7 +116,7 @@ int mounts_add_to_layout(const Policy *policy, Layout *layout, Error *error) {
     for (int writable = 1; writable >= 0; writable--)
         for (size_t i = 0; i < sources.count; i++)
             if (policy->mounts[i].writable == writable)
-                add_repository(layout, sources.items[i], &policy->mounts[i]);
+                add_repository(layout, &sources, sources.items[i], &policy->mounts[i]);
     link_callers_folder(policy, layout);
     hide_add_to_layout(policy, layout);
     return 0;

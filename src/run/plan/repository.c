@@ -47,6 +47,14 @@ static bool find_for_submodule(Place folder, Place module, int fd, Repository *o
            leads_to(module.target, back, folder.target);
 }
 
+/* Code that could once write to a folder, if only through --out, can put a repository's files in
+ * it. It cannot rename that folder. */
+static bool has_git_name(const char *path) {
+    return path_has_segment(path, ".git") || path_has_segment(path, ".bare") ||
+           text_ends_with(path, ".git") || strstr(path, ".git/modules/") ||
+           strstr(path, ".git/worktrees/");
+}
+
 static bool is_repository(const char *path) {
     cleanup_close int fd = open_without_links(path, O_PATH | O_DIRECTORY);
     return fd >= 0 && faccessat(fd, "HEAD", F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -66,7 +74,7 @@ bool repository_find(const char *source, const char *target, Repository *out) {
     Place folder = {source, target}, git_dir = {on_host, inside};
     bool linked = faccessat(fd, "commondir", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     return (linked ? find_for_worktree : find_for_submodule)(folder, git_dir, fd, out) &&
-           is_repository(out->source);
+           has_git_name(out->source) && is_repository(out->source);
 }
 
 void repository_clear(Repository *repository) {
