@@ -38,8 +38,9 @@ static int check_record(int dir, const IdRange *range, Error *error) {
     if (!has_owners(json_object_get(owners, "uids"), range->root_uid, range->next_uid) ||
         !has_owners(json_object_get(owners, "gids"), range->root_gid, range->next_gid))
         return fail(error, ESTALE,
-                    "its files belong to ids that this process does not have; restore the range "
-                    "in /etc/subuid and /etc/subgid, or add the image again");
+                    "its files belong to ids that this process does not have; restore the range in "
+                    "/etc/subuid and /etc/subgid, run hutch without no-new-privileges, or add the "
+                    "image again");
     return 0;
 }
 

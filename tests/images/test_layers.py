@@ -118,6 +118,42 @@ def test_a_layer_may_repeat_and_a_deep_image_is_cut_to_a_stack(hutch):
     assert store.texts(hutch, "x") == {"switch": "on", **{f"n{i}": "1" for i in range(32)}}
 
 
+def test_a_store_on_an_overlay_keeps_an_image_as_one_layer(hutch):
+    """As in a container, where no whiteout can be made."""
+    layers = tar_of({"a": "1", "usr/b": "2"}), tar(file(".wh.a"), file("c", "3"))
+    hutch.write("image.tar", tar_of(oci_layout(*layers)))
+    script = """mkdir lower upper work "$HUTCH_STATE_DIR"
+        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay "$HUTCH_STATE_DIR"
+        "$0" image import image.tar x >&2
+        cd "$HUTCH_STATE_DIR/images"
+        ls layers | wc -l; ls layers/*/files; cat names/x/root/usr/b"""
+    command = ["unshare", "--mount", "sh", "-ec", script, hutch.program]
+    assert subprocess.check_output(command, text=True, **hutch.options()) == "1\nc\nusr\n2"
+
+
+def test_root_imports_a_folder_that_only_it_can_reach(hutch):
+    for name, data in oci_layout(tar(file("a", "1"))).items():
+        hutch.write(f"home/layout/{name}", data, 0o600)
+    os.chown(hutch.dir / "home", host.ORDINARY_UID, 0)
+    (hutch.dir / "home").chmod(0o700)
+    done = hutch("image", "import", "home/layout", "x", umask=0o077)
+    assert done.returncode == 0, done.stderr
+    assert store.texts(hutch, "x") == {"a": "1"}
+
+
+def test_imports_and_collectors_can_run_at_once(hutch):
+    base = tar(file("base", "1"))
+    archives = [
+        hutch.write(f"{i}.tar", tar_of(oci_layout(base, tar(file("n", str(i)))))) for i in range(4)
+    ]
+    running = [hutch.start("image", "import", archive, "x") for archive in archives]
+    while any(process.poll() is None for process in running):
+        assert hutch("store", "prune").returncode == 0
+    assert [(process.communicate(), process.returncode)[1] for process in running] == [0] * 4
+    assert store.texts(hutch, "x") in [{"base": "1", "n": str(i)} for i in range(4)]
+    assert len(store.usage(hutch)["layers"]) == 2
+
+
 def test_an_image_runs_read_only_as_it_does_without_layers(ids_hutch):
     secret = owned(file("srv/secret", "read", 0o600), 33, 33)
     add(ids_hutch, "x", tar(*images.programs("bash")), tar(secret), env=["A=b"])
