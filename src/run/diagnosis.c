@@ -29,11 +29,12 @@ static const char *name_memory(const Case *at) {
     if (at->evidence->usage.memory_kills == 0 && !at->evidence->exit.memory_killed)
         return NULL;
     uintmax_t limit = at->policy->memory_mb, files = at->evidence->exit.files_mb;
-    if (files >= limit / 2)
+    /* A program that sizes itself by the memory, and then spills, is killed with few files. */
+    if (files > limit / 16)
         result_add_hint(at->result,
                         "Used more than %ju MB of memory, and files hold %ju MB of it: scratch "
-                        "space is in memory, and even a tiny file takes a page. Delete files or "
-                        "raise --memory.",
+                        "space is in memory, and even a tiny file takes a page. Delete files, "
+                        "put them in a writable --mount, or raise --memory.",
                         limit, files);
     else
         result_add_hint(

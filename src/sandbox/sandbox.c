@@ -252,7 +252,6 @@ static int start_guest(Sandbox *sandbox, Error *error) {
     if (sandbox->guest->counts_processes)
         sandbox->plan.setup.processes = (uint32_t)sandbox->plan.policy->processes + 1;
     sandbox->isolation.processes_by_rlimit = sandbox->plan.setup.processes > 0;
-    sandbox->plan.setup.tracing = backend_tracing(sandbox->plan.policy, sandbox->plan.backend);
     cleanup_buf Buf request = {0};
     put_setup(&request, &sandbox->plan.setup);
     if (!stream_open(channel_mux(sandbox->channel), STREAM_SETUP, &request, &setup_handler, sandbox,

@@ -112,12 +112,26 @@ def test_node_counts_the_limits(box):
     assert output_of(box.bash(f"env -i node -e '{code}'", *PATIENT)) == "1 1 512\n"
 
 
+def sort(hutch, *flags):
+    packages = ("--mount", f"{sysconfig.get_path('platlib')}:/packages")
+    return hutch.python(SORT, *packages, "--env", "PYTHONPATH=/packages", *PATIENT, *flags)
+
+
 def test_duckdb_raises_its_own_error(hutch):
     """It spills to scratch space, which is memory too, so there must be little of that."""
-    package = sysconfig.get_path("platlib")
-    flags = ("--mount", f"{package}:/packages", "--env", "PYTHONPATH=/packages", *PATIENT)
-    printed = output_of(hutch.python(SORT, "--disk", 8, *flags))
-    assert printed == "('409.5 MiB', 1)\nrefused\n"
+    assert output_of(sort(hutch, "--disk", 8)) == "('409.5 MiB', 1)\nrefused\n"
+
+
+def test_a_program_that_spills_to_memory_is_told_of_mounts(hutch):
+    result = sort(hutch)
+    assert result["limit"] == "memory"
+    assert "files hold" in result["hint"] and "writable --mount" in result["hint"]
+
+
+@pytest.mark.slow
+def test_duckdb_spills_to_a_mount(hutch):
+    printed = output_of(sort(hutch, "--mount", ".:/workspace:rw"))
+    assert printed.startswith("('409.5 MiB', 1)\n") and "refused" not in printed
 
 
 def test_java_started_by_a_shell_sizes_itself_by_the_limits(hutch):
