@@ -148,12 +148,22 @@ static int compare_ids(const void *first, const void *second) {
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
+static void split_patterns(Search *search) {
+    STRV_FOREACH (pattern, &search->layout->hide)
+        strv_split(APPEND(search->patterns, search->pattern_count), pattern, "/");
+}
+
+bool hidden_matches(const Layout *layout, const char *path) {
+    cleanup(search_clear) Search search = {.layout = layout};
+    split_patterns(&search);
+    return is_matched(&search, path);
+}
+
 int hidden_find(const Layout *layout, Hidden *out, Error *error) {
     if (layout->hide.count == 0)
         return 0;
     cleanup(search_clear) Search search = {.layout = layout, .found = out};
-    STRV_FOREACH (pattern, &layout->hide)
-        strv_split(APPEND(search.patterns, search.pattern_count), pattern, "/");
+    split_patterns(&search);
     for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++)
         if ((at->flags & MOUNT_CAN_HIDE) && search_mount(&search, at, error) < 0)
             return fail_prefix(error, "cannot mount %s", at->source);

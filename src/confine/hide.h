@@ -27,3 +27,6 @@ void hidden_clear(Hidden *hidden);
  * with ERROR_MOUNT_REFUSED if the source is one of them itself. */
 int hidden_locate(const Hidden *hidden, const LayoutMount *mount, int fd, Protected *out,
                   Error *error);
+
+/* Whether a pattern of the layout's names the host's `path`. */
+bool hidden_matches(const Layout *layout, const char *path);

@@ -129,6 +129,15 @@ def test_a_git_file_that_code_wrote_leads_nowhere(hutch, forgery):
     assert output_of(hutch.bash(probe, "--mount=tree:/workspace:rw")) == "seen\n"
 
 
+@pytest.mark.parametrize("target", ["", ":/workspace"])
+def test_hiding_a_worktrees_git_file_hides_its_history(hutch, target):
+    top = repository(hutch, "repo")
+    add_worktree(hutch, "repo", "tree")
+    flags = [f"git --git-dir {top}/.git show main:file || echo hidden", f"--mount=tree{target}"]
+    assert output_of(hutch.bash(*flags, "--hide=.env", "--hide=vault/*")) == "first"
+    assert output_of(hutch.bash(*flags, "--hide=.git")) == "hidden\n"
+
+
 def plant_repository(top, worktree):
     """A script that makes the folder it runs in pass for the repository of `worktree`."""
     return f"""mkdir -p objects worktrees/x; touch HEAD

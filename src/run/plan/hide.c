@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "confine/hide.h"
 
 /* `dir` is a path, and is matched letter for letter. */
 static void add_pattern(Layout *layout, const char *dir, const char *between, const char *glob) {
@@ -64,4 +65,13 @@ void hide_add_to_layout(const Policy *policy, Layout *layout) {
         add_glob(policy, layout, glob);
     if (policy->hide.count > 0)
         include_second_views(layout);
+}
+
+bool hide_names(const Policy *policy, const Layout *layout, const char *path) {
+    Layout trial = {.mounts = layout->mounts, .mount_count = layout->mount_count};
+    STRV_FOREACH (glob, &policy->hide)
+        add_glob(policy, &trial, glob);
+    bool named = hidden_matches(&trial, path);
+    strv_clear(&trial.hide);
+    return named;
 }

@@ -6,3 +6,6 @@
 
 /* Once the policy's mounts are in the layout. */
 void hide_add_to_layout(const Policy *policy, Layout *layout);
+
+/* Whether `hide` names the host's `path`, in the mounts that the layout has so far. */
+bool hide_names(const Policy *policy, const Layout *layout, const char *path);

@@ -83,6 +83,12 @@ static void add_repository(Layout *layout, const Strv *sources, const char *sour
         mark_worktree(layout, mount->target);
 }
 
+/* Whoever hides `.git` means the history, wherever git keeps it. */
+static bool hides_history(const Policy *policy, const Layout *layout, const char *source) {
+    cleanup_free char *path = path_join(source, ".git");
+    return hide_names(policy, layout, path);
+}
+
 /* A shell's $PWD keeps the links that led to a folder, and a mount's default target does not. */
 static void link_callers_folder(const Policy *policy, Layout *layout) {
     const char *pwd = getenv("PWD");
@@ -115,7 +121,8 @@ int mounts_add_to_layout(const Policy *policy, Layout *layout, Error *error) {
     /* Of two worktrees of one repository, a writable one decides how it is mounted. */
     for (int writable = 1; writable >= 0; writable--)
         for (size_t i = 0; i < sources.count; i++)
-            if (policy->mounts[i].writable == writable)
+            if (policy->mounts[i].writable == writable &&
+                !hides_history(policy, layout, sources.items[i]))
                 add_repository(layout, &sources, sources.items[i], &policy->mounts[i]);
     link_callers_folder(policy, layout);
     hide_add_to_layout(policy, layout);
