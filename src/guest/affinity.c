@@ -8,10 +8,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/cpus.h"
 #include "base/io.h"
 #include "base/random.h"
 #include "guest/core/loop.h"
+#include "limits/cpus.h"
 
 /* The wait between looks doubles from the first of these. */
 #define SOON_MS 50

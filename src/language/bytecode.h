@@ -3,7 +3,7 @@
  * is the environment's own code, so only sandboxes that have that environment see it. */
 #pragma once
 
-#include "language/runtime.h"
+#include "language/needs.h"
 
 /* The folder of packages of the first virtual environment on the runtime's PATH, or NULL. */
 char *bytecode_site(const Runtime *runtime);

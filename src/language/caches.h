@@ -2,7 +2,7 @@
  * begins without. run/cache.h builds each once and gives it to later runs. */
 #pragma once
 
-#include "language/runtime.h"
+#include "language/needs.h"
 
 /* Where a sandbox sees the folder of caches. */
 #define SANDBOX_CACHES SANDBOX_ASSETS "/caches"

@@ -1,7 +1,7 @@
 /* Programs on the host, and how much of the host must be shown for one to work. */
 #pragma once
 
-#include "language/runtime.h"
+#include "language/needs.h"
 
 /* Whether every sandbox has this path already. */
 bool is_system_path(const char *path);

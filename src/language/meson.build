@@ -11,6 +11,7 @@ language = declare_dependency(
       'installation.c',
       'language.c',
       'locate.c',
+      'needs.c',
       'placeholders.c',
       'runtime.c',
       'shebang.c',

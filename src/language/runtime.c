@@ -18,17 +18,6 @@
  * `programs`. Like the PATH, they hold for the whole process. */
 static Strv servers_programs;
 
-void runtime_clear(Runtime *runtime) {
-    free(runtime->program);
-    strv_clear(&runtime->prefixes);
-    strv_clear(&runtime->links);
-    strv_clear(&runtime->path);
-    strv_clear(&runtime->env);
-    strv_clear(&runtime->executes);
-    strv_clear(&runtime->first_step);
-    *runtime = (Runtime){0};
-}
-
 unsigned runtime_threads(const Policy *policy) {
     unsigned whole = (unsigned)policy->cpus;
     return MAX(whole + (policy->cpus > whole), 1);

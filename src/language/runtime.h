@@ -1,25 +1,7 @@
 /* Finds the program that runs some code, and says what a sandbox needs in order to hold it. */
 #pragma once
 
-#include "language/language.h"
-#include "policy/policy.h"
-#include "wire/layout.h"
-#include "wire/places.h"
-
-/* Our Python modules and the launcher for Node.js. */
-#define RUNTIME_LIB SANDBOX_ASSETS "/lib"
-
-typedef struct Runtime {
-    const Language *language; /* NULL for a command */
-    char *program;            /* as the sandbox names it; NULL if there is none in particular */
-    Strv prefixes;            /* host folders to show read-only, each at its own path */
-    Strv links;               /* pairs of path and target: links that lead into the prefixes */
-    Strv path;                /* folders that go before the default PATH */
-    Strv env;
-    Strv executes;   /* what `commands` implies: names, or absolute files and folders */
-    Strv first_step; /* a command to go before the language's own, or empty */
-    bool for_any;
-} Runtime;
+#include "language/needs.h"
 
 /* `interpreter` is the operator's choice, or NULL for the system's. A missing runtime is -ENOENT,
  * with what to install. */
@@ -38,8 +20,6 @@ void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *
  * managers are asked where every language is; each answer is waited for and then kept. */
 int runtime_prepare_server(const Languages *languages, const Strv *interpreters,
                            const Policy *policy, Error *error);
-void runtime_clear(Runtime *runtime);
-#define cleanup_runtime cleanup(runtime_clear)
 
 /* Adds what the runtimes need: shims, launchers, and `runtime`'s prefixes, checked like any mount.
  * Here and below, a NULL `runtime` stands for the system's runtimes alone. */

@@ -5,7 +5,7 @@
  * for the life of the process, so a server makes that call before it serves. */
 #pragma once
 
-#include "language/runtime.h"
+#include "language/needs.h"
 
 /* The caller's PATH for the sandbox, with each folder of shims replaced by what it stands for. */
 const Strv *toolchains_path(const Policy *policy);

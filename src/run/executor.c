@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "run/collect.h"
 
 /* How far behind our own timer hutch-init's is, so that it acts only when the loop is late. */
 #define BACKSTOP_DELAY_MS 25
@@ -83,6 +84,12 @@ static double time_left_ms(const Run *run) {
 uint64_t run_backstop_ms(const Run *run) {
     double left_ms = time_left_ms(run);
     return run->request.policy->timeout_s > 0 ? (uint64_t)MAX(left_ms, 0) + BACKSTOP_DELAY_MS : 0;
+}
+
+void run_collect(Run *run) {
+    run->phase = COLLECTING;
+    run_expect_progress(run, STALL_MS);
+    collector_start(run->collector);
 }
 
 void run_finished(Run *run, const Exit *exit, const Error *error) {

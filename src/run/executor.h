@@ -35,3 +35,5 @@ void run_displayed(Run *run, json_t *bundle, bool is_main);
 uint64_t run_backstop_ms(const Run *run);
 /* With how the code ended, or with why it could not be run. */
 void run_finished(Run *run, const Exit *exit, const Error *error);
+/* For a run that has EXITED. It goes back to that if its caller has no room for the files yet. */
+void run_collect(Run *run);

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
-#include "run/collect.h"
 
 void run_stop_clock(Run *run) {
     if (run->phase == EXECUTING)
@@ -28,12 +27,6 @@ void run_fail(Run *run, const Error *failure) {
 void run_expect_progress(Run *run, double within_ms) {
     run->stalls_at_ms = clock_ms() + within_ms;
     timer_set(run->timer, within_ms);
-}
-
-void run_collect(Run *run) {
-    run->phase = COLLECTING;
-    run_expect_progress(run, STALL_MS);
-    collector_start(run->collector);
 }
 
 struct Conversion {

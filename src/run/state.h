@@ -74,8 +74,6 @@ void run_fail(Run *run, const Error *failure);
 void run_stop_clock(Run *run);
 /* The sandbox is ended unless this is called again, or the phase ends, within that time. */
 void run_expect_progress(Run *run, double within_ms);
-/* For a run that has EXITED. It goes back to that if its caller has no room for the files yet. */
-void run_collect(Run *run);
 
 /* Turns bytes that the code wrote into JSON on a worker, for those over LOOP_BYTES_MAX. */
 typedef struct Conversion Conversion;

@@ -10,9 +10,9 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "base/cpus.h"
 #include "guest/affinity.h"
 #include "guest/core/loop.h"
+#include "limits/cpus.h"
 
 enum { STAYED = 10, MOVED, BROKEN };
 

@@ -8,11 +8,11 @@
 #include <time.h>
 
 #include "base/alloc.h"
-#include "base/cpus.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "language/runtime.h"
 #include "limits/cgroup.h"
+#include "limits/cpus.h"
 #include "wire/places.h"
 
 #define CPU_DIR "/sys/devices/system/cpu"
