@@ -17,11 +17,26 @@ Tracing backend_tracing(const Policy *policy, const Backend *backend) {
     return policy_gives(policy, "debug") ? TRACING_REQUIRED : TRACING_IF_POSSIBLE;
 }
 
+static int check_disk(const Backend *backend, Error *error) {
+    if (!backend->takes_disk)
+        return fail(error, ENOTSUP,
+                    "the %s backend has no storage on disk; use --storage memory, or the native or "
+                    "gvisor backend",
+                    backend->name);
+    return disk_check_host(error);
+}
+
+bool backend_uses_disk(const Policy *policy, const Backend *backend) {
+    return policy->on_disk && (policy_gives(policy, "storage") || check_disk(backend, NULL) == 0);
+}
+
 static int check_backend(const Policy *policy, const Limiter *limiter, const Backend *backend,
                          Error *error) {
     if (policy->container_runtime && !backend->takes_runtime)
         return fail(error, EINVAL, "container.runtime is for the docker backend, and this is %s",
                     backend->name);
+    if (policy->on_disk && policy_gives(policy, "storage"))
+        TRY(check_disk(backend, error));
     if (backend->check)
         TRY(backend->check(policy, error));
     if (policy->debug && policy_gives(policy, "debug") && !can_trace(policy, backend))

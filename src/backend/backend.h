@@ -2,6 +2,7 @@
  * kills and measures: everything else is frames on that stream, and the same for all. */
 #pragma once
 
+#include "limits/disk/disk.h"
 #include "limits/limiter.h"
 #include "policy/policy.h"
 #include "wire/layout.h"
@@ -23,15 +24,18 @@ typedef struct Guest {
     int channel; /* a connected stream socket, which the engine takes */
     /* Set by `start`: the host cannot count the code's processes, so hutch-init must. */
     bool counts_processes;
-    /* Read once it is ready. Either may be NULL. */
+    /* Read once it is ready. The pointers may be NULL. */
     const LimiterInfo *limits; /* the backend's own way to limit, if not the Limiter's */
-    json_t *isolation;         /* the backend's own; more members for a result's `isolation` */
+    bool disk_is_sampled;
+    json_t *isolation; /* the backend's own; more members for a result's `isolation` */
 } Guest;
 
 /* Pointers hold only during `start`, except `base`, `limiter` and `arg`. */
 typedef struct GuestSpec {
     struct event_base *base;
     Limiter *limiter;
+    Disks *disks;
+    const char *disk_folder; /* as in DiskSpec */
     const char *id;
     const Policy *policy;
     const Layout *layout;
@@ -53,6 +57,7 @@ struct Backend {
     bool own_cpus;        /* the guest's kernel has only the sandbox's CPUs */
     bool takes_pipes;     /* the code can be handed pipes that bypass the channel */
     bool takes_forks;     /* the code can be a fork of a template interpreter */
+    bool takes_disk;      /* it can make a Layout with `disk_bytes` */
     bool takes_runtime;   /* the policy's container.runtime */
     bool dies_unattended; /* after `kill`, the kernel alone ends it: hutch need not stay */
     Wall best_wall;       /* if some policy would get a better one than `wall` gives for this one */
@@ -85,6 +90,10 @@ const Backend *backend_named(const char *name);
  * that is ready and meets its level. A refusal for the level's sake is ERROR_DENIED. */
 int backend_choose(const Policy *policy, const Limiter *limiter, bool module, const Backend **out,
                    Error *error);
+
+/* A preset asks for disk storage only where the backend and the host can give it. backend_choose()
+ * refuses a `storage` that is given and cannot be had. */
+bool backend_uses_disk(const Policy *policy, const Backend *backend);
 
 /* A preset asks for `debug` only where it can be had. backend_choose() refuses one that is given.
  */

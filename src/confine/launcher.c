@@ -6,7 +6,9 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
+#include "confine/disk.h"
 #include "confine/fork_request.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
@@ -20,6 +22,7 @@ typedef struct Launch {
     Identity identity;
     unsigned inner_id;
     Trees trees;
+    char *disk;
     int cgroup2;
     bool forked;
     ForkRequest fork;
@@ -64,6 +67,7 @@ static int receive_request(Launch *launch, Error *error) {
     if (request.pipes)
         TRY(keep_pipes(launch->handover->pipes, error));
     launch->forked = request.forked;
+    launch->disk = xmemdup(request.disk, strnlen(request.disk, sizeof request.disk));
     launch->cgroup2 = request.cgroup2 ? fds[1] : -1;
     for (size_t i = 1; i < count && !request.cgroup2; i++) {
         if (write(fds[i], "0", 1) != 1)
@@ -73,12 +77,18 @@ static int receive_request(Launch *launch, Error *error) {
     return 0;
 }
 
+static int open_mounts(Launch *launch, Error *error) {
+    if (launch->layout.disk_bytes)
+        TRY(launch->trees.disk = disk_open(launch->disk, &launch->identity, error));
+    return trees_open(&launch->layout, &launch->identity, &launch->trees, error);
+}
+
 /* Returns 0 in PID 1 and its id in the launcher. */
 static pid_t fork_init(Launch *launch, Error *error) {
     TRY(receive_request(launch, error));
     TRY(identity_choose(&launch->identity, error));
     if (launch->identity.by_root)
-        TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
+        TRY(open_mounts(launch, error));
     if (launch->forked)
         TRY(fork_request_prepare(&launch->fork, &launch->identity, &launch->cgroup2, error));
     if (pipe2(launch->mapped, O_CLOEXEC) < 0)
@@ -106,7 +116,7 @@ static int build_sandbox(Launch *launch, Error *error) {
     launch->handover->host_stat = open_host_stat();
     TRY(namespaces_set_up(error));
     if (!launch->identity.by_root)
-        TRY(trees_open(&launch->layout, &launch->identity, &launch->trees, error));
+        TRY(open_mounts(launch, error));
     /* If the byte does not come, the launcher has told the engine why. */
     if (read(launch->mapped[0], &(char){0}, 1) != 1)
         _exit(1);
@@ -123,7 +133,8 @@ static int build_sandbox(Launch *launch, Error *error) {
 }
 
 int launcher_enter_as(unsigned id, Handover *out, Error *error) {
-    Launch launch = {.inner_id = id, .handover = out, .cgroup2 = -1, .mapped = {-1, -1}};
+    Launch launch = {
+        .inner_id = id, .handover = out, .trees.disk = -1, .cgroup2 = -1, .mapped = {-1, -1}};
     pid_t pid = fork_init(&launch, error);
     int result = pid < 0   ? pid
                  : pid > 0 ? finish_launcher(&launch, pid, error)
@@ -133,6 +144,8 @@ int launcher_enter_as(unsigned id, Handover *out, Error *error) {
     else if (pid > 0)
         _exit(0);
     layout_clear(&launch.layout);
+    close_fd(&launch.trees.disk);
+    free(launch.disk);
     trees_close(&launch.trees);
     close_fd(&launch.cgroup2);
     close_fd(&launch.mapped[0]);

@@ -8,6 +8,7 @@ tracing_filter_inc = custom_target(output: 'tracing_filter.inc', command: [make_
 
 confine_sources = [
   files(
+    'disk.c',
     'fork_request.c',
     'hide.c',
     'identity.c',

@@ -1,5 +1,6 @@
 /* One tmpfs is both the root and the scratch space. Its own mount ends up read-only, and the
- * scratch folders are writable mounts of its subfolders, so a single size caps them all.
+ * scratch folders are writable mounts of its subfolders, so a single size caps them all. With
+ * disk storage they are subfolders of the disk instead.
  *
  * Until the layout's links are made, all beneath the new root is ours and relative paths are safe.
  * After that, paths are resolved beneath a descriptor, without links: before the pivot, an absolute
@@ -21,6 +22,8 @@
 /* Empty files take no blocks but do take the kernel's memory, so inodes are capped too. */
 #define BYTES_PER_INODE 2048
 #define INODES_MIN 1024
+/* Where all of the disk is while the root is built. */
+#define DISK ".disk"
 /* What stands in for hidden files. */
 #define BLANK_FOLDER ".blank/folder"
 #define BLANK_FILE ".blank/file"
@@ -42,6 +45,7 @@ typedef struct Root {
     int fd;
     dev_t device;
     const Layout *layout;
+    uint64_t scratch_mounts[COUNT(SCRATCH_DIRS)]; /* the ids of those on the disk */
 } Root;
 
 static int attach(int tree, int target) {
@@ -155,16 +159,55 @@ static int add_proc(const Root *root, Error *error) {
     return 0;
 }
 
-static int add_scratch(const Root *root, Error *error) {
+static int add_disk(const Root *root, const Trees *trees, Error *error) {
+    if (root->layout->disk_bytes &&
+        (mkdirat(root->fd, DISK, 0700) < 0 ||
+         move_mount(trees->disk, "", root->fd, DISK, MOVE_MOUNT_F_EMPTY_PATH) < 0))
+        return fail_errno(error, "cannot attach the sandbox's disk");
+    return 0;
+}
+
+/* What has been mounted from it stays. */
+static int remove_disk(const Root *root, Error *error) {
+    if (root->layout->disk_bytes && (umount2(DISK, MNT_DETACH) < 0 || rmdir(DISK) < 0))
+        return fail_errno(error, "cannot detach the top of the sandbox's disk");
+    return 0;
+}
+
+/* 0 if it is unknown. */
+static uint64_t mount_id(int dir, const char *path) {
+    struct statx status;
+    return statx(dir, path, AT_EMPTY_PATH, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+}
+
+static int add_scratch(Root *root, Error *error) {
     for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++) {
         const char *path = SCRATCH_DIRS[i] + 1;
         TRY(make_dirs(path, 0755, error));
-        if (mount(path, path, NULL, MS_BIND, NULL) < 0)
+        bool on_disk = root->layout->disk_bytes && !streq(SCRATCH_DIRS[i], SANDBOX_SHM);
+        cleanup_free char *source = path_join(on_disk ? DISK : "", path);
+        if (on_disk)
+            TRY(make_dirs(source, 0755, error));
+        if (mount(source, path, NULL, MS_BIND, NULL) < 0)
             return fail_errno(error, "cannot mount /%s", path);
+        root->scratch_mounts[i] = on_disk ? mount_id(AT_FDCWD, path) : 0;
         if (!root->layout->scratch_exec)
             TRY(restrict_mount(path, MOUNT_ATTR_NOEXEC, error));
     }
     return 0;
+}
+
+/* A disk that is a plain folder shares its device with the host's files, so its mounts are known by
+ * their ids. */
+static bool is_ours(const Root *root, int folder) {
+    struct stat status;
+    if (fstat(folder, &status) == 0 && status.st_dev == root->device)
+        return true;
+    uint64_t id = mount_id(folder, "");
+    for (size_t i = 0; i < COUNT(root->scratch_mounts); i++)
+        if (id != 0 && id == root->scratch_mounts[i])
+            return true;
+    return false;
 }
 
 /* Makes what is missing of `path`, but only on our tmpfs: never in a folder of the host's. */
@@ -175,9 +218,8 @@ static int open_target(const Root *root, const char *path, bool folder) {
     cleanup_free char *parent_path = path_dirname(path);
     cleanup_close int parent = open_target(root, parent_path, true);
     TRY(parent);
-    struct stat status;
     const char *name = path_basename(path);
-    if (fstat(parent, &status) < 0 || status.st_dev != root->device)
+    if (!is_ours(root, parent))
         return -ENOENT;
     if ((folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0)) < 0)
         return -errno;
@@ -258,10 +300,12 @@ static int pivot(Error *error) {
 
 static int build(Root *root, const Trees *trees, Error *error) {
     TRY(create_root(root, error));
+    TRY(add_disk(root, trees, error));
+    TRY(add_scratch(root, error));
+    TRY(remove_disk(root, error));
     TRY(add_files(root, error));
     TRY(add_dev(error));
     TRY(add_proc(root, error));
-    TRY(add_scratch(root, error));
     TRY(add_links(root, error));
     TRY(add_trees(root, trees, error));
     TRY(restrict_mount(".", MOUNT_ATTR_RDONLY, error));

@@ -15,6 +15,7 @@ typedef struct Tree {
 typedef struct Trees {
     Tree *items;
     size_t count;
+    int disk; /* from disk_open(), if the layout has `disk_bytes`; not closed with the rest */
 } Trees;
 
 /* Needs CAP_SYS_ADMIN over the mount namespace: root calls it before the namespaces are made,

@@ -289,13 +289,21 @@ static void on_closed(void *arg, const Error *why) {
     settle(process);
 }
 
+/* A disk's filesystem refuses a write whose pages do not all fit, and so keeps a little space. */
+static bool has_no_room(const struct statfs *space) {
+    uint64_t slack = space->f_type == TMPFS_MAGIC
+                         ? 0
+                         : MIN(2 * MIB / (uint64_t)MAX(space->f_bsize, 1), space->f_blocks / 8);
+    return space->f_bavail <= slack || (space->f_files > 0 && space->f_ffree == 0);
+}
+
 /* In a container each folder is a filesystem of its own. One that a mount hides does not count. */
 static bool scratch_is_full(void) {
     static const char *const folders[] = {SANDBOX_SCRATCH_DIRS};
     struct statfs ours, space;
     for (size_t i = 0; i < COUNT(folders) && statfs(SANDBOX_RUN, &ours) == 0; i++)
         if (statfs(folders[i], &space) == 0 && space.f_blocks == ours.f_blocks &&
-            (space.f_bavail == 0 || (space.f_files > 0 && space.f_ffree == 0)))
+            has_no_room(&space))
             return true;
     return false;
 }

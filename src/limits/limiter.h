@@ -19,12 +19,21 @@ typedef struct Limits {
     const char *memory_file;
 } Limits;
 
+/* Why a sandbox with disk storage was ended. */
+typedef enum DiskExcess {
+    DISK_WITHIN_BOUNDS,
+    DISK_OVER_LIMIT,   /* a sample found more than its size */
+    DISK_UNMEASURABLE, /* its folders are nested too deeply to be sampled */
+    DISK_AT_RESERVE,   /* the host's disk was nearly full */
+} DiskExcess;
+
 /* Counted from the limit group's creation. */
 typedef struct Usage {
     double cpu_ms;
     uint64_t memory_peak_bytes;
     uint64_t memory_kills;
     uint64_t refused_forks;
+    DiskExcess disk_excess;
 } Usage;
 
 typedef struct LimiterInfo {

@@ -1,8 +1,15 @@
 limits = declare_dependency(
   link_with: static_library(
     'limits',
-    files('cgroup.c', 'cgroup1.c', 'cgroup2.c', 'dbus.c', 'limiter.c', 'procfs.c', 'scope.c', 'watchdog.c'),
-    dependencies: [base, libevent, libm],
+    files('cgroup.c', 'cgroup1.c', 'cgroup2.c', 'dbus.c', 'disk/disk.c', 'disk/reserve.c', 'limiter.c', 'procfs.c', 'scope.c', 'watchdog.c'),
+    dependencies: [image, libevent, libm],
   ),
-  dependencies: [base, libevent, libm],
+  dependencies: [image, libevent, libm],
 )
+
+programs += {
+  'hutch-disk': {
+    'sources': files('disk/folder.c', 'disk/main.c', 'disk/processes.c', 'disk/volume.c'),
+    'dependencies': [confine, limits, dependency('threads')],
+  },
+}

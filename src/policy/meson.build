@@ -9,6 +9,7 @@ policy_sources = files(
   'field_numbers.c',
   'field_process.c',
   'field_seccomp.c',
+      'field_storage.c',
   'fields.c',
   'flags.c',
   'mounts.c',

@@ -31,6 +31,7 @@ typedef struct Policy {
     double cpus;
     uint64_t processes;
     uint64_t disk_mb;
+    bool on_disk; /* `storage` */
     uint64_t open_files;
     uint64_t output_bytes;
     bool output_bytes_set;

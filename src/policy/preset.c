@@ -38,6 +38,7 @@ static const Default ROOM[] = {
     {0},
 };
 static const Default WORK[] = {
+    {"storage", "\"disk\""},
     {"toolchains", "\"caller\""},
     {0},
 };

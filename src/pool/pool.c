@@ -178,6 +178,9 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     /* Landlock hides a fork's processes from hutch-init, which must see who traces whom. */
     if (settings->policy->debug)
         return false;
+    /* A fork would not have the filter that goes with a disk. */
+    if (settings->policy->on_disk)
+        return false;
     if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
         !streq(settings->language->driver, "python") ||
         backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||

@@ -342,9 +342,10 @@ Collector *collector_new(Run *run, const CollectHandler *handler, void *arg) {
     Collector *collector = NEW(Collector);
     *collector = (Collector){.run = run, .handler = handler, .arg = arg};
     collector->results_budget = RESULTS_BYTES_MAX;
-    collector->file_budget = run->request.file_return == FILES_INLINE
-                                 ? INLINE_BYTES_MAX
-                                 : scratch_bytes(sandbox_policy(run->sandbox));
+    const Policy *policy = sandbox_policy(run->sandbox);
+    uint64_t room =
+        sandbox_isolation(run->sandbox)->on_disk ? policy->disk_mb * MIB : scratch_bytes(policy);
+    collector->file_budget = run->request.file_return == FILES_INLINE ? INLINE_BYTES_MAX : room;
     ask_for(collector, &collector->before, SANDBOX_WORKSPACE);
     return collector;
 }

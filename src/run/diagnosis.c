@@ -57,10 +57,49 @@ static const char *name_processes(const Case *at) {
     return "processes";
 }
 
+static const char *name_disk_excess(const Case *at) {
+    switch (at->evidence->usage.disk_excess) {
+    case DISK_WITHIN_BOUNDS:
+        return NULL;
+    case DISK_OVER_LIMIT:
+        result_add_hint(at->result,
+                        "Used more than %ju MB of disk space, which ends the sandbox. Raise --disk "
+                        "or write less.",
+                        (uintmax_t)at->policy->disk_mb);
+        break;
+    case DISK_UNMEASURABLE:
+        result_add_hint(at->result, "Folders were nested too deeply for their disk space to be "
+                                    "measured, which ends the sandbox.");
+        break;
+    case DISK_AT_RESERVE:
+        result_add_hint(at->result, "The host's disk is nearly full, so the sandbox was ended to "
+                                    "keep a reserve. Free some space there or write less.");
+        break;
+    }
+    return "disk";
+}
+
+/* With disk storage, only /dev/shm is in memory. */
+static const char *name_full_disk(const Case *at) {
+    const Isolation *isolation = &at->result->isolation;
+    if (at->evidence->exit.disk_full && !isolation->disk_is_sampled)
+        result_add_hint(at->result, "Filled the %ju MB of disk space. Raise --disk or write less.",
+                        (uintmax_t)at->policy->disk_mb);
+    else
+        result_add_hint(at->result,
+                        "Ran out of space: the disk holds %ju MB (--disk), and /dev/shm, which is "
+                        "memory, %ju MB.",
+                        (uintmax_t)at->policy->disk_mb,
+                        (uintmax_t)(scratch_bytes(at->policy) / MIB));
+    return "disk";
+}
+
 static const char *name_disk(const Case *at) {
     const Evidence *evidence = at->evidence;
     if (!evidence->exit.disk_full && !last_words_hold(at, "no space left on device"))
         return NULL;
+    if (at->result->isolation.on_disk)
+        return name_full_disk(at);
     uintmax_t size = scratch_bytes(at->policy) / MIB;
     if (size < at->policy->disk_mb) {
         result_add_hint(at->result,
@@ -85,8 +124,8 @@ static const char *name_open_files(const Case *at) {
 
 /* Adds the hint of the first limit that was hit, and returns its name. */
 static const char *name_limit(const Case *at) {
-    static const char *(*const limits[])(const Case *) = {name_memory, name_processes, name_disk,
-                                                          name_open_files};
+    static const char *(*const limits[])(const Case *) = {
+        name_disk_excess, name_memory, name_processes, name_disk, name_open_files};
     const char *name = NULL;
     for (size_t i = 0; i < COUNT(limits) && !name; i++)
         name = limits[i](at);
@@ -122,7 +161,7 @@ static void judge_failure(const Case *at) {
     /* Once the code has begun, a plain errno is what the kernel inside said to starting it. */
     int code = evidence->failure.kind == ERROR_PLAIN ? evidence->failure.code : 0;
     bool denied = evidence->failure.kind == ERROR_DENIED || code == EPERM;
-    if (!evidence->refused && (result->limit = name_memory(at))) {
+    if (!evidence->refused && (result->limit = name_disk_excess(at) ?: name_memory(at))) {
         set_status(result, STATUS_RESOURCE_EXCEEDED, 128 + SIGKILL);
         result->signal = SIGKILL;
         return;

@@ -27,14 +27,18 @@ int engine_new(struct event_base *base, const json_t *audit_settings,
     TRY(audit_open(audit_settings, &engine->audit, error));
     TRY(languages_load(&engine->languages, error));
     TRY(limiter_open(base, &engine->limiter, error));
-    engine->supervisor = (Supervisor){base, engine->workers, engine->limiter, engine->audit,
-                                      proxy_process_new(base, engine->audit)};
+    engine->supervisor = (Supervisor){base,
+                                      engine->workers,
+                                      engine->limiter,
+                                      engine->audit,
+                                      proxy_process_new(base, engine->audit),
+                                      disks_new(base)};
     *out = TAKE(engine);
     return 0;
 }
 
 static bool is_busy(const Engine *engine) {
-    return engine->supervisor.sandbox_count > 0 ||
+    return engine->supervisor.sandbox_count > 0 || !disks_are_idle(engine->supervisor.disks) ||
            (engine->workers && !workers_are_idle(engine->workers));
 }
 
@@ -44,6 +48,7 @@ void engine_free(Engine *engine) {
     while (is_busy(engine) && event_base_loop(engine->base, EVLOOP_ONCE) == 0) {
     }
     proxy_process_free(engine->supervisor.proxy);
+    disks_free(engine->supervisor.disks);
     limiter_free(engine->limiter);
     system_free(engine->system);
     languages_free(engine->languages);

@@ -54,8 +54,9 @@ typedef struct RunRequest {
 
     Buf input;       /* standard input */
     bool input_open; /* more may follow through run_input() */
-    /* For a one-shot run, as in SandboxOrigin; or NULL. */
+    /* For a one-shot run, as in SandboxOrigin; either may be NULL. */
     const int *pipes;
+    const char *disk_folder;
     Terminal terminal;
     bool discard_output; /* the handler takes it, so the result need not */
     bool uncapped;       /* `output_bytes` bounds the result, but not what the handler gets */

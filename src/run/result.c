@@ -79,6 +79,10 @@ json_t *isolation_to_json(const Isolation *isolation) {
         "{ss? sb sb si ss? sb}", "backend", isolation->backend, "seccomp", isolation->guest.seccomp,
         "syscall_denials", isolation->guest.reports_syscalls, "landlock", isolation->guest.landlock,
         "limits", limits ? limits->name : NULL, "cpu_limit", limits && limits->limits_cpu);
+    const char *storage = isolation->on_disk ? "disk" : "memory";
+    const char *disk_limit = isolation->disk_is_sampled ? "sampled" : "hard";
+    json_object_set_new(object, "storage", json_from_text(limits ? storage : NULL));
+    json_object_set_new(object, "disk_limit", json_from_text(limits ? disk_limit : NULL));
     json_object_update(object, isolation->details);
     return object;
 }

@@ -218,7 +218,7 @@ static int start_cold(Run *run, const char *id, Error *error) {
     SessionSpec spec = {.plan = {request->policy, &run->runtime, .tools = run->engine->tools},
                         .id = id,
                         .packages = &request->packages,
-                        .origin.pipes = request->pipes};
+                        .origin = {.pipes = request->pipes, .disk_folder = request->disk_folder}};
     run->pooled = false;
     run->executor = &STEPS_EXECUTOR;
     TRY(session_new(run->engine, &spec, &run->session, error));

@@ -180,6 +180,8 @@ static bool on_ready(Sandbox *sandbox, Reader *payload) {
         return false;
     Isolation *isolation = &sandbox->isolation;
     isolation->limits = sandbox->guest->limits ?: limiter_info(sandbox->supervisor->limiter);
+    isolation->on_disk = sandbox->plan.layout.disk_bytes > 0;
+    isolation->disk_is_sampled = sandbox->guest->disk_is_sampled;
     isolation->details = json_incref(sandbox->guest->isolation);
     Error error;
     if (level_check_applied(sandbox->plan.policy, isolation->limits, &isolation->guest, &error) <
@@ -233,6 +235,8 @@ static int start_guest(Sandbox *sandbox, Error *error) {
     const Supervisor *supervisor = sandbox->supervisor;
     GuestSpec spec = {.base = supervisor->base,
                       .limiter = supervisor->limiter,
+                      .disks = supervisor->disks,
+                      .disk_folder = sandbox->origin.disk_folder,
                       .id = sandbox->id,
                       .policy = sandbox->plan.policy,
                       .layout = &sandbox->plan.layout,

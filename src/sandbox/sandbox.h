@@ -18,6 +18,7 @@ typedef struct Supervisor {
     Limiter *limiter;
     Audit *audit;
     struct ProxyProcess *proxy;
+    Disks *disks;
     size_t sandbox_count; /* not yet gone */
 } Supervisor;
 
@@ -30,12 +31,15 @@ typedef enum SandboxState {
     SANDBOX_GONE,
 } SandboxState;
 
-/* What a start takes from this process, and so cannot be part of a plan. Either may be NULL. */
+/* What a start takes from this process, and so cannot be part of a plan. Each may be NULL. */
 typedef struct SandboxOrigin {
     Template *template; /* its code is to be a fork of this */
     /* Pipes that the code gets as descriptors 0 and 1 in place of lanes; either may be -1. They
      * stay the caller's, and open until the sandbox is ready. */
     const int *pipes;
+    /* With disk storage: a folder to use as the disk, as in DiskSpec. The path stays the caller's.
+     */
+    const char *disk_folder;
 } SandboxOrigin;
 
 /* Any member may be NULL. Watchers are told newest first, so that whatever was built on top hears
@@ -56,6 +60,7 @@ typedef struct Isolation {
     const char *backend;
     const LimiterInfo *limits;
     Confinement guest;
+    bool on_disk, disk_is_sampled;
     bool processes_by_rlimit; /* so a refused fork is not counted */
     json_t *details;          /* the backend's, or NULL; valid as long as the sandbox */
 } Isolation;

@@ -5,6 +5,7 @@
  * LaunchReports back until the socket closes, which is before any code can run. */
 #pragma once
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -19,6 +20,7 @@ typedef struct LaunchRequest {
      * its socket, and a file of each cgroup to write "0" to. */
     bool forked;
     bool pipes;
+    char disk[PATH_MAX]; /* for a Layout with `disk_bytes`: see confine/disk.h */
 } LaunchRequest;
 
 typedef struct LaunchReport {

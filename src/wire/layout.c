@@ -50,6 +50,7 @@ void layout_copy(Layout *to, const Layout *from, const char *prefix) {
     }
     strv_extend(&to->hide, &from->hide);
     to->scratch_bytes = from->scratch_bytes;
+    to->disk_bytes = from->disk_bytes;
     to->scratch_exec = from->scratch_exec;
 }
 
@@ -84,6 +85,7 @@ void put_layout(Buf *buf, const Layout *layout) {
     }
     put_strv(buf, &layout->hide);
     put_u64(buf, layout->scratch_bytes);
+    put_u64(buf, layout->disk_bytes);
     put_u8(buf, layout->scratch_exec);
 }
 
@@ -110,5 +112,6 @@ void get_layout(Reader *reader, Layout *layout) {
     }
     get_strv(reader, &layout->hide);
     layout->scratch_bytes = get_u64(reader);
+    layout->disk_bytes = get_u64(reader);
     layout->scratch_exec = get_u8(reader);
 }

@@ -38,8 +38,9 @@ typedef struct Layout {
     size_t file_count;
     LayoutMount *mounts; /* then these, in order, after the scratch folders */
     size_t mount_count;
-    Strv hide; /* globs of whole paths on the host; `**` is any number of folders */
-    uint64_t scratch_bytes;
+    Strv hide;              /* globs of whole paths on the host; `**` is any number of folders */
+    uint64_t scratch_bytes; /* in memory */
+    uint64_t disk_bytes; /* if not 0, all scratch space but SANDBOX_SHM is on a disk of this size */
     bool scratch_exec;
     bool sets_quotas; /* not sent: set by a guest that has a user namespace of its own */
 } Layout;

@@ -7,7 +7,7 @@
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SANDBOX_DNS_ADDRESS "127.0.0.53"
 
-/* Scratch space: one size-capped tmpfs, shown at each of these. */
+/* Scratch space: one size-capped tmpfs or disk, shown at each of these. */
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/user"
 #define SANDBOX_RUN "/run/hutch" /* sources, build output and results of ours */

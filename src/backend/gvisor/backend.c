@@ -2,7 +2,7 @@
  *
  * That outer sandbox holds runsc, an OCI bundle whose root is the Layout, and the scratch space. So
  * the cgroups, the cap on scratch space, id-mapping and the rules for mounts are the native ones
- * and are enforced by the host; nothing is left on disk; and all ends when hutch does. Code that
+ * and are enforced by the host; and all ends when hutch does. Code that
  * took over gVisor's kernel would find no more than it had been given. */
 #include "backend/gvisor/backend.h"
 
@@ -181,6 +181,7 @@ static Wall gvisor_wall(const Policy *policy) {
 const Backend GVISOR_BACKEND = {
     .name = "gvisor",
     .start_timeout_s = 60,
+    .takes_disk = true,
     .check = gvisor_check,
     .wall = gvisor_wall,
     .start = gvisor_start,

@@ -3,6 +3,7 @@
 #include "backend/native/backend.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "backend/host.h"
@@ -21,6 +22,9 @@ typedef struct Native {
     Guest guest;
     struct event_base *base;
     LimitGroup *limit_group;
+    Disk *disk; /* or NULL */
+    LaunchRequest request;
+    int layout; /* a file, until the request is sent */
     Reaper launcher, init;
     struct event *reports; /* NULL once the launch socket has closed */
     int explanation;       /* a pipe from its standard error, or -1 */
@@ -41,6 +45,7 @@ void native_usage(Guest *guest, Usage *out) {
     if (native->limit_group && !native->measured)
         limit_group_usage(native->limit_group, &native->usage);
     *out = native->usage;
+    out->disk_excess = disk_excess(native->disk);
 }
 
 void native_kill(Guest *guest) {
@@ -51,6 +56,13 @@ void native_kill(Guest *guest) {
     reaper_signal(&native->init, SIGKILL);
     if (native->init.pid)
         limit_group_kill(native->limit_group);
+}
+
+static void on_failure(void *arg, const Error *why) {
+    Native *native = arg;
+    if (!native->failure.code && !native->killed)
+        native->failure = *why;
+    native_kill(&native->guest);
 }
 
 static void on_launcher_ended(void *arg) {
@@ -99,6 +111,9 @@ static void on_report(evutil_socket_t fd, short what, void *arg) {
     } else if (report.pid > 0) {
         reaper_start(&native->init, native->base, report.pid, on_init_ended, native);
         limit_group_entered(native->limit_group, report.pid);
+        Error error;
+        if (native->disk && disk_guard(native->disk, report.pid, &error) < 0)
+            on_failure(native, &error);
         if (native->killed)
             native_kill(&native->guest);
     } else if (!native->failure.code) {
@@ -146,8 +161,32 @@ static int spawn_launcher(Native *native, const NativeVariant *variant, const in
     return 0;
 }
 
-static int send_request(Native *native, const GuestSpec *spec, const Limits *allowance,
-                        Error *error) {
+static int send_request(Native *native, Error *error) {
+    cleanup_close int layout = take_fd(&native->layout);
+    const CgroupFds *cgroup_fds = limit_group_fds(native->limit_group);
+    LaunchRequest *request = &native->request;
+    request->cgroup2 = cgroup_fds->dir >= 0;
+    int fds[1 + CGROUP_FDS_MAX] = {layout, cgroup_fds->dir};
+    memcpy(fds + 1, cgroup_fds->tasks, cgroup_fds->task_count * sizeof *fds);
+    ssize_t sent = send_with_fds(event_get_fd(native->reports), request, sizeof *request, fds,
+                                 1 + (request->cgroup2 ? 1 : cgroup_fds->task_count));
+    if (sent < 0)
+        return fail_as(error, ERROR_TRANSIENT, "cannot reach hutch-init: %s", strerror((int)-sent));
+    return 0;
+}
+
+static void on_disk_ready(void *arg, const char *path, bool hard) {
+    Native *native = arg;
+    Error error;
+    native->guest.disk_is_sampled = !hard;
+    snprintf(native->request.disk, sizeof native->request.disk, "%s", path);
+    if (native->reports && !native->killed && send_request(native, &error) < 0)
+        on_failure(native, &error);
+}
+
+/* It is sent at once, or when the disk is ready. */
+static int prepare_request(Native *native, const GuestSpec *spec, const Limits *allowance,
+                           Error *error) {
     /* The process limit has one extra, for hutch-init. The launcher is gone before the code
      * starts. */
     Limits limits = {spec->policy->memory_mb * MIB, spec->policy->cpus,
@@ -159,20 +198,15 @@ static int send_request(Native *native, const GuestSpec *spec, const Limits *all
 
     cleanup_buf Buf layout = {0};
     put_layout(&layout, spec->layout);
-    cleanup_close int layout_file =
-        memory_file("layout", buf_data(&layout), buf_size(&layout), error);
-    TRY(layout_file);
-
-    const CgroupFds *cgroup_fds = limit_group_fds(native->limit_group);
-    LaunchRequest request = {.cgroup2 = cgroup_fds->dir >= 0,
-                             .forked = spec->template != NULL,
-                             .pipes = spec->pipes != NULL};
-    int fds[1 + CGROUP_FDS_MAX] = {layout_file, cgroup_fds->dir};
-    memcpy(fds + 1, cgroup_fds->tasks, cgroup_fds->task_count * sizeof *fds);
-    ssize_t sent = send_with_fds(event_get_fd(native->reports), &request, sizeof request, fds,
-                                 1 + (request.cgroup2 ? 1 : cgroup_fds->task_count));
-    if (sent < 0)
-        return fail_as(error, ERROR_TRANSIENT, "cannot reach hutch-init: %s", strerror((int)-sent));
+    TRY(native->layout = memory_file("layout", buf_data(&layout), buf_size(&layout), error));
+    native->request.forked = spec->template != NULL;
+    native->request.pipes = spec->pipes != NULL;
+    if (spec->layout->disk_bytes) {
+        DiskSpec disk = {spec->layout->disk_bytes, spec->disk_folder, on_disk_ready, on_failure,
+                         native};
+        return disk_new(spec->disks, &disk, &native->disk, error);
+    }
+    TRY(send_request(native, error));
     if (spec->template)
         TRY(template_send_to_launcher(spec->template, native->limit_group,
                                       event_get_fd(native->reports), error));
@@ -184,11 +218,12 @@ int native_start_variant(const GuestSpec *spec, const NativeVariant *variant, Gu
     cleanup_free Native *native = NEW(Native);
     *native = (Native){.guest.backend = variant->backend,
                        .base = spec->base,
+                       .layout = -1,
                        .gone = spec->gone,
                        .arg = spec->arg};
     /* The launcher starts up while we make the cgroups. */
     TRY(spawn_launcher(native, variant, spec->pipes, error));
-    if (send_request(native, spec, &variant->allowance, &native->failure) < 0)
+    if (prepare_request(native, spec, &variant->allowance, &native->failure) < 0)
         native_kill(&native->guest);
     *out = &TAKE(native)->guest;
     return 0;
@@ -201,6 +236,8 @@ static int native_start(const GuestSpec *spec, Guest **out, Error *error) {
 void native_free(Guest *guest) {
     Native *native = (Native *)guest;
     limit_group_free(native->limit_group);
+    disk_release(native->disk);
+    close_fd(&native->layout);
     close_fd(&native->explanation);
     free(native);
 }
@@ -210,6 +247,7 @@ const Backend NATIVE_BACKEND = {
     .start_timeout_s = 60,
     .takes_pipes = true,
     .takes_forks = true,
+    .takes_disk = true,
     .dies_unattended = true,
     .start = native_start,
     .kill = native_kill,

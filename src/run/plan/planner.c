@@ -146,6 +146,8 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
     /* This divides /etc, so that anything may go directly in it. */
     if (writes_in_etc(out->backend, spec->policy))
         TRY(layout_make_room(&out->layout, "/etc/hostname", error));
+    if (backend_uses_disk(spec->policy, out->backend))
+        out->layout.disk_bytes = spec->policy->disk_mb * MIB;
     TRY(view_add_to_layout(spec->policy, out->backend->own_cpus, &out->layout, error));
     out->setup.tracing = backend_tracing(spec->policy, out->backend);
     draw_env(spec, out);

@@ -17,5 +17,5 @@ typedef struct PlanSpec {
 int plan_draw(const Languages *languages, const Limiter *limiter, System *system,
               const PlanSpec *spec, Plan *out, Error *error);
 
-/* The size of the scratch space: `disk_mb`, unless `memory_mb` cannot hold that much. */
+/* The size of the scratch space in memory: `disk_mb`, unless `memory_mb` cannot hold that much. */
 uint64_t scratch_bytes(const Policy *policy);
