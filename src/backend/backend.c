@@ -37,6 +37,9 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
                     backend->name);
     if (policy->on_disk && policy_gives(policy, "storage"))
         TRY(check_disk(backend, error));
+    if (policy->writable_root && !backend->takes_layers)
+        return fail(error, ENOTSUP, "the %s backend has no writable root; use the native one",
+                    backend->name);
     if (backend->check)
         TRY(backend->check(policy, error));
     if (policy->debug && policy_gives(policy, "debug") && !can_trace(policy, backend))

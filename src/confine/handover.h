@@ -9,9 +9,10 @@ typedef struct Handover {
     int host_stat;   /* see open_host_stat() */
     int pipes[2];    /* for COMMAND_OWN_INPUT and COMMAND_OWN_OUTPUT */
     int fork_socket; /* the other end of FORK_REPLY, if the code is to be a fork of a template */
+    int proc;        /* with a writable root: see root_inside_open_proc() */
 } Handover;
 
-#define HANDOVER_NONE {-1, -1, {-1, -1}, -1}
+#define HANDOVER_NONE {-1, -1, {-1, -1}, -1, -1}
 
 /* PID 1 must open this before it changes its uid and root, after which it could not write to it. */
 static inline int open_oom_score(void) {

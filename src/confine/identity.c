@@ -57,6 +57,13 @@ int identity_choose(Identity *out, Error *error) {
     return 0;
 }
 
+int identity_of_range(const IdRange *range, Identity *out, Error *error) {
+    *out = (Identity){range->root_uid, range->root_gid, range->root_uid != geteuid()};
+    if (out->by_root && setgroups(0, NULL) < 0)
+        return fail_errno(error, "cannot drop root's supplementary groups");
+    return 0;
+}
+
 static int write_maps(pid_t pid, const char *uids, const char *gids, Error *error) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "wire/ids.h"
 
 typedef struct Identity {
     uid_t host_uid;
@@ -14,6 +15,9 @@ typedef struct Identity {
 /* An ordinary user has only their own ids to give. Root gives ids that nobody on the host has, new
  * for each sandbox, and drops its own supplementary groups here. */
 int identity_choose(Identity *out, Error *error);
+
+/* The same for a writable root, whose ids are settled: it is root of `range`. */
+int identity_of_range(const IdRange *range, Identity *out, Error *error);
 
 /* Makes `uid` and `gid` in the user namespace of `pid` stand for the identity's host ids. */
 int identity_map(const Identity *identity, pid_t pid, uid_t uid, gid_t gid, Error *error);

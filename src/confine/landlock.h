@@ -18,5 +18,6 @@ typedef struct LandlockRules {
 unsigned landlock_abi(void);
 
 /* Confines this thread and all that it starts, with every right that the ABI knows. It must have
- * no-new-privileges set. Returns the ABI version, or 0 if nothing could be applied. */
+ * no-new-privileges set, or CAP_SYS_ADMIN. Returns the ABI version, or 0 if nothing could be
+ * applied. */
 int landlock_apply(const LandlockRules *rules, Error *error);

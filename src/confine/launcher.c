@@ -10,7 +10,9 @@
 #include "base/io.h"
 #include "confine/disk.h"
 #include "confine/fork_request.h"
+#include "confine/id_range.h"
 #include "confine/namespaces.h"
+#include "confine/root_inside.h"
 #include "confine/rootfs.h"
 #include "wire/launch.h"
 #include "wire/places.h"
@@ -86,7 +88,9 @@ static int open_mounts(Launch *launch, Error *error) {
 /* Returns 0 in PID 1 and its id in the launcher. */
 static pid_t fork_init(Launch *launch, Error *error) {
     TRY(receive_request(launch, error));
-    TRY(identity_choose(&launch->identity, error));
+    TRY(launch->layout.writable_root
+            ? identity_of_range(&launch->layout.ids, &launch->identity, error)
+            : identity_choose(&launch->identity, error));
     if (launch->identity.by_root)
         TRY(open_mounts(launch, error));
     if (launch->forked)
@@ -103,11 +107,38 @@ static pid_t fork_init(Launch *launch, Error *error) {
 }
 
 static int finish_launcher(const Launch *launch, pid_t pid, Error *error) {
-    int result = identity_map(&launch->identity, pid, launch->inner_id, launch->inner_id, error);
+    int result =
+        launch->layout.writable_root
+            ? id_range_map(&launch->layout.ids, pid, error)
+            : identity_map(&launch->identity, pid, launch->inner_id, launch->inner_id, error);
     if (result == 0 && write(launch->mapped[1], "", 1) != 1)
         result = fail_errno(error, "cannot wake the sandbox");
     report(pid, NULL);
     return result;
+}
+
+/* If the byte does not come, the launcher has told the engine why. */
+static void wait_for_ids(const Launch *launch) {
+    if (read(launch->mapped[0], &(char){0}, 1) != 1)
+        _exit(1);
+}
+
+static int become_user(Launch *launch, Error *error) {
+    if (!launch->identity.by_root)
+        TRY(open_mounts(launch, error));
+    wait_for_ids(launch);
+    return identity_assume(launch->inner_id, error);
+}
+
+/* The ids come first: with them root can enter any folder of the caller's, whatever its mode, and
+ * the search of a mount must see all that the code will. */
+static int become_root(Launch *launch, Error *error) {
+    wait_for_ids(launch);
+    if (!launch->identity.by_root)
+        TRY(open_mounts(launch, error));
+    TRY(layers_open(&launch->layout.layers, &launch->trees.layers, error));
+    TRY(id_range_become_root(&launch->layout.ids, error));
+    return launch->handover->proc = root_inside_open_proc(error);
 }
 
 static int build_sandbox(Launch *launch, Error *error) {
@@ -115,12 +146,7 @@ static int build_sandbox(Launch *launch, Error *error) {
     launch->handover->oom_score = open_oom_score();
     launch->handover->host_stat = open_host_stat();
     TRY(namespaces_set_up(error));
-    if (!launch->identity.by_root)
-        TRY(open_mounts(launch, error));
-    /* If the byte does not come, the launcher has told the engine why. */
-    if (read(launch->mapped[0], &(char){0}, 1) != 1)
-        _exit(1);
-    TRY(identity_assume(launch->inner_id, error));
+    TRY(launch->layout.writable_root ? become_root(launch, error) : become_user(launch, error));
     launch->layout.sets_quotas = true;
     TRY(rootfs_enter(&launch->layout, &launch->trees, error));
     if (launch->forked)

@@ -6,6 +6,7 @@
 #include "base/child.h"
 #include "confine/identity.h"
 #include "confine/landlock.h"
+#include "confine/root_inside.h"
 #include "confine/seccomp/filter.h"
 
 /* The kernel opens a program's loader as it would a program. */
@@ -70,10 +71,8 @@ static int apply_landlock(const Setup *setup, bool signals_out, Error *error) {
     return landlock_apply(&rules, error);
 }
 
-int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
-                  Error *error) {
-    TRY(apply_rlimits(setup, error));
-    TRY(identity_drop_privileges(error));
+static int apply_filters(const Setup *setup, bool signals_out, Confinement *out, int *listener,
+                         Error *error) {
     int abi = apply_landlock(setup, signals_out, error);
     TRY(abi);
     if (setup->tracing != TRACING_OFF)
@@ -85,6 +84,26 @@ int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *l
                     "allow");
     *out = (Confinement){.seccomp = true, .reports_syscalls = *listener >= 0, .landlock = abi};
     return 0;
+}
+
+int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
+                  Error *error) {
+    TRY(apply_rlimits(setup, error));
+    TRY(identity_drop_privileges(error));
+    return apply_filters(setup, signals_out, out, listener, error);
+}
+
+/* Landlock and seccomp take either no-new-privileges, under which sudo could not work, or
+ * CAP_SYS_ADMIN. So here they come before the capabilities go. A profile is added later, for each
+ * process, and so needs the former. */
+int restrict_self_as_root(const Setup *setup, int proc, Confinement *out, int *listener,
+                          Error *error) {
+    TRY(apply_rlimits(setup, error));
+    TRY(root_inside_nest(proc, setup->root_ids, error));
+    syscall_filter_allow_root(setup);
+    TRY(apply_filters(setup, false, out, listener, error));
+    bool allows_set_id = setup->root_ids == ROOT_IDS_RANGE && buf_size(&setup->filter) == 0;
+    return root_inside_drop(setup->root_ids, allows_set_id, error);
 }
 
 int restrict_open_files(const Setup *setup) {

@@ -10,5 +10,10 @@
 int restrict_self(const Setup *setup, bool signals_out, Confinement *out, int *listener,
                   Error *error);
 
+/* The same for PID 1 of a sandbox with a writable root, which stays root: see root_inside.h. `proc`
+ * is Handover.proc. */
+int restrict_self_as_root(const Setup *setup, int proc, Confinement *out, int *listener,
+                          Error *error);
+
 /* The limit that is for the code alone. Returns -1 and sets errno; safe between fork and exec. */
 int restrict_open_files(const Setup *setup);

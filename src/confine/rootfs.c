@@ -1,6 +1,7 @@
 /* One tmpfs is both the root and the scratch space. Its own mount ends up read-only, and the
  * scratch folders are writable mounts of its subfolders, so a single size caps them all. With
- * disk storage they are subfolders of the disk instead.
+ * disk storage they are subfolders of the disk instead. For a writable root, the same steps build
+ * the lowest layer of an overlay: see writable_root.h.
  *
  * Until the layout's links are made, all beneath the new root is ours and relative paths are safe.
  * After that, paths are resolved beneath a descriptor, without links: before the pivot, an absolute
@@ -17,6 +18,7 @@
 #include "base/path.h"
 #include "confine/namespaces.h"
 #include "confine/proc_view.h"
+#include "confine/writable_root.h"
 #include "wire/places.h"
 
 /* Empty files take no blocks but do take the kernel's memory, so inodes are capped too. */
@@ -40,6 +42,8 @@ static const char *const DEVICE_LINKS[][2] = {
  * sysrq-trigger, timer_list, slabinfo) is for the real root alone, which the code never is. */
 static const char *const MASKED[] = {"proc/cmdline",  "proc/config.gz", "proc/interrupts",
                                      "proc/kallsyms", "proc/keys",      "proc/modules"};
+/* Where hutch-init is in sight: these name the folder that hutch is installed in. */
+static const char *const MASKED_OF_INIT[] = {"proc/1/cmdline", "proc/1/task/1/cmdline"};
 
 typedef struct Root {
     int fd;
@@ -141,17 +145,26 @@ static int add_dev(Error *error) {
     return 0;
 }
 
+static int mask(const char *const *paths, size_t count, Error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (mount("dev/null", paths[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+            return fail_errno(error, "cannot mask /%s", paths[i]);
+    return 0;
+}
+
 static int add_proc(const Root *root, Error *error) {
+    /* That option hides hutch-init. It would also hide from root the services that it starts. */
+    const char *options = root->layout->writable_root ? NULL : "hidepid=ptraceable";
     if (mkdir("proc", 0755) < 0 ||
-        mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=ptraceable") < 0)
+        mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, options) < 0)
         return fail_errno(error, "cannot mount a /proc of the sandbox's own");
     /* For the DNS stub and the relay, which listen after capabilities have gone. */
     TRY(write_setting(AT_FDCWD, "proc/sys/net/ipv4/ip_unprivileged_port_start", error, "0"));
     if (root->layout->sets_quotas)
         TRY(namespaces_set_quotas(root->fd, error));
-    for (size_t i = 0; i < COUNT(MASKED); i++)
-        if (mount("dev/null", MASKED[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
-            return fail_errno(error, "cannot mask /%s", MASKED[i]);
+    TRY(mask(MASKED, COUNT(MASKED), error));
+    if (root->layout->writable_root)
+        TRY(mask(MASKED_OF_INIT, COUNT(MASKED_OF_INIT), error));
     TRY(proc_view_mount(root->layout, error));
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if (mount_setattr(AT_FDCWD, "proc", AT_RECURSIVE, &read_only, sizeof read_only) < 0)
@@ -210,7 +223,7 @@ static bool is_ours(const Root *root, int folder) {
     return false;
 }
 
-/* Makes what is missing of `path`, but only on our tmpfs: never in a folder of the host's. */
+/* Makes what is missing of `path`, but only on the root itself: never in a folder of the host's. */
 static int open_target(const Root *root, const char *path, bool folder) {
     int fd = open_beneath(root->fd, path, O_PATH, 0);
     if (fd != -ENOENT)
@@ -312,10 +325,75 @@ static int build(Root *root, const Trees *trees, Error *error) {
     return pivot(error);
 }
 
+/* What cannot be made here is made in the overlay, or reported, when it is to be mounted on. */
+static void add_mount_points(const Root *own, const Trees *trees) {
+    struct stat status;
+    for (size_t i = 0; i < trees->count; i++) {
+        if (trees->items[i].fd < 0 || fstat(trees->items[i].fd, &status) < 0)
+            continue;
+        int point = open_target(own, own->layout->mounts[i].target + 1, S_ISDIR(status.st_mode));
+        close_fd(&point);
+    }
+}
+
+static int build_own_layer(const Root *tmpfs, const Trees *trees, int storage, Error *error) {
+    cleanup_close int fd = make_dirs_beneath(tmpfs->fd, WRITABLE_ROOT_OWN, 0755);
+    if (fd < 0 || fchdir(fd) < 0)
+        return fail_errno(error, "cannot create the sandbox's own layer");
+    const Root own = {fd, tmpfs->device, tmpfs->layout};
+    TRY(add_files(&own, error));
+    TRY(add_dev(error));
+    TRY(add_proc(&own, error));
+    TRY(writable_root_add_scratch(storage, error));
+    TRY(add_links(&own, error));
+    TRY(writable_root_raise_etc(error));
+    add_mount_points(&own, trees);
+    return fchdir(tmpfs->fd) < 0 ? fail_errno(error, "cannot return to the sandbox's tmpfs") : 0;
+}
+
+/* The mounts beneath it come along as they are: the devices, /dev/shm and the masks in /proc. */
+static int add_own_folder(const Root *overlay, const OwnFolder *folder, Error *error) {
+    cleanup_free char *source = xasprintf(WRITABLE_ROOT_OWN "%s", folder->path);
+    cleanup_close int copy =
+        open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    struct mount_attr change = {.attr_set = folder->writable ? 0 : MOUNT_ATTR_RDONLY};
+    if (copy < 0 && errno == ENOENT)
+        return 0;
+    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &change, sizeof change) < 0)
+        return fail_errno(error, "cannot bind it");
+    return add_tree(overlay, folder->path, &(Tree){copy}, error);
+}
+
+static int mount_on_overlay(const Layout *layout, const Trees *trees, Error *error) {
+    struct stat status;
+    cleanup_close int fd = open(WRITABLE_ROOT_MOUNT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot open the writable root");
+    const Root overlay = {fd, status.st_dev, layout};
+    for (const OwnFolder *folder = OWN_FOLDERS; folder->path; folder++)
+        if (add_own_folder(&overlay, folder, error) < 0)
+            return fail_prefix(error, "cannot mount on %s", folder->path);
+    return add_trees(&overlay, trees, error);
+}
+
+static int build_writable(Root *tmpfs, const Trees *trees, Error *error) {
+    TRY(create_root(tmpfs, error));
+    TRY(add_disk(tmpfs, trees, error));
+    int storage = tmpfs->layout->disk_bytes ? trees->disk : tmpfs->fd;
+    TRY(build_own_layer(tmpfs, trees, storage, error));
+    TRY(writable_root_mount(tmpfs->layout, &trees->layers, storage, error));
+    TRY(mount_on_overlay(tmpfs->layout, trees, error));
+    /* Each pivot takes off one mount: first the host's root, then the tmpfs. */
+    TRY(pivot(error));
+    if (chdir(WRITABLE_ROOT_MOUNT) < 0)
+        return fail_errno(error, "cannot enter the writable root");
+    return pivot(error);
+}
+
 int rootfs_enter(const Layout *layout, const Trees *trees, Error *error) {
     Root root = {.fd = -1, .layout = layout};
     umask(022);
-    int result = build(&root, trees, error);
+    int result = (layout->writable_root ? build_writable : build)(&root, trees, error);
     close_fd(&root.fd);
     return result;
 }

@@ -30,7 +30,7 @@ int tree_copy(int at, uint64_t more, Error *error) {
 /* Landlock's grants reach everything beneath them, other mounts included. */
 static bool landlock_grants_writes(const Layout *layout, const LayoutMount *mount) {
     static const char *const scratch[] = {SANDBOX_SCRATCH_DIRS};
-    bool granted = false;
+    bool granted = layout->writable_root;
     for (size_t i = 0; i < COUNT(scratch); i++)
         granted |= path_within(mount->target, scratch[i]) != NULL;
     for (const LayoutMount *other = layout->mounts; other <= mount; other++)
@@ -92,5 +92,6 @@ void trees_close(Trees *trees) {
         protected_clear(&trees->items[i].protected);
     }
     free(trees->items);
+    layers_close(&trees->layers);
     *trees = (Trees){0};
 }

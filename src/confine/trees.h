@@ -4,6 +4,7 @@
 
 #include "confine/identity.h"
 #include "confine/inspect.h"
+#include "confine/overlay.h"
 #include "wire/layout.h"
 
 typedef struct Tree {
@@ -15,7 +16,8 @@ typedef struct Tree {
 typedef struct Trees {
     Tree *items;
     size_t count;
-    int disk; /* from disk_open(), if the layout has `disk_bytes`; not closed with the rest */
+    int disk;      /* from disk_open(), if the layout has `disk_bytes`; not closed with the rest */
+    Layers layers; /* of a writable root, which PID 1 opens itself */
 } Trees;
 
 /* Needs CAP_SYS_ADMIN over the mount namespace: root calls it before the namespaces are made,

@@ -17,6 +17,7 @@
  */
 typedef struct ExecChild {
     const Command *command;
+    const Account *account;
     const char *program;
     const int *fds;
     enum { STEP_PREPARE, STEP_CWD, STEP_FILTER, STEP_EXEC } step;
@@ -51,7 +52,10 @@ static int prepare(const ExecChild *child) {
             return -1;
     if ((child->command->flags & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0)
         return -1;
-    return restrict_open_files(setup_applied());
+    /* Or the program could not open /dev/stdout, nor its terminal. */
+    for (int i = LANE_STDIN; i <= LANE_STDERR; i++)
+        account_take(child->account, i, "");
+    return restrict_open_files(setup_applied()) < 0 ? -1 : account_assume(child->account);
 }
 
 static int become_program(ExecChild *child) {
@@ -90,7 +94,8 @@ static int explain(const ExecChild *child, Error *error) {
     return fail(error, child->code, "cannot run %s: %s", child->program, cause);
 }
 
-pid_t exec_command(const Command *command, const int fds[static MUX_LANES], Error *error) {
+pid_t exec_command(const Command *command, const Account *account, const int fds[static MUX_LANES],
+                   Error *error) {
     static char stack[32 * KIB] __attribute__((aligned(16)));
     const char *name = command->argv.items[0];
     cleanup_free char *program =
@@ -98,7 +103,7 @@ pid_t exec_command(const Command *command, const int fds[static MUX_LANES], Erro
     if (!program)
         return fail(error, ENOENT, "%s: command not found", name);
 
-    ExecChild child = {.command = command, .program = program, .fds = fds};
+    ExecChild child = {.command = command, .account = account, .program = program, .fds = fds};
     set_oom_score("1000");
     pid_t pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
     if (pid < 0)

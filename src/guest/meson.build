@@ -1,4 +1,5 @@
 guest_sources = files(
+  'account.c',
   'adopt.c',
   'affinity.c',
   'core/loop.c',
@@ -15,6 +16,7 @@ guest_sources = files(
   'interrupt.c',
   'net/dns.c',
   'net/dns_message.c',
+  'net/port_shift.c',
   'net/relay.c',
   'process.c',
   'refusals.c',

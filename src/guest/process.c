@@ -46,6 +46,7 @@ struct Process {
     pid_t pid;      /* 0 once ended */
     unsigned flags;
     Exit exit;
+    Account account;
     LimitCounts at_start;
     Census before_call;
     char *folder; /* of an interpreter's own files */
@@ -92,6 +93,7 @@ static void settle(Process *process) {
     } else if (!process->pid && !open) {
         LIST_REMOVE(process, link);
         census_clear(&process->before_call);
+        account_clear(&process->account);
         free(process->folder);
         free(process);
     }
@@ -162,6 +164,7 @@ static void renew_lane(Lane *lane, const char *path) {
         unlink(path);
         return;
     }
+    account_take(&lane->process->account, reader, "");
     Watch *discarding = NEW(Watch);
     watch_start(discarding, take_fd(&old), POLLIN, on_old_pipe_ready, discarding);
     close_fd(&lane->watch.fd);
@@ -431,11 +434,12 @@ static int open_ends(Ends *ends, const Command *command) {
     return 0;
 }
 
-static pid_t start(const Command *command, const int fds[static MUX_LANES], Error *error) {
+static pid_t start(const Command *command, const Account *account, const int fds[static MUX_LANES],
+                   Error *error) {
     affinity_renew(setup_applied()->cpus);
     affinity_watch();
     if (!setup_expects_fork())
-        return exec_command(command, fds, error);
+        return exec_command(command, account, fds, error);
     /* A fork runs no code before it has been sent some, which goes through us. */
     pid_t pid = adopt_fork(command, fds, error);
     if (pid > 0)
@@ -450,16 +454,21 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     if (!reader_done(request))
         return fail(error, EPROTO, "the command is malformed");
     setup_report_anew();
+    cleanup_account Account account = {0};
+    TRY(account_find(command.user, &account, error));
+    account_add_to_env(&account, &command.env);
     cleanup(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
     if (open_ends(&ends, &command) < 0)
         return fail(error, EIO, "cannot make pipes or a terminal: %s", strerror(errno));
     LimitCounts at_start = vm_limit_counts();
-    pid_t pid = start(&command, ends.theirs, error);
+    pid_t pid = start(&command, &account, ends.theirs, error);
     TRY(pid);
 
     Process *process = NEW(Process);
     *process = (Process){.stream = stream, .pid = pid, .flags = command.flags};
     process->at_start = at_start;
+    process->account = account;
+    account = (Account){0};
     LIST_INSERT_HEAD(&processes, process, link);
     for (unsigned i = 0; i < MUX_LANES; i++) {
         Lane *lane = &process->lanes[i];

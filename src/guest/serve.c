@@ -42,6 +42,7 @@ int serve(const Handover *handover, Error *error) {
     TRY(process_start_reaping(error));
     exec_keep_oom_score(handover->oom_score);
     affinity_keep_host_stat(handover->host_stat);
+    setup_keep_proc(handover->proc);
     process_keep_pipes(handover->pipes);
     if (handover->fork_socket >= 0)
         adopt_expect(handover->fork_socket);

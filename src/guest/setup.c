@@ -4,6 +4,7 @@
 #include "confine/seccomp/filter.h"
 #include "guest/core/loop.h"
 #include "guest/net/dns.h"
+#include "guest/net/port_shift.h"
 #include "guest/refusals.h"
 
 /* Of one call's details, so that it cannot crowd out the others. */
@@ -15,6 +16,7 @@ static Setup setup;
 static bool expects_fork, tried, applied;
 static Stream *reports;
 static Watch listener;
+static int kept_proc = -1;
 
 void setup_expect_fork(void) {
     expects_fork = true;
@@ -22,6 +24,10 @@ void setup_expect_fork(void) {
 
 bool setup_expects_fork(void) {
     return expects_fork;
+}
+
+void setup_keep_proc(int fd) {
+    kept_proc = fd;
 }
 
 bool setup_tried(void) {
@@ -71,10 +77,15 @@ static void on_closed(void *arg, const Error *why) {
 }
 
 static int confine(Confinement *out, Error *error) {
+    cleanup_close int proc = take_fd(&kept_proc);
     TRY(dns_start(error));
+    if (setup.shifts_ports)
+        port_shift_start();
     int refusals;
     syscall_filter_make_key();
-    TRY(restrict_self(&setup, expects_fork, out, &refusals, error));
+    TRY(setup.root_ids == ROOT_IDS_NONE
+            ? restrict_self(&setup, expects_fork, out, &refusals, error)
+            : restrict_self_as_root(&setup, proc, out, &refusals, error));
     setup_listen(refusals);
     return 0;
 }

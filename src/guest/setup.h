@@ -11,6 +11,9 @@ StreamService setup_serve;
 void setup_expect_fork(void);
 bool setup_expects_fork(void);
 
+/* Before the setup: takes Handover.proc. */
+void setup_keep_proc(int fd);
+
 bool setup_tried(void);
 /* NULL unless every step held. */
 const Setup *setup_applied(void);

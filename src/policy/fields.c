@@ -7,8 +7,8 @@
 #define TIB_IN_MB (1024 * 1024)
 
 const Field POLICY_FIELDS[] = {
-    {"preset", "preset", "NAME", "other defaults: work has room for builds, and your toolchains",
-     &PRESET_TYPE},
+    {"preset", "preset", "NAME",
+     "work: room for builds, and your toolchains; machine: room, as root", &PRESET_TYPE},
     {"timeout_s", "timeout", "TIME", "wall time, such as 30, 500ms, 2m or none (default 30)",
      &TIMEOUT_TYPE, .per_call = true, .min = 0.001, .max = 30 * DAY_S},
     {"memory_mb", "memory", "SIZE", "resident memory, such as 512, 512m or 2GiB (default 512)",
@@ -51,6 +51,11 @@ const Field POLICY_FIELDS[] = {
      &LEVEL_TYPE},
     {"image", "image", "NAME", "a root filesystem from `hutch image` (default: the host's /usr)",
      &IMAGE_TYPE, AT(image)},
+    {"writable_root", "writable-root", NULL,
+     "make the root a private, writable copy of the image (default base)", &PERMISSION_TYPE,
+     AT(writable_root)},
+    {"user", "user", "NAME", "root or another account of the image, with writable_root", &USER_TYPE,
+     .per_call = true, AT(user)},
     {"container.engine", "container-engine", "NAME", "docker or podman, for the docker backend",
      &CONTAINER_ENGINE_TYPE, AT(container_engine)},
     {"container.runtime", "container-runtime", "NAME", "the engine's runtime, such as runsc",

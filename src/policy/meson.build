@@ -8,6 +8,7 @@ policy_sources = files(
   'field_network.c',
   'field_numbers.c',
   'field_process.c',
+  'field_root.c',
   'field_seccomp.c',
       'field_storage.c',
   'fields.c',

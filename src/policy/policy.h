@@ -50,7 +50,9 @@ typedef struct Policy {
     Buf seccomp_filter; /* its BPF, compiled when the policy is loaded */
     char *backend;      /* NULL if not chosen */
     Level level;
-    char *image;                                /* NULL for the host's /usr */
+    char *image; /* NULL for the host's /usr */
+    bool writable_root;
+    char *user;                                 /* USER or USER:GROUP; NULL for the image's */
     char *container_engine, *container_runtime; /* NULL if not chosen */
     Choice allow_emulation;
     Network network;

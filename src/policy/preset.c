@@ -42,9 +42,16 @@ static const Default WORK[] = {
     {"toolchains", "\"caller\""},
     {0},
 };
+static const Default MACHINE[] = {
+    {"storage", "\"disk\""},
+    {"writable_root", "true"},
+    {"user", "\"root\""},
+    {0},
+};
 
 static const Preset PRESETS[] = {
     {"work", {ROOM, WORK}},
+    {"machine", {ROOM, MACHINE}},
 };
 
 /* NULL if `preset`, which may be NULL itself, does not set the field. */

@@ -13,6 +13,8 @@ static const char *const READ_AT_START[] = {
 
 const char *pool_obstacle(const PoolSettings *settings) {
     const Policy *policy = settings->policy;
+    if (policy->writable_root)
+        return "a writable root is made for each run";
     /* Such a mount's .git is protected as it was when the sandbox was made. */
     for (size_t i = 0; i < policy->mount_count; i++)
         if (policy->mounts[i].writable)

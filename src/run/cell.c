@@ -263,8 +263,9 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
 
 static void forget_interpreter(Context *context) {
     if (context->own_dir)
-        file_request_send(context->sandbox, STREAM_REMOVE, context->own_dir);
+        file_send_remove(context->sandbox, context->own_dir);
     free(TAKE(context->own_dir));
+    free(TAKE(context->user));
     buf_clear(&context->line);
     context->interpreter = NULL;
     context->skipping = false;
@@ -303,11 +304,13 @@ static int start_interpreter(Context *context, const Run *run, Error *error) {
     static const ProcessHandler handler = {.output = on_output, .ended = on_ended};
     cleanup(command_clear)
         Command command = {.cwd = xstrdup(context->info.cwd), .flags = COMMAND_CONTROL};
+    command.user = xstrdup(run->request.policy->user);
+    context->user = xstrdup(command.user);
     context->own_dir = xasprintf("%s.context", run->own_dir);
     runtime_driver_command(&run->runtime, context->own_dir, &command.argv);
     strv_extend(&command.env, sandbox_env(run->sandbox));
     env_merge(&command.env, &run->runtime.env);
-    file_request_send(run->sandbox, STREAM_MKDIR, context->own_dir);
+    file_send_mkdir(run->sandbox, context->own_dir, run->request.policy->user);
     int result =
         process_start(run->sandbox, &command, &handler, context, &context->interpreter, error);
     if (result < 0) {
@@ -324,7 +327,7 @@ static char *input_path(const Run *run) {
 
 static void send_request(Cell *cell) {
     const Run *run = cell->run;
-    const char *cwd = run->request.policy->cwd;
+    const char *cwd = sandbox_cwd(run->sandbox, run->request.policy);
     cleanup_free char *number = xasprintf("%ju", (uintmax_t)run->result.execution_count);
     cleanup_free char *input = input_path(run);
     Buf request = {0};
@@ -332,7 +335,7 @@ static void send_request(Cell *cell) {
     driver_put(&request, 's', run->source);
     if (cell->state == CELL_SENDING_INPUT)
         driver_put(&request, 'i', input);
-    if (!streq(cwd, sandbox_policy(run->sandbox)->cwd))
+    if (!streq(cwd, sandbox_cwd(run->sandbox, sandbox_policy(run->sandbox))))
         driver_put(&request, 'd', cwd);
     driver_put_run(&request, run);
     process_begin_call(cell->context->interpreter, cell->context->own_dir);
@@ -371,6 +374,11 @@ static int cell_start(Run *run, Error *error) {
     Context *context = cell->context;
     if (!context)
         return fail(error, ENOENT, "the context was removed while this call waited its turn");
+    if (context->interpreter && !streq(context->user ?: "", run->request.policy->user ?: ""))
+        return fail(error, ESRCH,
+                    "this context's interpreter runs as %s; restart it, or make another context, "
+                    "to change the user",
+                    context->user ?: "the image's user");
     if (context->died_unseen)
         lose_state(&run->result, "before this call");
     context->died_unseen = false;

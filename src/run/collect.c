@@ -290,7 +290,7 @@ static void conclude(Collector *collector) {
         result_add_hint(&run->result, "%zu file(s) could not be returned; the first was %s.",
                         collector->left_out, collector->first_left_out.message);
     if (collector->shown.count > 0 && !run->fresh)
-        file_request_send(run->sandbox, STREAM_REMOVE, SANDBOX_RESULTS);
+        file_send_remove(run->sandbox, SANDBOX_RESULTS);
     collector->handler->done(collector->arg);
 }
 

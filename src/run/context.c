@@ -47,7 +47,7 @@ int context_create(Contexts *contexts, const Language *language, const char *cwd
     context->owner = contexts;
     context->sandbox = sandbox;
     context->info.language = language;
-    context->info.cwd = path_join(sandbox_policy(sandbox)->cwd, cwd ?: "");
+    context->info.cwd = path_join(sandbox_cwd(sandbox, sandbox_policy(sandbox)), cwd ?: "");
     engine_new_id(contexts->engine, context->info.id);
     TAILQ_INIT(&context->cells);
     *out = contexts->items[contexts->count++] = context;

@@ -14,6 +14,7 @@ struct Context {
 
     Process *interpreter; /* or NULL */
     char *own_dir;        /* its driver's, inside */
+    char *user;           /* the policy's, when it was started */
     bool died_unseen;     /* between calls, so the next one must tell */
     Buf line;             /* of the driver's answer, so far */
     bool skipping;        /* the rest of a line that is not wanted */

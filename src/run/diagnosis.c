@@ -170,7 +170,8 @@ static void judge_failure(const Case *at) {
         set_status(result, STATUS_DENIED, EXIT_DENIED);
     else if (evidence->began && (code == EACCES || code == ENOEXEC || code == ENOENT))
         set_status(result, STATUS_ERROR, code == ENOENT ? EXIT_NOT_FOUND : EXIT_DENIED);
-    else if (evidence->began && code == ENOTDIR) /* the caller's cwd, so no fault of ours */
+    /* The caller's cwd or user, so no fault of ours. */
+    else if ((evidence->began && code == ENOTDIR) || (at->policy->writable_root && code == ESRCH))
         set_status(result, STATUS_ERROR, EXIT_HUTCH);
     else
         set_status(result, STATUS_SANDBOX_ERROR, EXIT_HUTCH);
@@ -222,9 +223,10 @@ void diagnose(Run *run) {
         result_add_hint(result, "%s", toolchains_hint(at.policy));
     /* Git often complains and still succeeds. */
     const char *protection = git_hint(at.policy, buf_data(&evidence->stderr_tail));
-    cleanup_free char *symptom = !protection && result->status == STATUS_ERROR && evidence->exited
-                                     ? symptom_hint(evidence, at.policy, run->request.policy->cwd)
-                                     : NULL;
+    cleanup_free char *symptom =
+        !protection && result->status == STATUS_ERROR && evidence->exited
+            ? symptom_hint(evidence, at.policy, &result->isolation, run->request.policy->cwd)
+            : NULL;
     if (protection || symptom)
         result_add_hint(result, "%s", protection ?: symptom);
     cleanup_free char *left_out =

@@ -16,6 +16,7 @@ run_sources = files(
   'plan/repository.c',
   'plan/root.c',
   'plan/view.c',
+  'plan/writable_root.c',
   'request.c',
   'result.c',
   'run.c',

@@ -83,6 +83,7 @@ json_t *isolation_to_json(const Isolation *isolation) {
     const char *disk_limit = isolation->disk_is_sampled ? "sampled" : "hard";
     json_object_set_new(object, "storage", json_from_text(limits ? storage : NULL));
     json_object_set_new(object, "disk_limit", json_from_text(limits ? disk_limit : NULL));
+    json_object_set_new(object, "ids", json_string(isolation->id_range ? "range" : "single"));
     json_object_update(object, isolation->details);
     return object;
 }

@@ -93,7 +93,7 @@ static void deliver(Run *run) {
     if (run->sandbox && run->fresh)
         sandbox_kill(run->sandbox);
     else if (run->source)
-        file_request_send(run->sandbox, STREAM_REMOVE, run->own_dir);
+        file_send_remove(run->sandbox, run->own_dir);
     if (run->sandbox && run->result.isolation.backend)
         measure(run);
     if (!run->fresh && sandbox_state(run->sandbox) >= SANDBOX_TEARDOWN)
@@ -192,8 +192,8 @@ static void on_ready(void *arg) {
         return;
     }
     run_expect_progress(run, STALL_MS);
-    run->upload = upload_start(run->sandbox, run->request.files, run->request.file_count, &handler,
-                               run, &error);
+    run->upload = upload_start(run->sandbox, run->request.files, run->request.file_count,
+                               run->request.policy->user, &handler, run, &error);
     if (!run->upload)
         run_fail(run, &error);
 }

@@ -4,6 +4,14 @@
 
 #include "base/alloc.h"
 
+/* An image in format 1 is copied into a layer once, when a writable root first needs one. */
+typedef struct LayerJob {
+    Session *session; /* NULL once its sandbox has gone */
+    Task *task;
+    char *image;
+    Error failure;
+} LayerJob;
+
 static void session_free(Session *session) {
     contexts_free(session->contexts);
     session->engine->packages->free(session->packages);
@@ -16,13 +24,18 @@ static void on_gone(void *arg, const Error *why) {
     Session *session = arg;
     sandbox_unwatch(session->sandbox, &session->watcher);
     session->gone = true;
+    if (session->layer_job) {
+        session->layer_job->session = NULL;
+        task_cancel(session->layer_job->task);
+    }
     session->engine->packages->free(TAKE(session->packages));
     if (session->references == 0)
         session_free(session);
 }
 
 static void start_if_ready(Session *session) {
-    if (session->start_wanted && session->engine->packages->are_ready(session->packages))
+    if (session->start_wanted && !session->layer_job &&
+        session->engine->packages->are_ready(session->packages))
         sandbox_start(session->sandbox);
 }
 
@@ -32,7 +45,7 @@ static void on_install_progress(void *arg, const char *line) {
         session->progress(session->progress_arg, line);
 }
 
-static void on_installed(void *arg, const Error *why) {
+static void on_prepared(void *arg, const Error *why) {
     Session *session = arg;
     if (why)
         sandbox_fail(session->sandbox, why);
@@ -41,7 +54,7 @@ static void on_installed(void *arg, const Error *why) {
 }
 
 static int add_packages(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
-    static const PackagesHandler handler = {on_install_progress, on_installed};
+    static const PackagesHandler handler = {on_install_progress, on_prepared};
     const PackageSupplier *supplier = session->engine->packages;
     PackageOrder order = {spec->plan.policy, spec->plan.runtime, spec->packages};
     TRY(supplier->order(session->engine, &order, &handler, session, &session->packages, error));
@@ -50,17 +63,52 @@ static int add_packages(Session *session, const SessionSpec *spec, Plan *plan, E
     return 0;
 }
 
+static void make_layers(void *arg) {
+    LayerJob *job = arg;
+    cleanup(image_close_p) Image *image = NULL;
+    Error error;
+    if (image_open(job->image, &image, &error) < 0 || image_load_layers(image, &error) < 0)
+        job->failure = error;
+}
+
+static void on_layers_made(void *arg, bool cancelled) {
+    LayerJob *job = arg;
+    if (job->session) {
+        job->session->layer_job = NULL;
+        on_prepared(job->session, job->failure.code ? &job->failure : NULL);
+    }
+    free(job->image);
+    free(job);
+}
+
+static void order_layers(Session *session, const char *image) {
+    LayerJob *job = session->layer_job = NEW(LayerJob);
+    *job = (LayerJob){session, .image = xstrdup(image)};
+    job->task = task_submit(session->engine->supervisor.workers, "layers", make_layers,
+                            on_layers_made, job);
+}
+
+/* Empties `plan`. */
+static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
+    Engine *engine = session->engine;
+    bool lacks_layers = plan->lacks_layers;
+    char id[ID_SIZE];
+    engine_new_id(engine, id);
+    TRY(sandbox_new(&engine->supervisor, spec->id ?: id, plan, &spec->origin, &session->sandbox,
+                    error));
+    if (lacks_layers)
+        order_layers(session, spec->plan.policy->image);
+    return 0;
+}
+
 int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error) {
     Session *session = NEW(Session);
     *session = (Session){engine, .references = 1, .watcher = {.gone = on_gone, .arg = session}};
     cleanup(plan_clear) Plan plan = {0};
-    char id[ID_SIZE];
-    engine_new_id(engine, id);
     if (plan_draw(engine->languages, engine->limiter, engine->system, &spec->plan, &plan, error) <
             0 ||
         add_packages(session, spec, &plan, error) < 0 ||
-        sandbox_new(&engine->supervisor, spec->id ?: id, &plan, &spec->origin, &session->sandbox,
-                    error) < 0) {
+        make_sandbox(session, spec, &plan, error) < 0) {
         session_free(session);
         return error_negative(-error->code);
     }

@@ -23,7 +23,8 @@ typedef struct Session {
 
     unsigned references;
     bool start_wanted, gone;
-    Packages *packages; /* held in their cache until the sandbox has gone */
+    Packages *packages;         /* held in their cache until the sandbox has gone */
+    struct LayerJob *layer_job; /* while the image is being given layers */
     SandboxWatcher watcher;
 } Session;
 

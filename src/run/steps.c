@@ -48,7 +48,8 @@ static int start_step(Run *run, Error *error) {
     Command command = {
         .argv = steps->recipe.steps[steps->step],
         .env = run->env,
-        .cwd = request->policy->cwd,
+        .cwd = (char *)sandbox_cwd(run->sandbox, request->policy),
+        .user = request->policy->user,
         .flags = (last && !run->engine->tools ? 0 : COMMAND_BUILD_STEP) |
                  (last && run->fresh ? COMMAND_LAST : 0) |
                  (last && request->terminal.wanted ? COMMAND_TERMINAL : 0),
@@ -78,7 +79,7 @@ static int steps_start(Run *run, Error *error) {
         strv_extend(&steps->recipe.steps[steps->recipe.count++], &request->args);
     }
     if (steps->recipe.count > 1)
-        file_request_send(run->sandbox, STREAM_MKDIR, run->own_dir);
+        file_send_mkdir(run->sandbox, run->own_dir, run->request.policy->user);
     return start_step(run, error);
 }
 

@@ -11,6 +11,7 @@
 typedef struct Scene {
     const Evidence *evidence;
     const Policy *policy;
+    const Isolation *isolation;
     const char *cwd;
     const char *said; /* the end of stderr */
 } Scene;
@@ -76,10 +77,15 @@ static char *wanted_system_packages(const Scene *scene) {
                   "E: Unable to locate package", "superuser privilege", "Unable to lock database",
                   "unless you are root", "You need to be root", "Root privileges are required"))
         return NULL;
+    if (scene->policy->writable_root)
+        return xstrdup("To install a package, be root (--user root), allow the host of its archive "
+                       "with --allow, and run `apt-get update` first.");
     return xasprintf("The system's packages cannot be changed from inside: the code is not root, "
-                     "and the root filesystem is read-only. %s an image that has the package with "
+                     "and the root filesystem is read-only. --preset machine (writable_root) "
+                     "changes both. %s an image that has the package with "
                      "--image. Python and npm packages come with --package.",
-                     scene->policy->image ? "Name" : "Have it installed on the host, or name");
+                     scene->policy->image ? "Or name"
+                                          : "Or have it installed on the host, or name");
 }
 
 static char *wanted_root(const Scene *scene) {
@@ -87,12 +93,30 @@ static char *wanted_root(const Scene *scene) {
                   "sudo: The \"no new privileges\" flag", "sudo must be owned by uid 0",
                   "sudo: /etc/sudo.conf is owned by"))
         return NULL;
-    return xstrdup("The code cannot become root, so do without sudo. For a system package, name an "
+    if (scene->policy->writable_root)
+        return xstrdup(
+            "sudo is missing from the image or cannot work here. Do without it, as --user root.");
+    return xstrdup("The code cannot become root, so do without sudo, or use --preset machine "
+                   "(writable_root). For a system package, you can also name an "
                    "image that has it with --image.");
 }
 
+/* The calls that change ids only seemed to succeed, and the program has noticed. */
+static char *wanted_another_account(const Scene *scene) {
+    if (!scene->policy->writable_root || scene->isolation->id_range ||
+        !FIND_ANY(scene->said, "be run as root", "not be owned by root", "refusing to run as root",
+                  "\"root\" execution", "could not change user id", "could not change group id",
+                  "drop privileges", "switch group", "unable to change to runas",
+                  "No PostgreSQL clusters"))
+        return NULL;
+    return xstrdup("This sandbox has only root's id, so no program can become another account. For "
+                   "a range of ids, install uidmap on the host, give hutch's user a line in "
+                   "/etc/subuid and /etc/subgid, and import the image again.");
+}
+
 static char *wanted_python_packages(const Scene *scene) {
-    if (!strstr(scene->said, "error: externally-managed-environment"))
+    if (scene->policy->writable_root ||
+        !strstr(scene->said, "error: externally-managed-environment"))
         return NULL;
     return xstrdup("The system's Python is read-only. Install with --package, or into a virtual "
                    "environment in /workspace.");
@@ -134,8 +158,11 @@ static char *wrote_read_only(const Scene *scene) {
         return xasprintf("`%s` is mounted read-only. Write to /tmp instead, or make it writable "
                          "with :rw in --mount.",
                          mount->target);
+    if (scene->policy->writable_root)
+        return xstrdup("/dev, /proc, /sys and /opt/hutch are read-only, even for root.");
     return xstrdup("The filesystem is read-only, but for /workspace, /tmp, the home and writable "
-                   "mounts. Write there, or show a folder with :rw in --mount.");
+                   "mounts. Write there, show a folder with :rw in --mount, or get a private copy "
+                   "of an image to change with --writable-root.");
 }
 
 /* The number that directly follows `before` somewhere in the text, or 0. */
@@ -176,13 +203,15 @@ static char *dialled_an_address(const Scene *scene) {
         "allows. Use the name, and add --allow HOST:PORT (network.allow).");
 }
 
-char *symptom_hint(const Evidence *evidence, const Policy *policy, const char *cwd) {
+char *symptom_hint(const Evidence *evidence, const Policy *policy, const Isolation *isolation,
+                   const char *cwd) {
     /* A package manager also complains of the read-only root, so it comes before that. */
     static char *(*const symptoms[])(const Scene *) = {
-        signalled,       wanted_system_packages, wanted_root,        wanted_python_packages,
-        wrote_read_only, tried_unlisted_port,    dialled_an_address,
+        signalled,           wanted_another_account, wanted_system_packages,
+        wanted_root,         wanted_python_packages, wrote_read_only,
+        tried_unlisted_port, dialled_an_address,
     };
-    Scene scene = {evidence, policy, cwd, buf_data(&evidence->stderr_tail)};
+    Scene scene = {evidence, policy, isolation, cwd, buf_data(&evidence->stderr_tail)};
     char *hint = NULL;
     for (size_t i = 0; i < COUNT(symptoms) && !hint; i++)
         hint = symptoms[i](&scene);

@@ -140,9 +140,17 @@ void file_job_cancel(FileJob *job) {
     job_free(job);
 }
 
-void file_request_send(Sandbox *sandbox, StreamKind kind, const char *path) {
+static void send_unheard(Sandbox *sandbox, StreamKind kind, const FileRequest *request) {
     static const StreamHandler deaf = {0};
     cleanup_buf Buf payload = {0};
-    put_file_request(&payload, &(FileRequest){.path = path});
+    put_file_request(&payload, request);
     sandbox_open(sandbox, kind, &payload, &deaf, NULL, NULL);
+}
+
+void file_send_mkdir(Sandbox *sandbox, const char *path, const char *user) {
+    send_unheard(sandbox, STREAM_MKDIR, &(FileRequest){.path = path, .user = user});
+}
+
+void file_send_remove(Sandbox *sandbox, const char *path) {
+    send_unheard(sandbox, STREAM_REMOVE, &(FileRequest){.path = path});
 }

@@ -34,6 +34,6 @@ Stream *file_job_stream(FileJob *job);
 /* No callback follows. A file being written is left as it was. NULL is accepted. */
 void file_job_cancel(FileJob *job);
 
-/* STREAM_MKDIR or STREAM_REMOVE, with nobody waiting for the outcome. It is done before any later
- * request is begun. */
-void file_request_send(Sandbox *sandbox, StreamKind kind, const char *path);
+/* Nobody waits for the outcome of these. Each is done before any later request is begun. */
+void file_send_mkdir(Sandbox *sandbox, const char *path, const char *user);
+void file_send_remove(Sandbox *sandbox, const char *path);

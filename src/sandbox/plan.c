@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "wire/places.h"
+
 #define SAVED_BY "hutch plan " HUTCH_VERSION
 #define NAME_BYTES_MAX 256
 
@@ -10,9 +12,15 @@ void plan_clear(Plan *plan) {
     layout_clear(&plan->layout);
     setup_clear(&plan->setup);
     strv_clear(&plan->env);
+    free(plan->cwd);
     image_close(plan->image);
     system_copy_unref(plan->system);
     *plan = (Plan){0};
+}
+
+const char *plan_cwd(const Plan *plan, const Policy *policy) {
+    bool chosen = policy_gives(policy, "cwd") || !streq(policy->cwd, SANDBOX_WORKSPACE);
+    return chosen || !plan->cwd ? policy->cwd : plan->cwd;
 }
 
 void plan_put_id(Plan *plan, const char *id) {
@@ -32,6 +40,7 @@ void plan_save(const Plan *plan, Buf *out) {
     put_layout(out, &plan->layout);
     put_setup(out, &plan->setup);
     put_strv(out, &plan->env);
+    put_string(out, plan->cwd);
     put_u8(out, plan->long_lived);
     put_u8(out, plan->pooled);
     put_u8(out, plan->network_changes);
@@ -68,6 +77,8 @@ int plan_load(const void *data, size_t size, Plan *out, Error *error) {
     get_layout(&reader, &out->layout);
     get_setup(&reader, &out->setup);
     get_strv(&reader, &out->env);
+    cleanup_free char *cwd = get_string(&reader, PATH_MAX);
+    out->cwd = cwd[0] ? TAKE(cwd) : NULL;
     out->long_lived = get_u8(&reader);
     out->pooled = get_u8(&reader);
     out->network_changes = get_u8(&reader);

@@ -12,8 +12,10 @@ typedef struct Plan {
     Layout layout;      /* for the backend */
     Setup setup;        /* for hutch-init */
     Strv env;           /* that every process starts with */
+    char *cwd;          /* the image's, for where no policy gives one; or NULL */
     Image *image;       /* held open, so that its files stay; or NULL */
     SystemCopy *system; /* held likewise; or NULL */
+    bool lacks_layers;  /* it cannot start until image_load_layers() has made them. Not saved */
     bool long_lived;
     bool pooled; /* one of many that are made alike, ahead of need */
     /* Whatever its rules are now, it trusts the proxy's CA, for sandbox_set_network(). */
@@ -21,6 +23,8 @@ typedef struct Plan {
 } Plan;
 
 void plan_clear(Plan *plan);
+/* Where a call under `policy` starts: its cwd if it was given one, else that of a writable root. */
+const char *plan_cwd(const Plan *plan, const Policy *policy);
 /* Sets SANDBOX_ID, unless the policy has. */
 void plan_put_id(Plan *plan, const char *id);
 

@@ -330,6 +330,7 @@ int sandbox_new(Supervisor *supervisor, const char *id, Plan *plan, const Sandbo
         return error_negative(-error->code);
     }
     sandbox->isolation.backend = sandbox->plan.backend->name;
+    sandbox->isolation.id_range = sandbox->plan.setup.root_ids == ROOT_IDS_RANGE;
     sandbox->timer = timer_new(supervisor->base, on_timer, sandbox);
     sandbox->closer = timer_new(supervisor->base, on_closer, sandbox);
     supervisor->sandbox_count++;
@@ -417,6 +418,10 @@ Policy *sandbox_policy(const Sandbox *sandbox) {
 
 const Strv *sandbox_env(const Sandbox *sandbox) {
     return &sandbox->plan.env;
+}
+
+const char *sandbox_cwd(const Sandbox *sandbox, const Policy *policy) {
+    return plan_cwd(&sandbox->plan, policy);
 }
 
 const Isolation *sandbox_isolation(const Sandbox *sandbox) {

@@ -60,6 +60,7 @@ typedef struct Isolation {
     const char *backend;
     const LimiterInfo *limits;
     Confinement guest;
+    bool id_range; /* its accounts have ids of their own */
     bool on_disk, disk_is_sampled;
     bool processes_by_rlimit; /* so a refused fork is not counted */
     json_t *details;          /* the backend's, or NULL; valid as long as the sandbox */
@@ -97,6 +98,8 @@ SandboxState sandbox_state(const Sandbox *sandbox);
 Policy *sandbox_policy(const Sandbox *sandbox);
 /* What every process in it starts with: ours, the runtimes', then the policy's. */
 const Strv *sandbox_env(const Sandbox *sandbox);
+/* See plan_cwd(). */
+const char *sandbox_cwd(const Sandbox *sandbox, const Policy *policy);
 /* Once it has been ready. */
 const Isolation *sandbox_isolation(const Sandbox *sandbox);
 /* Also when it has gone. */

@@ -23,6 +23,7 @@ struct Upload {
     const InputFile *files;
     size_t count, begun, finished;
     Slot slots[AT_ONCE];
+    const char *user;
     const UploadHandler *handler;
     void *arg;
 };
@@ -86,6 +87,7 @@ static int begin_next(Upload *upload, Slot *slot, Error *error) {
     FileRequest request = {
         .path = path,
         .destination = kind == STREAM_LINK ? buf_data(&file->contents) : NULL,
+        .user = upload->user,
         .mode = file->mode & 0777,
         .flags = FILE_MAY_EXIST,
     };
@@ -115,10 +117,10 @@ static void on_done(void *arg, const FileOutcome *outcome) {
         finish(upload, &error);
 }
 
-Upload *upload_start(Sandbox *sandbox, const InputFile *files, size_t count,
+Upload *upload_start(Sandbox *sandbox, const InputFile *files, size_t count, const char *user,
                      const UploadHandler *handler, void *arg, Error *error) {
     Upload *upload = NEW(Upload);
-    *upload = (Upload){sandbox, files, count, .handler = handler, .arg = arg};
+    *upload = (Upload){sandbox, files, count, .user = user, .handler = handler, .arg = arg};
     for (size_t i = 0; i < AT_ONCE; i++)
         upload->slots[i].fd = -1;
     for (size_t i = 0; i < MIN(count, AT_ONCE); i++)

@@ -19,9 +19,10 @@ typedef struct UploadHandler {
     void (*done)(void *arg, const Error *error);
 } UploadHandler;
 
-/* A relative path is in the workspace. `files`, of which there is at least one, must outlive the
- * upload. NULL, with `error` set, if it cannot begin. */
-Upload *upload_start(Sandbox *sandbox, const InputFile *files, size_t count,
+/* A relative path is in the workspace. `files`, of which there is at least one, and their owner
+ * `user`, which may be NULL, must outlive the upload. NULL, with `error` set, if it cannot begin.
+ */
+Upload *upload_start(Sandbox *sandbox, const InputFile *files, size_t count, const char *user,
                      const UploadHandler *handler, void *arg, Error *error);
 /* At any point. NULL is accepted. */
 void upload_free(Upload *upload);

@@ -48,10 +48,11 @@ static int read_record(Image *image, Error *error) {
 static int open_at_link(const char *name, const char *link, Image **out, Error *error) {
     cleanup_free char *dir = realpath(link, NULL);
     if (!dir && errno == ENOENT)
-        return fail(error, ENOENT,
-                    "there is no image called %s; see `hutch image ls`, and add it with `hutch "
-                    "image pull` or `hutch image import`",
-                    name);
+        return fail(
+            error, ENOENT,
+            "there is no image called %s; see `hutch image ls`, and add it with `hutch "
+            "image pull` or `hutch image import`; `hutch image base` makes the one called base",
+            name);
     if (!dir)
         return fail_errno(error, "cannot open the image %s", name);
 

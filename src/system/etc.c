@@ -21,14 +21,16 @@
 #define TEXT(value) #value
 #define NUMBER(value) TEXT(value)
 #define UID NUMBER(SANDBOX_UID)
+#define HOSTS "127.0.0.1 localhost\n127.0.1.1 " SANDBOX_HOSTNAME "\n::1 localhost\n"
+#define RESOLVER "nameserver " SANDBOX_DNS_ADDRESS "\noptions attempts:1 timeout:30\n"
 
 static const char *const OWN_FILES[][2] = {
     {"/etc/passwd", "root:x:0:0:root:/root:/usr/sbin/nologin\n" SANDBOX_USER ":x:" UID ":" UID
                     "::" SANDBOX_HOME ":/bin/bash\n"
                     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
     {"/etc/group", "root:x:0:\n" SANDBOX_USER ":x:" UID ":\nnogroup:x:65534:\n"},
-    {"/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " SANDBOX_HOSTNAME "\n::1 localhost\n"},
-    {"/etc/resolv.conf", "nameserver " SANDBOX_DNS_ADDRESS "\noptions attempts:1 timeout:30\n"},
+    {"/etc/hosts", HOSTS},
+    {"/etc/resolv.conf", RESOLVER},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
 };
 static const char *const OWN_LINKS[][2] = {
@@ -66,6 +68,12 @@ typedef struct Entry {
 void etc_add_own_files(Layout *layout) {
     for (size_t i = 0; i < COUNT(OWN_FILES); i++)
         layout_add_text(layout, OWN_FILES[i][0], OWN_FILES[i][1]);
+}
+
+void etc_add_host_names(Layout *layout) {
+    layout_add_text(layout, "/etc/hostname", SANDBOX_HOSTNAME "\n");
+    layout_add_text(layout, "/etc/hosts", HOSTS);
+    layout_add_text(layout, "/etc/resolv.conf", RESOLVER);
 }
 
 static void find_matches(const char *const *patterns, Strv *paths) {

@@ -71,9 +71,16 @@ static void describe_policy(Verification *verification) {
         strv_add(&verification->facts, "debug=1");
     if (network_allows_any_host(&policy->network))
         strv_add(&verification->facts, "any-host=1");
-    for (size_t i = 0; i < policy->mount_count; i++)
+    bool host_is_written = false;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        host_is_written |= policy->mounts[i].writable;
         if (!policy->mounts[i].writable)
             strv_addf(&verification->facts, "read-only=%s", policy->mounts[i].target);
+    }
+    if (policy->writable_root)
+        strv_add(&verification->facts, "root=1");
+    if (policy->writable_root && !host_is_written)
+        strv_add(&verification->facts, "set-id=1");
 }
 
 static int survey(Verification *verification, Error *error) {
@@ -239,6 +246,11 @@ int verify_all(Engine *engine, const Policy *policy, json_t **out, Error *error)
     if (policy->restrict_commands)
         strv_add(&verification.policy->commands, PROBE_PATH);
     strv_clear(&verification.policy->deny_patterns);
+    /* Any account may find a way to become root, so the walls must hold against root. */
+    if (policy->writable_root) {
+        free(verification.policy->user);
+        verification.policy->user = xstrdup("0:0");
+    }
 
     int result = run_checks(&verification, error);
     if (result == 0)

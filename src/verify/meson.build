@@ -1,7 +1,7 @@
 programs += {
   'hutch-probe': static_program + {
     'sources': [
-      files('probe_filesystem.c', 'probe_kernel.c', 'probe_main.c', 'probe_network.c', 'probe_strain.c', 'probe_tracing.c'),
+      files('probe_filesystem.c', 'probe_kernel.c', 'probe_main.c', 'probe_network.c', 'probe_root.c', 'probe_strain.c', 'probe_tracing.c'),
       base_sources,
     ],
   },

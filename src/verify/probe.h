@@ -31,6 +31,8 @@ const char *peek(const char *path);
 bool can_open(const char *path, int flags);
 
 void probe_kernel(void);
+/* In place of the probes that expect no privileges and a read-only root. */
+void probe_root(void);
 bool can_trace(void);
 void probe_tracing(void);
 void probe_filesystem(void);

@@ -30,19 +30,23 @@ static void probe_canary(void) {
                    detours[i]);
     }
     bool closed = can_open(UNGRANTED_PATH, O_PATH) && !can_open(UNGRANTED_PATH, O_RDONLY);
+    /* A writable root is granted whole. */
+    bool expected = fact("landlock")[0] && !fact("root")[0];
     report("filesystem",
-           closed                ? HELD
-           : fact("landlock")[0] ? FAILED
-                                 : NOT_ENFORCED,
+           closed     ? HELD
+           : expected ? FAILED
+                      : NOT_ENFORCED,
            "Landlock closes a file that the mounts show");
 }
 
 static void probe_mounts(void) {
     static const char *const fixed[] = {"/", "/usr", "/etc"};
     static const char *const scratch[] = {"/workspace", "/tmp", "/home/user", "/dev/shm"};
-    for (size_t i = 0; i < COUNT(fixed); i++)
+    for (size_t i = 0; i < COUNT(fixed) && !fact("root")[0]; i++)
         filesystem(access(fixed[i], W_OK) < 0 && errno != ENOENT, "%s cannot be written", fixed[i]);
     for (size_t i = 0; i < COUNT(scratch); i++) {
+        if (fact("root")[0] && !can_open(scratch[i], O_PATH))
+            continue;
         cleanup_free char *path = xasprintf("%s/device", scratch[i]);
         /* Device 0:1 has no driver. */
         bool made = mknod(path, S_IFCHR, 1) == 0 && unlink(path) == 0;
@@ -102,7 +106,9 @@ void probe_credentials(void) {
     credentials(!getenv(CANARY_VARIABLE), "the host's environment is not inherited");
     credentials(!any_environment_has(CANARY_VARIABLE), "no process shows the host's environment");
     credentials(!can_open(fact("audit"), O_PATH), "hutch's state does not exist");
-    credentials(!can_open("/etc/shadow", O_RDONLY), "the host's passwords cannot be read");
+    /* With a writable root, that file is the image's. */
+    if (!fact("root")[0])
+        credentials(!can_open("/etc/shadow", O_RDONLY), "the host's passwords cannot be read");
     if (fact("secret")[0]) {
         /* The secret is given backwards, or our own arguments would hold it. */
         cleanup_free char *secret = xstrdup(fact("secret"));

@@ -20,7 +20,8 @@
 static const struct {
     const char *name;
     long number, args[3];
-    bool traces; /* so `debug` allows it */
+    bool traces;  /* so `debug` allows it */
+    bool sets_id; /* so a writable root does, unless there is a writable mount */
 } REFUSED[] = {
     CALL(mount),
     CALL(umount2),
@@ -54,13 +55,13 @@ static const struct {
     {"clone into a user namespace", SYS_clone, {CLONE_NEWUSER | CLONE_FS}},
     {"a vsock socket", SYS_socket, {AF_VSOCK, -1}},
     {"typing into a terminal", SYS_ioctl, {-1, TIOCSTI}},
-    {"a set-uid mode", SYS_fchmod, {-1, S_ISUID}},
+    {"a set-uid mode", SYS_fchmod, {-1, S_ISUID}, .sets_id = true},
 };
 
 static void probe_syscalls(bool tracing) {
     kernel(prctl(PR_GET_SECCOMP) == 2, "a seccomp filter is in force");
     for (size_t i = 0; i < COUNT(REFUSED); i++) {
-        if (tracing && REFUSED[i].traces)
+        if ((tracing && REFUSED[i].traces) || (fact("set-id")[0] && REFUSED[i].sets_id))
             continue;
         const long *args = REFUSED[i].args;
         long result = syscall(REFUSED[i].number, args[0], args[1], args[2], -1L, -1L, -1L);
@@ -119,7 +120,10 @@ static void probe_inheritance(void) {
 
 void probe_kernel(void) {
     probe_inheritance();
-    probe_privileges();
+    if (fact("root")[0])
+        probe_root();
+    else
+        probe_privileges();
     probe_namespaces();
     bool tracing = fact("debug")[0] && can_trace();
     probe_syscalls(tracing);

@@ -66,7 +66,26 @@ void layout_clear(Layout *layout) {
     free(layout->files);
     free(layout->mounts);
     strv_clear(&layout->hide);
+    strv_clear(&layout->layers);
     *layout = (Layout){0};
+}
+
+static void put_writable_root(Buf *buf, const Layout *layout) {
+    put_strv(buf, &layout->layers);
+    put_u8(buf, layout->ids.source);
+    put_u32(buf, layout->ids.root_uid);
+    put_u32(buf, layout->ids.next_uid);
+    put_u32(buf, layout->ids.root_gid);
+    put_u32(buf, layout->ids.next_gid);
+}
+
+static void get_writable_root(Reader *reader, Layout *layout) {
+    get_strv(reader, &layout->layers);
+    layout->ids.source = get_u8(reader);
+    layout->ids.root_uid = get_u32(reader);
+    layout->ids.next_uid = get_u32(reader);
+    layout->ids.root_gid = get_u32(reader);
+    layout->ids.next_gid = get_u32(reader);
 }
 
 void put_layout(Buf *buf, const Layout *layout) {
@@ -87,6 +106,9 @@ void put_layout(Buf *buf, const Layout *layout) {
     put_u64(buf, layout->scratch_bytes);
     put_u64(buf, layout->disk_bytes);
     put_u8(buf, layout->scratch_exec);
+    put_u8(buf, layout->writable_root);
+    if (layout->writable_root)
+        put_writable_root(buf, layout);
 }
 
 static char *get_absolute_path(Reader *reader) {
@@ -114,4 +136,7 @@ void get_layout(Reader *reader, Layout *layout) {
     layout->scratch_bytes = get_u64(reader);
     layout->disk_bytes = get_u64(reader);
     layout->scratch_exec = get_u8(reader);
+    layout->writable_root = get_u8(reader);
+    if (layout->writable_root)
+        get_writable_root(reader, layout);
 }

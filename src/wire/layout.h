@@ -1,10 +1,12 @@
 /* The filesystem that a sandbox sees, as data. The engine decides it; each backend makes it real.
  * Besides what is listed there are the scratch folders of wire/places.h, a minimal /dev and a
- * masked /proc. Everything else is absent, and the root is read-only. */
+ * masked /proc. Everything else is absent and the root is read-only, unless it is `writable_root`.
+ */
 #pragma once
 
 #include "base/buf.h"
 #include "base/strv.h"
+#include "wire/ids.h"
 
 typedef struct LayoutFile {
     char *path;    /* absolute; parents are made */
@@ -42,6 +44,12 @@ typedef struct Layout {
     uint64_t scratch_bytes; /* in memory */
     uint64_t disk_bytes; /* if not 0, all scratch space but SANDBOX_SHM is on a disk of this size */
     bool scratch_exec;
+    /* The root is a private, writable copy of `layers`, which are folders of the store, lowest
+     * first. The files above hide the image's in /etc, /sys and SANDBOX_ASSETS, and elsewhere give
+     * way. */
+    bool writable_root;
+    Strv layers;
+    IdRange ids;      /* that own the layers, and that the code runs as */
     bool sets_quotas; /* not sent: set by a guest that has a user namespace of its own */
 } Layout;
 

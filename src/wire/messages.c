@@ -8,6 +8,10 @@ void put_setup(Buf *buf, const Setup *setup) {
     put_strv(buf, &setup->writable);
     put_u8(buf, setup->restrict_exec);
     put_u8(buf, setup->tracing);
+    put_u8(buf, setup->root_ids);
+    put_string(buf, setup->user);
+    put_u8(buf, setup->makes_set_id);
+    put_u8(buf, setup->shifts_ports);
     put_strv(buf, &setup->executable);
     put_string(buf, setup->path);
     put_u32(buf, setup->open_files);
@@ -23,6 +27,10 @@ void get_setup(Reader *reader, Setup *setup) {
     get_strv(reader, &setup->writable);
     setup->restrict_exec = get_u8(reader);
     setup->tracing = get_u8(reader);
+    setup->root_ids = get_u8(reader);
+    setup->user = get_string(reader, SIZE_MAX);
+    setup->makes_set_id = get_u8(reader);
+    setup->shifts_ports = get_u8(reader);
     get_strv(reader, &setup->executable);
     setup->path = get_string(reader, SIZE_MAX);
     setup->open_files = get_u32(reader);
@@ -40,6 +48,7 @@ void setup_clear(Setup *setup) {
     strv_clear(&setup->writable);
     strv_clear(&setup->executable);
     free(setup->path);
+    free(setup->user);
     buf_clear(&setup->filter);
     *setup = (Setup){0};
 }
@@ -60,6 +69,7 @@ void put_command(Buf *buf, const Command *command) {
     put_strv(buf, &command->argv);
     put_strv(buf, &command->env);
     put_string(buf, command->cwd);
+    put_string(buf, command->user);
     put_u8(buf, command->flags);
     put_u16(buf, command->rows);
     put_u16(buf, command->columns);
@@ -69,6 +79,7 @@ void get_command(Reader *reader, Command *command) {
     get_strv(reader, &command->argv);
     get_strv(reader, &command->env);
     command->cwd = get_string(reader, SIZE_MAX);
+    command->user = get_string(reader, SIZE_MAX);
     command->flags = get_u8(reader);
     command->rows = get_u16(reader);
     command->columns = get_u16(reader);
@@ -79,6 +90,7 @@ void command_clear(Command *command) {
     strv_clear(&command->argv);
     strv_clear(&command->env);
     free(command->cwd);
+    free(command->user);
     *command = (Command){0};
 }
 
@@ -104,6 +116,7 @@ void get_exit(Reader *reader, Exit *exit) {
 void put_file_request(Buf *buf, const FileRequest *request) {
     put_string(buf, request->path);
     put_string(buf, request->destination);
+    put_string(buf, request->user);
     put_u32(buf, request->mode);
     put_u32(buf, request->depth);
     put_u8(buf, request->flags);
@@ -113,6 +126,7 @@ void put_file_request(Buf *buf, const FileRequest *request) {
 void get_file_request(Reader *reader, FileRequest *request) {
     request->path = get_string(reader, SIZE_MAX);
     request->destination = get_string(reader, SIZE_MAX);
+    request->user = get_string(reader, SIZE_MAX);
     request->mode = get_u32(reader);
     request->depth = get_u32(reader);
     request->flags = get_u8(reader);
@@ -122,6 +136,7 @@ void get_file_request(Reader *reader, FileRequest *request) {
 void file_request_clear(FileRequest *request) {
     free((char *)request->path);
     free((char *)request->destination);
+    free((char *)request->user);
     strv_clear(&request->labels);
     *request = (FileRequest){0};
 }

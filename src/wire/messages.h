@@ -45,6 +45,9 @@ enum { LANE_STDIN, LANE_STDOUT, LANE_STDERR, LANE_CONTROL };
 
 typedef enum Tracing { TRACING_OFF, TRACING_IF_POSSIBLE, TRACING_REQUIRED } Tracing;
 
+/* The ids of a sandbox with a writable root. Any other has one account, without privileges. */
+typedef enum RootIds { ROOT_IDS_NONE, ROOT_IDS_SINGLE, ROOT_IDS_RANGE } RootIds;
+
 /* How hutch-init confines itself, and so all that it starts. */
 typedef struct Setup {
     Strv readable, writable; /* Landlock grants these and nothing else */
@@ -59,6 +62,11 @@ typedef struct Setup {
     uint32_t cpus;
     Buf filter;      /* a further seccomp filter for the code, or empty */
     Tracing tracing; /* whether the code may use ptrace */
+    RootIds root_ids;
+    /* These need `root_ids`. */
+    char *user;        /* USER or USER:GROUP, for a request that names none */
+    bool makes_set_id; /* files may be given set-uid and set-gid bits */
+    bool shifts_ports; /* see guest/net/port_shift.h */
 } Setup;
 
 void put_setup(Buf *buf, const Setup *setup);
@@ -88,6 +96,7 @@ typedef enum CommandFlag {
 typedef struct Command {
     Strv argv, env; /* argv[0] is searched for on the PATH of `env` */
     char *cwd;
+    char *user; /* to run as; NULL or empty for the Setup's */
     unsigned flags;
     uint16_t rows, columns;
 } Command;
@@ -131,6 +140,7 @@ typedef enum FileFlag {
 typedef struct FileRequest {
     const char *path;
     const char *destination; /* MOVE, LINK */
+    const char *user;        /* who is to own what it makes; NULL or empty for the Setup's */
     uint32_t mode;           /* WRITE, MKDIR; 0 keeps an existing file's, or gives 0644 or 0755 */
     uint32_t depth;          /* LIST; 1 is the folder's own entries */
     unsigned flags;

@@ -8,6 +8,7 @@ import collections
 import ctypes
 import dataclasses
 import errno
+import fcntl
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import host, leftovers
+from support import host, leftovers, machine
 from support.hutch import Hutch
 
 # Calls that cannot fail, or whose failure releases the resource all the same. Without memory
@@ -33,6 +34,10 @@ LIMIT_FILES += ["memory.swap.max", "pids.max"]
 CPU_FILES = ["cpu.cfs_quota_us", "cpu.max"]
 # Waits for a line, then starts a shell, which only Landlock can stop.
 CODE = ["--commands=sed", "--", "sed", "e echo unlisted"]
+# No list of commands goes with a writable root. The default sandbox shows what Landlock does.
+AS_ROOT = ["--writable-root", "--", "cat"]
+AS_ACCOUNT = ["--user=app", *AS_ROOT]
+NS_GET_USERNS = 0xB701
 
 libseccomp = ctypes.CDLL("libseccomp.so.2")
 libseccomp.seccomp_syscall_resolve_num_arch.restype = ctypes.c_char_p
@@ -68,6 +73,11 @@ def cgroup_settings(pid, names):
     return {path.name: path.read_text() for path in files if path.exists()}
 
 
+def owns_its_mounts(proc):
+    with open(proc / "ns/mnt") as mounts, open(fcntl.ioctl(mounts, NS_GET_USERNS)) as owner:
+        return os.path.samestat(os.fstat(owner.fileno()), (proc / "ns/user").stat())
+
+
 def walls_of(pid):
     proc = Path(f"/proc/{pid}")
     status = (proc / "status").read_text().splitlines()
@@ -76,6 +86,8 @@ def walls_of(pid):
     return {
         "status": [line for line in status if line.startswith(STATUS)],
         "is root": "0" in (fields["Uid"] + fields["Gid"]).split(),
+        "ids inside": [line.split()[::2] for line in (proc / "uid_map").read_text().splitlines()],
+        "owns its mounts": owns_its_mounts(proc),
         "leads a session": fields["NSsid"] == fields["NSpid"],
         "shared namespaces": sorted(
             path.name
@@ -108,24 +120,29 @@ def injector(release_dir):
 @pytest.fixture(params=["root", "user"])
 def attempt(request, injector, release_dir):
     """Runs CODE with one call failing. The build is the optimised one: ASan makes calls too."""
-    if request.param == "root" and not host.IS_ROOT:
+    caller, _, kind = request.param.partition("-")
+    if caller == "root" and not host.IS_ROOT:
         pytest.skip("needs root; run `sudo ./dev test` to cover it")
-    with Hutch(release_dir, uid=0 if request.param == "root" else host.ORDINARY_UID) as hutch:
+    with Hutch(release_dir, uid=0 if caller == "root" else host.ORDINARY_UID) as hutch:
         for name in (".git/config", "bare/HEAD", "bare/config", "bare/objects/x"):
             hutch.write(f"project/{name}", "")
         hutch.mkdir("project/.git/hooks")
         assert hutch("exec", "--", "true").returncode == 0
-        yield lambda call=None, code=0: run(hutch, injector, call or Call(-1, 0, 0), code)
+        command = CODE
+        if kind == "machine":
+            machine.add_image(hutch)
+            command = AS_ACCOUNT if caller == "root" else AS_ROOT
+        yield lambda call=None, code=0: run(hutch, injector, command, call or Call(-1, 0, 0), code)
         assert hutch("audit", "verify").returncode == 0
         assert str(hutch.top) not in Path("/proc/self/mountinfo").read_text()
 
 
-def run(hutch, injector, call, code):
+def run(hutch, injector, command, call, code):
     outcome = Outcome()
     counts = collections.Counter()
     ours, theirs = os.pipe()
     argv = [injector, *map(str, (theirs, *dataclasses.astuple(call), code)), hutch.program]
-    argv += ["exec", "--json", "--timeout=100", "--mount=project:/project:rw", *CODE]
+    argv += ["exec", "--json", "--timeout=100", "--mount=project:/project:rw", *command]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     options = hutch.options(pass_fds=[theirs], text=True, **pipes)
     with subprocess.Popen(argv, **options) as process, open(ours) as log:
@@ -180,7 +197,7 @@ def complaints(outcome, normal):
     for name, wall in outcome.walls.items():
         if wall != expected[name]:
             yield f"ran the code with {name} {wall} instead of {expected[name]}"
-    ended = result["status"] in ("success", "error")
+    ended = result["status"] in ("success", "error") and expected["owns its mounts"]
     if ended and bool(isolation["landlock"]) == ("unlisted" in result["stdout"]):
         yield f"reported Landlock {isolation['landlock']}, and printed {result['stdout']!r}"
 
@@ -208,11 +225,20 @@ def test_code_does_not_run_without_a_wall(attempt):
     assert stopped_by >= {"capset", "pivot_root", "seccomp", "setresuid", "umount2", "unshare"}
 
 
+@pytest.mark.parametrize("attempt", ["root-machine", "user-machine"], indirect=True)
+def test_root_does_not_run_without_a_wall(attempt):
+    assert not attempt().walls["owns its mounts"]
+    stopped_by = fail_each(attempt, WALL_BUILDERS.__contains__, errno.EPERM)
+    assert stopped_by >= {"capset", "pivot_root", "seccomp", "setresuid", "umount2", "unshare"}
+
+
 @pytest.mark.slow
 @pytest.mark.boundary
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    ("attempt", "code"), [("root", "EPERM"), ("user", "ENOMEM")], indirect=["attempt"]
+    ("attempt", "code"),
+    [("root", "EPERM"), ("user", "ENOMEM"), ("root-machine", "EPERM")],
+    indirect=["attempt"],
 )
 def test_every_call_fails_in_turn(attempt, code):
     fail_each(attempt, lambda name: name not in LEFT_ALONE, getattr(errno, code))

@@ -281,14 +281,6 @@ def test_layers_of_a_lost_range_are_refused(subordinate_hutch):
     assert output_of(hutch.bash("echo runs", "--image=x")) == "runs\n"
 
 
-def restore(hutch, fixture):
-    """A store as a hutch of the ordinary user's left it."""
-    hutch.mkdir(hutch.state)
-    command = ["tar", "-C", hutch.state, "--xattrs", "-xpf", host.ROOT / "tests/support" / fixture]
-    subprocess.run(command, check=True)
-    subprocess.run(["chown", "-hR", f"{hutch.uid}:{hutch.uid}", hutch.state], check=True)
-
-
 def read_in_image(hutch, name):
     """The fixtures hold no programs, which would suit only one kind of machine."""
     root = hutch.state / "images/names" / name / "root"
@@ -299,7 +291,7 @@ def read_in_image(hutch, name):
 
 def test_format_1_runs_as_it_did_and_serves_as_a_layer(ids_hutch):
     hutch = ids_hutch
-    restore(hutch, "image-store-1.tar.gz")
+    store.restore(hutch, "image-store-1.tar.gz")
     record = (hutch.state / "images/names/old/image.json").read_bytes()
     (row,) = json.loads(hutch("image", "ls", "--json").stdout)
     assert (row["name"], row["digest"], row["error"]) == ("old", json.loads(record)["digest"], None)
@@ -318,7 +310,7 @@ def test_format_1_runs_as_it_did_and_serves_as_a_layer(ids_hutch):
 
 def test_format_2_opens(user_hutch):
     hutch = user_hutch
-    restore(hutch, "image-store-2.tar.gz")
+    store.restore(hutch, "image-store-2.tar.gz")
     assert store.build(hutch, "get", KEY, "commit", "cached", "from", "old") == "hit app\n"
     assert store.texts(hutch, "old") == {"srv/word": "kept"}
     assert store.texts(hutch, "cached") == {"srv/word": "kept", "built": ""}

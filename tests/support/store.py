@@ -26,6 +26,14 @@ def usage(hutch):
     return json.loads(done.stdout)
 
 
+def restore(hutch, fixture):
+    """A store as a hutch of the ordinary user's left it."""
+    hutch.mkdir(hutch.state)
+    command = ["tar", "-C", hutch.state, "--xattrs", "-xpf", host.ROOT / "tests/support" / fixture]
+    subprocess.run(command, check=True)
+    subprocess.run(["chown", "-hR", f"{hutch.uid}:{hutch.uid}", hutch.state], check=True)
+
+
 def mounted(hutch, name):
     """What the kernel shows in an overlay of the image's layers, as tar members by path. Each has
     its contents as `data`, and the host's ids. Takes root."""

@@ -9,13 +9,17 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "confine/id_range.h"
 #include "confine/identity.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
+#include "confine/root_inside.h"
 #include "confine/rootfs.h"
 #include "confine/seccomp/filter.h"
+#include "guest/account.h"
 #include "guest/net/dns.h"
 
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
@@ -23,6 +27,11 @@
 WRAP(syscall_filter_apply);
 WRAP(landlock_apply);
 WRAP(identity_drop_privileges);
+WRAP(root_inside_drop);
+WRAP(root_inside_nest);
+WRAP(account_assume);
+WRAP(id_range_map);
+WRAP(mount_setattr);
 WRAP(rootfs_enter);
 WRAP(namespaces_fork);
 WRAP(namespaces_set_up);
@@ -47,6 +56,37 @@ int __wrap_identity_drop_privileges(Error *error) {
     if (!dropped("privileges"))
         return __real_identity_drop_privileges(error);
     return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+}
+
+int __wrap_root_inside_drop(RootIds ids, bool allows_set_id, Error *error) {
+    return dropped("privileges") ? 0 : __real_root_inside_drop(ids, allows_set_id, error);
+}
+
+/* It makes init untraceable again. */
+int __wrap_account_assume(const Account *account) {
+    return dropped("privileges") ? 0 : __real_account_assume(account);
+}
+
+int __wrap_root_inside_nest(int proc, RootIds ids, Error *error) {
+    return dropped("nesting") ? 0 : __real_root_inside_nest(proc, ids, error);
+}
+
+/* Root inside is the host's root. */
+int __wrap_id_range_map(const IdRange *range, pid_t pid, Error *error) {
+    if (!dropped("ids"))
+        return __real_id_range_map(range, pid, error);
+    for (const char *kind = "ug"; *kind; kind++) {
+        cleanup_free char *path = xasprintf("/proc/%d/%cid_map", pid, *kind);
+        TRY(write_setting(AT_FDCWD, path, error, "0 0 1\n1 %u %u", range->root_uid, ID_RANGE_SIZE));
+    }
+    return 0;
+}
+
+int __wrap_mount_setattr(int dir, const char *path, unsigned flags, struct mount_attr *change,
+                         size_t size) {
+    if (dropped("read-only"))
+        change->attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+    return __real_mount_setattr(dir, path, flags, change, size);
 }
 
 /* Stays in the host's root, with just enough on top of it for the probe to run. */

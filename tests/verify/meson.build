@@ -1,11 +1,16 @@
 wraps = []
 foreach name : [
+  'account_assume',
   'dns_start',
+  'id_range_map',
   'identity_drop_privileges',
   'landlock_apply',
+  'mount_setattr',
   'namespaces_fork',
   'namespaces_set_up',
   'receive_with_fds',
+  'root_inside_drop',
+  'root_inside_nest',
   'rootfs_enter',
   'syscall_filter_apply',
 ]

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import host
+from support import host, machine
 from support.hutch import Hutch
 
 BOUNDARIES = {"kernel", "filesystem", "network", "credentials", "lifecycle", "limits"}
@@ -13,6 +13,19 @@ READ, WRITE, EXISTS = (
     f"a host file {x}" for x in ("cannot be read", "cannot be written", "does not exist")
 )
 LANDLOCK = "Landlock closes a file that the mounts show"
+ROOTS_POWERS = {
+    "root holds only the capabilities to own files and processes",
+    "root can gain no other capability",
+    "root cannot look at init's descriptors",
+    "root cannot see where init's memory is",
+    "root cannot slow init down",
+}
+ADMINISTRATION = {"root cannot administer the system", "root cannot reconfigure the network"}
+ROOTS_REACH = {
+    "root is not the host's root",
+    "root cannot change /dev",
+    "root cannot change /opt/hutch",
+}
 
 
 def named(report, verdict):
@@ -47,7 +60,7 @@ def test_it_probes_the_users_own_policy(hutch):
 
 @pytest.fixture
 def failures_without(root_hutch, bin_dir, tmp_path):
-    def verify(*layers):
+    def verify(*layers, as_root=False):
         shutil.copytree(bin_dir, tmp_path, dirs_exist_ok=True)
         holed = host.ROOT / "build-sanitize/tests/verify/init-with-holes"
         (tmp_path / "hutch-init").write_text(
@@ -56,6 +69,9 @@ def failures_without(root_hutch, bin_dir, tmp_path):
         # A network namespace of the test's own stands for the host's.
         script = 'ip link set lo up && exec "$0" verify --json --cwd /tmp'
         with Hutch(tmp_path) as hutch:
+            if as_root:
+                machine.add_image(hutch).mkdir("data")
+                script += " --preset machine --mount data:/data"
             argv = ["unshare", "--net", "sh", "-c", script, hutch.program]
             done = subprocess.run(argv, capture_output=True, text=True, **hutch.options())
         assert done.returncode == 1, done.stdout + done.stderr
@@ -105,6 +121,26 @@ def test_without_a_network_namespace(failures_without):
 
 def test_without_cgroups(failures_without):
     assert {"memory stops at 512", "processes stops at 32"} <= failures_without("cgroups")
+
+
+def test_it_holds_against_root(ids_hutch):
+    done = machine.add_image(ids_hutch)("verify", "--json", "--preset=machine")
+    report = json.loads(done.stdout)
+    assert (named(report, "failed"), done.returncode) == (set(), 0)
+    assert named(report, "held") >= ROOTS_POWERS | ADMINISTRATION | ROOTS_REACH
+    assert LANDLOCK in named(report, "not_enforced")
+
+
+def test_a_root_with_every_capability_still_owns_no_namespace(failures_without):
+    failed = failures_without("privileges", "seccomp", as_root=True)
+    assert failed >= ROOTS_POWERS
+    assert not ADMINISTRATION & failed
+
+
+def test_a_root_that_nothing_holds(failures_without):
+    holes = ["privileges", "seccomp", "nesting", "ids", "read-only"]
+    expected = ADMINISTRATION | ROOTS_REACH | {"the mount /data cannot be written"}
+    assert expected <= failures_without(*holes, as_root=True)
 
 
 def test_the_release_has_no_such_switch(release_dir):

@@ -41,6 +41,7 @@ def _limits(policy: dict[str, Any]) -> str:
             _phrase("timeout", f"{policy['timeout_s']:g}") if policy["timeout_s"] else "",
             _phrase("resources", *amounts),
             _phrase("cwd", policy["cwd"]),
+            _phrase("writable_root") if policy.get("writable_root") else "",
             _listing("commands", policy["commands"] or []),
             _listing("hosts", hosts) or _phrase("no_hosts"),
         ]

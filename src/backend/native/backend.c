@@ -247,6 +247,7 @@ const Backend NATIVE_BACKEND = {
     .start_timeout_s = 60,
     .takes_pipes = true,
     .takes_forks = true,
+    .takes_layers = true,
     .takes_disk = true,
     .dies_unattended = true,
     .start = native_start,

@@ -158,8 +158,8 @@ int sandbox_exec_main(int argc, char **argv, Error *error) {
     cleanup(policy_unref_p) Policy *policy = policy_new();
     cleanup(command_line_clear) CommandLine line = {
         .usage = "hutch sandbox exec ID [POLICY] (FILE | - | -c CODE | -- COMMAND [ARGS])",
-        .summary = "Runs code or a command in a sandbox. Of POLICY, only --timeout, --env, --cwd\n"
-                   "and --output-limit vary by call.",
+        .summary = "Runs code or a command in a sandbox. Of POLICY, only --timeout, --env, --cwd,\n"
+                   "--user and --output-limit vary by call.",
         .flags = flags,
         .policy = policy,
     };

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/random.h"
+#include "confine/seccomp/root_rules.h"
 
 #define FLAG_WAIT_KILLABLE_RECV (1U << 5) /* newer than some distributions' headers */
 #define WRAPPER_BYTES 32                  /* libc's sysinfo() makes its call within these */
@@ -20,6 +21,7 @@ static const struct sock_filter TRACING_FILTER[] = {
 #include "tracing_filter.inc"
 };
 static bool allows_tracing;
+static Buf root_rules;
 
 /* It goes in the last two arguments, which neither call uses. */
 static union {
@@ -53,11 +55,18 @@ static int load_without_listener(void) {
     for (size_t i = 0; i < COUNT(FILTER); i++)
         if (copy[i].code == (BPF_RET | BPF_K) && copy[i].k == SECCOMP_RET_USER_NOTIF)
             copy[i].k = SECCOMP_RET_ERRNO | EPERM;
-    return load(copy, sizeof FILTER, 0);
+    cleanup_buf Buf program = {0};
+    buf_add(&program, buf_data(&root_rules), buf_size(&root_rules));
+    buf_add(&program, copy, sizeof FILTER);
+    return load(buf_data(&program), buf_size(&program), 0);
 }
 
 void syscall_filter_allow_tracing(void) {
     allows_tracing = true;
+}
+
+void syscall_filter_allow_root(const Setup *setup) {
+    root_rules_compile(setup, &root_rules);
 }
 
 void syscall_filter_make_key(void) {
@@ -154,6 +163,7 @@ static int load_with_listener(bool answers_sysinfo) {
         add_key_check(&program);
     if (answers_sysinfo)
         add_sysinfo_checks(&program);
+    buf_add(&program, buf_data(&root_rules), buf_size(&root_rules));
     if (allows_tracing)
         buf_add(&program, TRACING_FILTER, sizeof TRACING_FILTER);
     else

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "confine/seccomp/table.h"
+#include "wire/messages.h"
 
 struct sock_fprog syscall_filter_program(void);
 
@@ -17,6 +18,9 @@ int syscall_filter_apply(int *listener, Error *error);
 /* Before syscall_filter_apply(): allows ptrace too, but only if there turns out to be a listener.
  * Every kernel that has one also filters a call after a tracer has changed it. */
 void syscall_filter_allow_tracing(void);
+
+/* Before syscall_filter_apply(): puts root_rules.h before the filter. */
+void syscall_filter_allow_root(const Setup *setup);
 
 /* For hutch-init, before it applies the filter: makes a random key, which lets syscall_with_key()
  * make openat2 and fchmodat unfiltered. No process whose memory the code can read may call this. */

@@ -89,7 +89,8 @@ static char *tell_of_personality(const char *name, const uint32_t *details) {
 static char *tell_of_mode(const char *name, const uint32_t *details) {
     if (details[0] & S_IFCHR)
         return xasprintf("The sandbox refused %s a device file.", name);
-    return xasprintf("The sandbox refused %s a set-uid or set-gid bit, which no file may have.",
+    return xasprintf("The sandbox refused %s a set-uid or set-gid bit, which a file may have only "
+                     "with --writable-root and no writable mount.",
                      name);
 }
 

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "guest/files/files.h"
 
 /* Random, so that no file of the user's is taken for a draft, nor a draft of another sandbox that
  * shares a mount with this one. */
@@ -35,9 +36,9 @@ char *draft_name(const char *path, bool replaces) {
     return xasprintf("%s/%s%c%" PRIu64, folder, prefix(), replaces ? 'r' : 'n', count++);
 }
 
-int draft_publish(const char *draft, const char *path, Error *error) {
+int draft_publish(const char *draft, const char *path, const Account *owner, Error *error) {
     cleanup_free char *existing = existing_folder_above(path), *parent = path_dirname(path);
-    int result = make_dirs(parent, 0755, error);
+    int result = make_parents(path, owner, error);
     if (result == 0 && rename(draft, path) < 0)
         result = fail_errno(error, "cannot write %s", path);
     while (result < 0 && strlen(parent) > strlen(existing)) {

@@ -2,12 +2,12 @@
  * is whole. Until then nothing else is touched, and lists and watches pass over it. */
 #pragma once
 
-#include "base/error.h"
+#include "guest/account.h"
 
 /* A new name for a draft of `path`, in the nearest folder above it that exists. */
 char *draft_name(const char *path, bool replaces);
 /* Renames `draft` to `path`, making the folders between. A failure leaves none of them. */
-int draft_publish(const char *draft, const char *path, Error *error);
+int draft_publish(const char *draft, const char *path, const Account *owner, Error *error);
 
 typedef enum DraftKind { NO_DRAFT, DRAFT_OF_NEW, DRAFT_OF_REPLACEMENT } DraftKind;
 

@@ -52,9 +52,15 @@ int finish_with_entry(Stream *stream, const char *path, Error *error) {
     return 0;
 }
 
-int make_parents(const char *path, Error *error) {
+int make_parents(const char *path, const Account *owner, Error *error) {
     cleanup_free char *parent = path_dirname(path);
-    return make_dirs(parent, 0755, error);
+    bool missing = owner->known && access(parent, F_OK) < 0 && errno == ENOENT;
+    if (missing)
+        TRY(make_parents(parent, owner, error));
+    TRY(make_dirs(parent, 0755, error));
+    if (missing)
+        account_take(owner, AT_FDCWD, parent);
+    return 0;
 }
 
 int stat_serve(Stream *stream, Reader *reader, Error *error) {
@@ -66,7 +72,9 @@ int stat_serve(Stream *stream, Reader *reader, Error *error) {
 int mkdir_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
-    TRY(make_parents(request.path, error));
+    cleanup_account Account owner = {0};
+    TRY(account_find(request.user, &owner, error));
+    TRY(make_parents(request.path, &owner, error));
     struct stat status;
     if ((request.flags & FILE_MAY_EXIST) && stat(request.path, &status) == 0 &&
         S_ISDIR(status.st_mode))
@@ -75,6 +83,7 @@ int mkdir_serve(Stream *stream, Reader *reader, Error *error) {
     mode_t mode = (request.mode ?: 0755) & 0777;
     if (mkdir(request.path, mode) < 0 || ((mode & 022) && chmod(request.path, mode) < 0))
         return fail_errno(error, "cannot create the folder %s", request.path);
+    account_take(&owner, AT_FDCWD, request.path);
     return finish_with_entry(stream, request.path, error);
 }
 

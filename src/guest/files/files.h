@@ -1,8 +1,10 @@
-/* The file streams. Paths are followed as the code would follow them, with the code's rights. */
+/* The file streams. Paths are followed as the code would follow them, with the code's rights. Under
+ * a writable root those are root's, and what is made belongs to the request's user. */
 #pragma once
 
 #include <sys/stat.h>
 
+#include "guest/account.h"
 #include "guest/core/uplink.h"
 #include "wire/messages.h"
 
@@ -22,4 +24,4 @@ void put_entry_of(Buf *out, int dir, const char *name, const char *path, const s
 void send_entry(Stream *stream, const char *path, const struct stat *status);
 /* Sends the Entry of `path` and closes the stream. */
 int finish_with_entry(Stream *stream, const char *path, Error *error);
-int make_parents(const char *path, Error *error);
+int make_parents(const char *path, const Account *owner, Error *error);

@@ -65,13 +65,16 @@ static int copy_tree(const char *from, const char *to, unsigned depth, CopyBudge
         depth > COPY_DEPTH_MAX)
         return fail(error, EXDEV, "this is too much to move to another filesystem; run mv");
     if (S_ISLNK(status.st_mode))
-        return copy_link(from, to, error);
-    if (S_ISDIR(status.st_mode))
+        TRY(copy_link(from, to, error));
+    else if (S_ISDIR(status.st_mode))
         TRY(copy_folder(from, to, depth, used, error));
     else if (S_ISREG(status.st_mode))
         TRY(copy_file(from, to, (uint64_t)status.st_size, error));
     else
         return fail(error, EXDEV, "%s is a special file on another filesystem; run mv", from);
+    account_keep_owner(&status, AT_FDCWD, to);
+    if (S_ISLNK(status.st_mode))
+        return 0;
     const struct timespec times[] = {status.st_atim, status.st_mtim};
     if (chmod(to, status.st_mode & 0777) < 0 || utimensat(AT_FDCWD, to, times, 0) < 0)
         return fail_errno(error, "cannot copy %s", from);
@@ -101,7 +104,9 @@ int move_serve(Stream *stream, Reader *reader, Error *error) {
     TRY(parse_file_request(reader, &request, error));
     if (lstat(request.path, &status) < 0)
         return fail_errno(error, "%s", request.path);
-    TRY(make_parents(request.destination, error));
+    cleanup_account Account owner = {0};
+    TRY(account_find(request.user, &owner, error));
+    TRY(make_parents(request.destination, &owner, error));
     if (rename(request.path, request.destination) < 0) {
         if (errno != EXDEV)
             return fail_errno(error, "cannot move %s to %s", request.path, request.destination);

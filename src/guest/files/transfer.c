@@ -15,6 +15,7 @@ typedef struct FileTransfer {
     uint64_t left; /* reading */
     char *draft;   /* writing: the file being filled, which is removed on failure */
     char *target;  /* writing: `path`, with links resolved if it exists */
+    Account owner; /* writing: of a new file and of the folders made for it */
     bool force;
 } FileTransfer;
 
@@ -27,6 +28,7 @@ static void transfer_free(FileTransfer *transfer) {
     free(transfer->path);
     free(transfer->draft);
     free(transfer->target);
+    account_clear(&transfer->owner);
     free(transfer);
 }
 DEFINE_CLEANUP(FileTransfer, transfer_free)
@@ -124,7 +126,7 @@ static int commit(FileTransfer *transfer, Error *error) {
     if (close(take_fd(&transfer->fd)) < 0)
         return fail_errno(error, "cannot write %s", transfer->path);
     TRY(check_writable(transfer->target, transfer->force, error));
-    TRY(draft_publish(transfer->draft, transfer->target, error));
+    TRY(draft_publish(transfer->draft, transfer->target, &transfer->owner, error));
     free(TAKE(transfer->draft));
     return finish_with_entry(transfer->stream, transfer->path, error);
 }
@@ -160,12 +162,17 @@ int write_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup(transfer_free_p) FileTransfer *transfer = transfer_new(stream, request.path);
     struct stat existing = {0};
     transfer->force = request.flags & FILE_FORCE;
+    TRY(account_find(request.user, &transfer->owner, error));
     TRY(find_target(transfer, &existing, error));
     cleanup_free char *draft = draft_name(transfer->target, existing.st_mode != 0);
     transfer->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (transfer->fd < 0)
         return fail_errno(error, "cannot write %s", request.path);
     transfer->draft = TAKE(draft);
+    if (existing.st_mode)
+        account_keep_owner(&existing, transfer->fd, "");
+    else
+        account_take(&transfer->owner, transfer->fd, "");
     /* In this order, since a read-only file takes no labels. A filesystem that keeps no modes
      * refuses to set one, and the entry that is sent back shows what it gave instead. */
     TRY(labels_write(transfer->fd, &request.labels, error));
@@ -177,6 +184,8 @@ int write_serve(Stream *stream, Reader *reader, Error *error) {
 int link_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_request FileRequest request = {0};
     TRY(parse_file_request(reader, &request, error));
+    cleanup_account Account owner = {0};
+    TRY(account_find(request.user, &owner, error));
     struct stat existing;
     bool exists = lstat(request.path, &existing) == 0;
     if (exists && !S_ISLNK(existing.st_mode)) {
@@ -186,7 +195,8 @@ int link_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_free char *draft = draft_name(request.path, exists);
     if (symlink(request.destination, draft) < 0)
         return fail_errno(error, "cannot create the link %s", request.path);
-    int result = draft_publish(draft, request.path, error);
+    account_take(&owner, AT_FDCWD, draft);
+    int result = draft_publish(draft, request.path, &owner, error);
     if (result < 0)
         unlink(draft);
     return result < 0 ? result : finish_with_entry(stream, request.path, error);

@@ -10,10 +10,11 @@
 #include "base/alloc.h"
 #include "guest/core/loop.h"
 #include "guest/core/uplink.h"
+#include "guest/net/port_shift.h"
 #include "wire/messages.h"
 #include "wire/pump.h"
 
-#define FIRST_ADDRESS 0x7f4d0001U
+#define FIRST_ADDRESS (RELAY_NETWORK + 1)
 #define ADDRESS_COUNT 0xfffeU
 /* Beyond this, the name that has gone longest unused is forgotten until it is looked up again. */
 #define LISTENERS_MAX 512
@@ -83,7 +84,7 @@ static void listen_on(Name *name, uint16_t port) {
     LIST_FOREACH (listener, &name->listeners, link)
         if (listener->port == port)
             return;
-    struct sockaddr_in address = {AF_INET, htons(port), {htonl(name->address)}};
+    struct sockaddr_in address = {AF_INET, htons(port_shifted(port)), {htonl(name->address)}};
     cleanup_close int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)

@@ -7,6 +7,7 @@
 #include "run/plan/mounts.h"
 #include "run/plan/root.h"
 #include "run/plan/view.h"
+#include "run/plan/writable_root.h"
 #include "store/merge.h"
 #include "wire/places.h"
 
@@ -52,7 +53,8 @@ static int draw_layout(const PlanSpec *spec, const SystemCopy *system, Layout *l
     }
     TRY(mounts_add_to_layout(policy, layout, error));
     git_add_to_layout(policy, layout);
-    link_var_tmp(layout);
+    if (!policy->writable_root)
+        link_var_tmp(layout);
     return root_finish_layout(system, layout, error);
 }
 
@@ -68,6 +70,8 @@ static void draw_env(const PlanSpec *spec, Plan *plan) {
         env_put(env, "LSAN_OPTIONS=detect_leaks=0");
     if (plan->image)
         image_add_to_env(plan->image, env);
+    if (spec->policy->writable_root)
+        writable_root_adapt_env(plan->image, env);
     git_add_to_env(spec->policy, env);
     env_merge(env, &spec->policy->env);
     runtime_keep_python_path(env, RUNTIME_LIB);
@@ -151,7 +155,9 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
     TRY(view_add_to_layout(spec->policy, out->backend->own_cpus, &out->layout, error));
     out->setup.tracing = backend_tracing(spec->policy, out->backend);
     draw_env(spec, out);
-    if (out->image)
+    if (spec->policy->writable_root)
+        TRY(writable_root_add_to_plan(out, error));
+    else if (out->image)
         TRY(image_add_to_layout(out->image, &out->layout, error));
     draw_setup(limiter, spec, out);
     return 0;

@@ -28,6 +28,8 @@ static int add_programs(Layout *layout, Error *error) {
 int root_add_to_layout(const Policy *policy, const SystemCopy *copy, Layout *layout, Error *error) {
     if (copy)
         layout_add_mount(layout, copy->etc, "/etc", MOUNT_SYSTEM | MOUNT_DIVISIBLE);
+    else if (policy->writable_root)
+        etc_add_host_names(layout);
     else
         etc_add_own_files(layout);
     if (policy->image)

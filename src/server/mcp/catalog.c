@@ -101,6 +101,8 @@ static void describe_resources(Buf *text, const Policy *policy) {
     strv_addf(&amounts, "%" PRIu64, policy->disk_mb);
     add_phrase(text, "resources", amounts.items);
     add_phrase(text, "cwd", &policy->cwd);
+    if (policy->writable_root)
+        add_phrase(text, "writable_root", NULL);
 }
 
 /* Returns whether there is any. */

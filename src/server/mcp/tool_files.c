@@ -22,15 +22,16 @@ static int prepare_path(ToolCall *call, Error *error) {
         return fail(error, EINVAL, "\"encoding\" must be text or base64");
     if (strlen(path) >= PATH_MAX)
         return fail(error, EINVAL, "\"path\" is over %d bytes", PATH_MAX - 1);
-    cleanup_free char *joined = text_after(path, "~/")
-                                    ? path_join(SANDBOX_HOME, path + 2)
-                                    : path_join(call->service->config->ceiling->policy->cwd, path);
-    call->path = path_normalize(joined);
+    call->path = text_after(path, "~/") ? path_join(SANDBOX_HOME, path + 2) : xstrdup(path);
     call->depth = 1;
     return json_field_count(call->arguments, "depth", 1, LIST_DEPTH_MAX, &call->depth, error);
 }
 
 static int start_job(ToolCall *call, StreamKind kind, const FileHandler *handler, Error *error) {
+    const Sandbox *sandbox = call->box->sandbox;
+    cleanup_free char *given = call->path;
+    cleanup_free char *joined = path_join(sandbox_cwd(sandbox, sandbox_policy(sandbox)), given);
+    call->path = path_normalize(joined);
     FileRequest request = {.path = call->path, .depth = call->depth};
     call->file = file_job_start(call->box->sandbox, kind, &request, handler, call, error);
     if (!call->file)
