@@ -122,15 +122,16 @@ def test_duckdb_raises_its_own_error(hutch):
     assert output_of(sort(hutch, "--disk", 8)) == "('409.5 MiB', 1)\nrefused\n"
 
 
-def test_a_program_that_spills_to_memory_is_told_of_mounts(hutch):
+def test_a_program_that_spills_to_memory_is_told_of_disk_storage(hutch):
     result = sort(hutch)
     assert result["limit"] == "memory"
-    assert "files hold" in result["hint"] and "writable --mount" in result["hint"]
+    assert "files hold" in result["hint"] and "--storage disk" in result["hint"]
 
 
 @pytest.mark.slow
-def test_duckdb_spills_to_a_mount(hutch):
-    printed = output_of(sort(hutch, "--mount", ".:/workspace:rw"))
+@pytest.mark.parametrize("flags", ["--mount=.:/workspace:rw", "--storage=disk --disk=2g"])
+def test_duckdb_spills_to_disk(hutch, flags):
+    printed = output_of(sort(hutch, *flags.split()))
     assert printed.startswith("('409.5 MiB', 1)\n") and "refused" not in printed
 
 
