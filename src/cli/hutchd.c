@@ -3,6 +3,7 @@
 
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
+#include "packages/apt_sources.h"
 #include "server/mcp/stdio.h"
 #include "server/serve.h"
 
@@ -15,6 +16,7 @@ int main(int argc, char **argv) {
     };
     Error error;
     signal(SIGPIPE, SIG_IGN);
+    groups_use_apt_reader(apt_sources_read);
     int status = subcommand_run("hutchd", commands, argc, argv, &error);
     return subcommand_exit_status(status, &error);
 }

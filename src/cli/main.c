@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
+#include "packages/apt_sources.h"
 #include "run/result.h"
 
 /* What needs HTTP is in another program, so that a run does not pay for loading it. */
@@ -78,6 +79,7 @@ int main(int argc, char **argv) {
     }
     /* An ignored SIGCHLD is inherited, and would let the kernel reuse the ids of our children. */
     signal(SIGCHLD, SIG_DFL);
+    groups_use_apt_reader(apt_sources_read);
     Error error;
     int status = fill_standard_descriptors(&error);
     if (status == 0)

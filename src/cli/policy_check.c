@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
+#include "policy/groups.h"
 #include "run/result.h"
 
 /* A URL is a request. HOST:PORT, alone or after another scheme, is a bare connection. */
@@ -45,6 +46,16 @@ static json_t *explain(const Network *network, const Attempt *attempt, const Dec
         decision->rule ? rule_to_json(decision->rule) : NULL, "inspected", decision->inspect,
         "pinned_to", decision->pin ? endpoint_format(&decision->pin->address, 0, pinned) : NULL,
         "credentials", decision->allowed ? credentials_for(network, &attempt->to) : json_array());
+}
+
+static void suggest_group(const Policy *policy, const Endpoint *to, Decision *refusal) {
+    char name[ENDPOINT_TEXT_SIZE];
+    cleanup_strv Strv refused = {0};
+    strv_add(&refused, endpoint_format(to, 0, name));
+    cleanup_free char *hint = groups_hint(policy, &policy->network, &refused);
+    size_t used = strlen(refusal->reason);
+    if (hint)
+        snprintf(refusal->reason + used, sizeof refusal->reason - used, " %s", hint);
 }
 
 static void print_allowed(const json_t *facts) {
@@ -91,8 +102,14 @@ int policy_check_main(int argc, char **argv, Error *error) {
     if (parse_attempt(line.words.items[0], method, &attempt, &target, error) < 0)
         return fail_prefix(error, "%.200s", line.words.items[0]);
 
+    cleanup(image_close_p) Image *image = NULL;
+    if (policy->image && strv_contains(&policy->network.groups, "apt"))
+        TRY(image_open(policy->image, &image, error));
+
     Decision decision;
     network_decide(&policy->network, &attempt, &decision);
+    if (!decision.allowed)
+        suggest_group(policy, &attempt.to, &decision);
     cleanup_json json_t *facts = explain(&policy->network, &attempt, &decision);
     cleanup_buf Buf text = {0};
     json_append(&text, facts, JSON_INDENT(2));

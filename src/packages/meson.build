@@ -1,4 +1,5 @@
 packages_sources = files(
+  'apt_sources.c',
   'cache.c',
   'cache_writer.c',
   'install.c',

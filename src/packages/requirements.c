@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "packages/network.h"
 #include "packages/place.h"
+#include "policy/groups.h"
 #include "store/image.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -33,10 +34,10 @@ static const struct Manager {
     const unsigned char *installer;
     size_t installer_size;
 } MANAGER_TABLE[] = {
-    [MANAGER_PIP] = {"pip:", "python", "python", "https://pypi.org/simple",
-                     "files.pythonhosted.org:443", PIP_INSTALLER, sizeof PIP_INSTALLER},
-    [MANAGER_NPM] = {"npm:", "javascript", "node", "https://registry.npmjs.org", NULL,
-                     NPM_INSTALLER, sizeof NPM_INSTALLER},
+    [MANAGER_PIP] = {"pip:", "python", "python", PUBLIC_PYPI, PUBLIC_PYPI_FILES, PIP_INSTALLER,
+                     sizeof PIP_INSTALLER},
+    [MANAGER_NPM] = {"npm:", "javascript", "node", PUBLIC_NPM, NULL, NPM_INSTALLER,
+                     sizeof NPM_INSTALLER},
 };
 
 /* NULL unless a name starts at `text`. */
@@ -174,7 +175,7 @@ int requirements_make(const Engine *engine, const PackageOrder *order, ManagerKi
         out->interpreter = xstrdup(usual.program);
     const struct Manager *kind = &MANAGER_TABLE[manager];
     TRY(installer_network(order->policy, index_of(out),
-                          index_of(out) == kind->public_index ? kind->public_files : NULL,
+                          streq(index_of(out), kind->public_index) ? kind->public_files : NULL,
                           &out->network, error));
     make_key(out, out->interpreter ?: usual.program);
     return 0;

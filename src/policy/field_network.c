@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "policy/groups.h"
 
 static const unsigned char SCHEMAS[] = {
 #include "field_network.json.inc"
@@ -45,10 +46,15 @@ static void allow_clear(const Field *field, Policy *policy) {
 }
 
 static int allow_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
-    if (network_check_within(&asked->network, &ceiling->policy->network, &ceiling->max->network,
-                             error) < 0)
+    /* Groups are judged by their hosts, and those of @apt depend on the image. */
+    if (asked->network.groups.count > 0)
+        TRY(policy_finish(asked, error));
+    cleanup(policy_unref_p) Policy *base = NULL, *max = NULL;
+    if (groups_for_image(ceiling->policy, asked->image, &base, error) < 0 ||
+        groups_for_image(ceiling->max, asked->image, &max, error) < 0 ||
+        network_check_within(&asked->network, &base->network, &max->network, error) < 0)
         return fail_prefix(error, "%s", field->key);
-    network_mark_unlisted(&asked->network, &ceiling->policy->network, &ceiling->max->network);
+    network_mark_unlisted(&asked->network, &base->network, &max->network);
     return 0;
 }
 

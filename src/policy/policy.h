@@ -21,6 +21,13 @@ int image_check_name(const char *name, Error *error);
 
 typedef struct Preset Preset;
 
+/* What `@NAME` in network.allow stands for. See policy/groups.h. */
+typedef struct Groups {
+    Strv members; /* NAME=HOST, from network.groups */
+    Strv apt_hosts;
+    char *apt_image; /* whose sources those are: "" for the host's, or NULL if there are none */
+} Groups;
+
 typedef struct Policy {
     unsigned references;
     uint64_t given;       /* a bit for each field that a file, flag or request has set */
@@ -56,6 +63,7 @@ typedef struct Policy {
     char *container_engine, *container_runtime; /* NULL if not chosen */
     Choice allow_emulation;
     Network network;
+    Groups groups;
     char *pypi_index, *npm_index; /* NULL for the public one */
     Strv index_allow;
     uint64_t package_cache_mb;

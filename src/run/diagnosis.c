@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "language/toolchains.h"
+#include "policy/groups.h"
 #include "run/plan/git.h"
 #include "run/plan/planner.h"
 #include "run/symptoms.h"
@@ -211,6 +212,18 @@ static void judge(const Run *run, const Case *at) {
     }
 }
 
+static void suggest_groups(const Case *at, const Network *network) {
+    cleanup_strv Strv refused = {0};
+    size_t i;
+    const json_t *denial;
+    json_array_foreach (at->result->denials, i, denial)
+        if (streq(json_text_at(denial, "kind"), "network"))
+            strv_add(&refused, json_text_at(denial, "target"));
+    cleanup_free char *hint = groups_hint(at->policy, network, &refused);
+    if (hint)
+        result_add_hint(at->result, "%s", hint);
+}
+
 void diagnose(Run *run) {
     const Evidence *evidence = &run->evidence;
     Result *result = &run->result;
@@ -237,6 +250,8 @@ void diagnose(Run *run) {
         result_add_hint(result, "%s", left_out);
     STRV_FOREACH (hint, &evidence->denial_hints)
         result_add_hint(result, "%s", hint);
+    if (run->sandbox)
+        suggest_groups(&at, sandbox_network(run->sandbox));
     if (result->out.dropped + result->err.dropped > 0)
         result_add_hint(result,
                         "Output past %ju bytes was dropped. Raise --output-limit, print less, or "

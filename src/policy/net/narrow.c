@@ -117,7 +117,7 @@ int network_check_within(const Network *asked, const Network *base, const Networ
 static bool is_listed(const Network *network, const Endpoint *at) {
     RuleSet set;
     network_rules_for(network, at, &set);
-    return set.count > 0 && !streq(set.rules[0]->where.host, "*");
+    return set.count > 0 && !streq(set.rules[0]->where.host, "*") && !set.rules[0]->unlisted;
 }
 
 void network_mark_unlisted(Network *asked, const Network *base, const Network *max) {
@@ -135,7 +135,7 @@ void network_mark_unlisted(Network *asked, const Network *base, const Network *m
 static void append_at(Network *network, const Rule *rule, const Endpoint *where) {
     Rule moved = *rule;
     moved.where = *where;
-    moved.implied = false;
+    moved.implied = moved.from_group = false;
     network_append_rule(network, &moved);
 }
 

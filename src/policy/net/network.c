@@ -85,7 +85,9 @@ void put_network(Buf *buf, const Network *network) {
         put_strv(buf, &network->rules[i].paths);
         put_u8(buf, network->rules[i].implied);
         put_u8(buf, network->rules[i].unlisted);
+        put_u8(buf, network->rules[i].from_group);
     }
+    put_strv(buf, &network->groups);
     put_u16(buf, (uint16_t)network->pin_count);
     for (size_t i = 0; i < network->pin_count; i++) {
         put_endpoint(buf, &network->pins[i].name);
@@ -117,7 +119,9 @@ void get_network(Reader *reader, Network *network) {
         get_strv(reader, &rule->paths);
         rule->implied = get_u8(reader);
         rule->unlisted = get_u8(reader);
+        rule->from_group = get_u8(reader);
     }
+    get_strv(reader, &network->groups);
     for (size_t left = get_count(reader, NET_PINS_MAX); left > 0; left--) {
         Pin *pin = APPEND(network->pins, network->pin_count);
         get_endpoint(reader, &pin->name);

@@ -17,11 +17,12 @@
 #define EXPLICIT_PROXY_PORT 9090
 
 typedef struct Rule {
-    Endpoint where; /* a pattern; port 0 means 80 and 443 */
-    Strv methods;   /* none means all */
-    Strv paths;     /* normalised; none means all */
-    bool implied;   /* by --credential, until another rule names the host */
-    bool unlisted;  /* a request named the host, which the operator allows only as part of `*` */
+    Endpoint where;  /* a pattern; port 0 means 80 and 443 */
+    Strv methods;    /* none means all */
+    Strv paths;      /* normalised; none means all */
+    bool implied;    /* by --credential, until another rule names the host */
+    bool unlisted;   /* named by an image, or by a request where the operator has only `*` */
+    bool from_group; /* made from one of `groups`, and so not shown by itself */
 } Rule;
 
 typedef struct Pin {
@@ -47,6 +48,7 @@ typedef struct Credential {
 typedef struct Network {
     Rule *rules;
     size_t rule_count;
+    Strv groups; /* the names that were given as @NAME; see policy/groups.h */
     Pin *pins;
     size_t pin_count;
     Credential *credentials;
@@ -71,6 +73,7 @@ void get_endpoint(Reader *reader, Endpoint *endpoint);
 
 int network_set_rules(Network *network, const json_t *list, Error *error);
 int network_add_rule(Network *network, const char *text, Error *error);
+int group_check_name(const char *name, Error *error);
 void network_append_rule(Network *network, const Rule *rule);
 void network_clear_rules(Network *network);
 json_t *network_rules_json(const Network *network);

@@ -5,6 +5,7 @@
 #include "policy/net/network.h"
 
 #define METHOD_MAX 24
+#define GROUP_NAME_MAX 64
 
 static void rule_clear(Rule *rule) {
     strv_clear(&rule->methods);
@@ -16,6 +17,7 @@ void network_clear_rules(Network *network) {
         rule_clear(&network->rules[i]);
     free(TAKE(network->rules));
     network->rule_count = 0;
+    strv_clear(&network->groups);
 }
 
 static void drop_implied_rules(Network *network, const Rule *by) {
@@ -35,7 +37,8 @@ static void drop_implied_rules(Network *network, const Rule *by) {
 
 void network_append_rule(Network *network, const Rule *rule) {
     Rule *copy = APPEND(network->rules, network->rule_count);
-    *copy = (Rule){.where = rule->where, .implied = rule->implied, .unlisted = rule->unlisted};
+    *copy = *rule;
+    copy->methods = copy->paths = (Strv){0};
     strv_extend(&copy->methods, &rule->methods);
     strv_extend(&copy->paths, &rule->paths);
 }
@@ -113,7 +116,27 @@ static int add_json_rule(Network *network, const json_t *value, Error *error) {
     return admit_rule(network, &rule, error);
 }
 
+int group_check_name(const char *name, Error *error) {
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-");
+    if (size == 0 || size > GROUP_NAME_MAX || name[size])
+        return fail(error, EINVAL,
+                    "a group's name is 1 to %d lower-case letters, digits, _ and -, not \"%.100s\"",
+                    GROUP_NAME_MAX, name);
+    return 0;
+}
+
+static int add_group(Network *network, const char *name, Error *error) {
+    TRY(group_check_name(name, error));
+    if (network->groups.count >= NET_RULES_MAX)
+        return fail(error, EINVAL, "there are more than %d rules", NET_RULES_MAX);
+    if (!strv_contains(&network->groups, name))
+        strv_add(&network->groups, name);
+    return 0;
+}
+
 int network_add_rule(Network *network, const char *text, Error *error) {
+    if (text[0] == '@')
+        return add_group(network, text + 1, error);
     Rule rule = {0};
     TRY(parse_where(text, &rule.where, error));
     return admit_rule(network, &rule, error);
@@ -141,7 +164,10 @@ json_t *rule_to_json(const Rule *rule) {
 json_t *network_rules_json(const Network *network) {
     json_t *list = json_array();
     for (size_t i = 0; i < network->rule_count; i++)
-        json_array_append_new(list, rule_to_json(&network->rules[i]));
+        if (!network->rules[i].from_group)
+            json_array_append_new(list, rule_to_json(&network->rules[i]));
+    STRV_FOREACH (name, &network->groups)
+        json_array_append_new(list, json_sprintf("@%s", name));
     return list;
 }
 

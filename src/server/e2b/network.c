@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/groups.h"
 #include "server/core/json_field.h"
 #include "server/core/request.h"
 #include "server/e2b/reply.h"
@@ -77,9 +78,29 @@ static int keep_only(Network *network, const Strv *entries, Error *error) {
     return 0;
 }
 
-static int choose_rules(const json_t *options, bool internet, Network *network, Error *error) {
+/* With each group as its hosts. */
+static int read_allowed(const json_t *options, const Policy *policy, Strv *out, Error *error) {
+    cleanup_strv Strv entries = {0};
+    TRY(read_list(options, "allowOut", &entries, error));
+    STRV_FOREACH (entry, &entries) {
+        size_t before = out->count;
+        if (entry[0] != '@')
+            strv_add(out, entry);
+        else if (group_hosts(policy, entry + 1, out, error) < 0)
+            return fail_prefix(error, "allowOut");
+        /* An empty list would mean all of the internet. */
+        if (out->count == before)
+            return fail(error, EINVAL, "allowOut: %s has no hosts", entry);
+        if (out->count > NET_RULES_MAX)
+            return fail(error, EINVAL, "allowOut comes to more than %d hosts", NET_RULES_MAX);
+    }
+    return 0;
+}
+
+static int choose_rules(const json_t *options, bool internet, Policy *policy, Error *error) {
+    Network *network = &policy->network;
     cleanup_strv Strv allowed = {0}, denied = {0};
-    TRY(read_list(options, "allowOut", &allowed, error));
+    TRY(read_allowed(options, policy, &allowed, error));
     TRY(read_list(options, "denyOut", &denied, error));
     /* What is allowed beats what is denied. */
     if (strv_contains(&allowed, ALL_TRAFFIC))
@@ -157,7 +178,7 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
     TRY(json_field_bool(options, "allow_internet_access", &internet, error));
     TRY(json_field_bool(body, "allow_internet_access", &internet, error));
     TRY(network_allow_most(network, &ceiling->max->network, error));
-    TRY(choose_rules(options, internet, network, error));
+    TRY(choose_rules(options, internet, policy, error));
     TRY(network_check_within(network, &ceiling->policy->network, &ceiling->max->network, error));
     network_mark_unlisted(network, &ceiling->policy->network, &ceiling->max->network);
     TRY(add_all_headers(options, network, error));
