@@ -1,7 +1,7 @@
 #include "backend/backend.h"
 
 #include "backend/level.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 
 const Backend *const BACKENDS[] = {&NATIVE_BACKEND, &WASM_BACKEND,    &GVISOR_BACKEND,
                                    &DOCKER_BACKEND, &MICROVM_BACKEND, NULL};

@@ -2,7 +2,7 @@
  * of the right size, or a plain folder whose size is sampled. */
 #pragma once
 
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 
 /* A mount of all of the disk at `path`, attached nowhere, whose empty top folder belongs to the
  * identity. It is called when trees_open() is, for the same reason. Where the bound is sampled, it

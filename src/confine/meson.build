@@ -6,29 +6,30 @@ make_filter = executable('make-filter', 'seccomp/make_filter.c', dependencies: f
 filter_inc = custom_target(output: 'filter.inc', command: make_filter, capture: true)
 tracing_filter_inc = custom_target(output: 'tracing_filter.inc', command: [make_filter, 'tracing'], capture: true)
 
+# What static programs are built from too, so nothing here may look up a name.
 confine_sources = [
   files(
     'disk.c',
-    'fork_request.c',
+    'launch/fork_request.c',
     'hide.c',
-    'id_range.c',
-    'identity.c',
-    'idmap.c',
+    'ids/id_range.c',
+    'ids/identity.c',
+    'ids/idmap.c',
     'inspect.c',
     'landlock.c',
-    'launcher.c',
+    'launch/launcher.c',
     'namespaces.c',
     'overlay.c',
     'proc_view.c',
     'restrict.c',
-    'root_inside.c',
+    'ids/root_inside.c',
     'rootfs.c',
-    'runsc.c',
+    'launch/runsc.c',
     'seccomp/filter.c',
     'seccomp/root_rules.c',
     'seccomp/refused.c',
     'seccomp/table.c',
-    'template.c',
+    'launch/template.c',
     'trees.c',
     'walk.c',
     'worktrees.c',
@@ -39,7 +40,7 @@ confine_sources = [
 ]
 
 confine = declare_dependency(
-  link_with: static_library('confine', confine_sources, dependencies: wire),
+  link_with: static_library('confine', confine_sources, 'ids/id_range_find.c', dependencies: wire),
   dependencies: wire,
 )
 

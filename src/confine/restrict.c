@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/child.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/landlock.h"
-#include "confine/root_inside.h"
+#include "confine/ids/root_inside.h"
 #include "confine/seccomp/filter.h"
 
 /* The kernel opens a program's loader as it would a program. */

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "confine/hide.h"
-#include "confine/idmap.h"
+#include "confine/ids/idmap.h"
 #include "confine/landlock.h"
 #include "wire/places.h"
 

@@ -2,7 +2,7 @@
  * From here on nothing of the host is named by path, so nothing can be swapped for a link. */
 #pragma once
 
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/inspect.h"
 #include "confine/overlay.h"
 #include "wire/layout.h"

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "confine/handover.h"
+#include "confine/launch/handover.h"
 
 int gvisor_enter(Handover *unused, Error *error);

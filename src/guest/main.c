@@ -4,9 +4,9 @@
  * this folder runs inside the sandbox. */
 #include <stdio.h>
 
-#include "confine/launcher.h"
-#include "confine/runsc.h"
-#include "confine/template.h"
+#include "confine/launch/launcher.h"
+#include "confine/launch/runsc.h"
+#include "confine/launch/template.h"
 #include "guest/gvisor.h"
 #include "guest/serve.h"
 #include "guest/vm.h"

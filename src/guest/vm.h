@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "confine/handover.h"
+#include "confine/launch/handover.h"
 
 int vm_enter(Handover *out, Error *error);
 

@@ -7,7 +7,7 @@
 #include "base/dirs.h"
 #include "base/path.h"
 #include "language/bytecode.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 
 static const unsigned char BYTECODE[] = {
 #include "cache_bytecode.py.inc"

@@ -10,7 +10,7 @@
 #include "language/locate.h"
 #include "language/placeholders.h"
 #include "language/toolchains.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 #include "store/image.h"
 #include "wire/places.h"
 

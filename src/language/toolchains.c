@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "language/installation.h"
 #include "language/locate.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 #include "policy/mounts.h"
 
 #define SHOWN_MAX 256   /* installations and lone programs */

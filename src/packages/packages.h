@@ -3,6 +3,6 @@
  * already can get no new mount, and is given a copy. */
 #pragma once
 
-#include "run/suppliers.h"
+#include "run/session/suppliers.h"
 
 extern const PackageSupplier PACKAGE_SUPPLIER;

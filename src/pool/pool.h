@@ -3,7 +3,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "run/engine.h"
+#include "run/session/engine.h"
 
 #define POOLS_MAX 32
 

@@ -1,5 +1,5 @@
 #include "pool/settings.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 
 #define SIZE_MAX_ALLOWED 1000
 #define PRELOAD_MAX 100

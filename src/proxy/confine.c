@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 
 #include "base/path.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/landlock.h"
 #include "confine/seccomp/filter.h"
 

@@ -1,7 +1,7 @@
 /* A run's two records in the audit log. Each is appended as by audit_append(). */
 #pragma once
 
-#include "run/engine.h"
+#include "run/session/engine.h"
 #include "run/request.h"
 
 /* Before the code starts, which it must not if this fails. `sandbox` may be NULL. */

@@ -13,7 +13,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
-#include "run/context_private.h"
+#include "run/session/context_private.h"
 #include "run/driver.h"
 #include "sandbox/files.h"
 

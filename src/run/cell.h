@@ -1,4 +1,4 @@
-/* A cell is a run in a persistent interpreter; see run/context.h. */
+/* A cell is a run in a persistent interpreter; see run/session/context.h. */
 #pragma once
 
 #include "run/executor.h"

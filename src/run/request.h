@@ -42,7 +42,7 @@ typedef struct RunRequest {
     /* The command is Bash, and its last word a command line that is checked as Bash code is. */
     bool wraps_script;
     char *interpreter;
-    /* In a given sandbox: an id of run/context.h, or NULL for the language's default. Code with
+    /* In a given sandbox: an id of run/session/context.h, or NULL for the language's default. Code with
      * a terminal or `input_open` runs as a program instead. */
     char *context;
 

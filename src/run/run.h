@@ -3,7 +3,7 @@
 #pragma once
 
 #include "run/request.h"
-#include "run/session.h"
+#include "run/session/session.h"
 #include "run/streams.h"
 
 /* Takes the contents of `request` and leaves it empty. With no `session` the run gets a fresh

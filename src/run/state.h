@@ -4,7 +4,7 @@
 #pragma once
 
 #include "run/request.h"
-#include "run/session.h"
+#include "run/session/session.h"
 #include "sandbox/process.h"
 
 /* How long a guest may make no progress with files before it is taken to be stalling. */

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 #include "sandbox/files.h"
 
 typedef struct Steps {

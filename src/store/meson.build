@@ -3,7 +3,6 @@ image = declare_dependency(
   link_with: static_library(
     'image',
     files('build_cache.c', 'checksum.c', 'commit.c', 'image.c', 'merge.c', 'stack.c', 'step.c', 'store.c', 'tree.c'),
-    files('../confine/id_range.c', '../confine/id_range_find.c'),
     dependencies: [confine, policy, wire],
   ),
   dependencies: [confine, policy, wire],

@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/step.h"
 
 void stack_clear(LayerStack *stack) {

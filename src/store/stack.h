@@ -1,6 +1,6 @@
 /* Layers, and holding them. A layer is a read-only folder that overlayfs can stack with its
  * `userxattr` option. Its files have real owners, in the caller's range of ids
- * (confine/id_range.h), and real modes, set-id bits, links and attributes.
+ * (confine/ids/id_range.h), and real modes, set-id bits, links and attributes.
  *
  * Only stack_hold(), stack_hold_all() and stack_clear() are quick enough for the event loop. */
 #pragma once

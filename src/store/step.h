@@ -1,5 +1,5 @@
 /* Asks hutch-image to work on stored files. They belong to the caller's range of ids
- * (confine/id_range.h), which a process with threads cannot enter, and they are not trusted. */
+ * (confine/ids/id_range.h), which a process with threads cannot enter, and they are not trusted. */
 #pragma once
 
 #include "store/store.h"

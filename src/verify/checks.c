@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 #include "verify/canaries.h"
 #include "verify/probe.h"
 #include "verify/trial.h"

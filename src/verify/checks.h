@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "run/engine.h"
+#include "run/session/engine.h"
 
 /* Gives {"isolation": {...}, "probes": [{"boundary", "name", "verdict", "detail"}]}, where a
  * verdict is "held", "failed" or "not_enforced". Fails only if no probe could be run. */

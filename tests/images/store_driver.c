@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/path.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/build_cache.h"
 #include "store/commit.h"
 #include "store/image.h"

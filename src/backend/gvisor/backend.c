@@ -76,7 +76,7 @@ static json_t *scratch_mount(const Layout *layout, const char *path) {
 }
 
 /* In place of gVisor's own, which have all the host's CPUs. Its meminfo is right, and counts use:
- * see confine/runsc.c. */
+ * see confine/launch/runsc.c. */
 static void describe_view(const Layout *layout, json_t *mounts) {
     json_array_append_new(mounts, bind_mount(RUNSC_ROOT "/sys", "/sys", false, false));
     for (const LayoutFile *at = layout->files; at < layout->files + layout->file_count; at++) {

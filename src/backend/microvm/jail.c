@@ -3,7 +3,7 @@
  * disk. The monitor and virtiofsd are its children, and Landlock shows each of the three only what
  * it needs. All end when PID 1 does, which is when the monitor hangs up on the disk.
  *
- * As in confine/launcher.c, a short-lived launcher does what needs the caller's rights. */
+ * As in confine/launch/launcher.c, a short-lived launcher does what needs the caller's rights. */
 #include "backend/microvm/jail.h"
 
 #include <poll.h>

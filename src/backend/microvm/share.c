@@ -13,7 +13,7 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/landlock.h"
 #include "confine/seccomp/filter.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "run/engine.h"
+#include "run/session/engine.h"
 
 typedef enum FindingStatus {
     FINDING_OK,

@@ -11,7 +11,7 @@
 
 #include "backend/host.h"
 #include "cli/doctor/doctor.h"
-#include "confine/idmap.h"
+#include "confine/ids/idmap.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/seccomp/filter.h"

@@ -1,7 +1,7 @@
 /* The checks that run a sandbox, by the same way through the engine as `hutch run`. */
 #include "base/alloc.h"
 #include "cli/doctor/doctor.h"
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 #include "run/run.h"
 
 #define TRIAL_MEMORY_MB 32

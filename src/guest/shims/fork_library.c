@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/restrict.h"
 #include "confine/seccomp/filter.h"
 #include "wire/fork.h"

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "limits/disk/protocol.h"
 #include "store/tree.h"
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/stack.h"
 #include "store/tree.h"
 #include "wire/places.h"

@@ -2,7 +2,7 @@
  * must take its records. */
 #pragma once
 
-#include "run/session.h"
+#include "run/session/session.h"
 
 typedef struct Health {
     Engine *engine;

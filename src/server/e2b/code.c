@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/loop/timer.h"
 #include "base/text.h"
-#include "run/context.h"
+#include "run/session/context.h"
 #include "server/core/json_field.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"

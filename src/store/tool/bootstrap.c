@@ -8,7 +8,7 @@
 #include "base/child.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/tool/worker.h"
 
 #define USUAL_PACKAGES "python3,python3-pip,python-is-python3,nodejs,ca-certificates,curl,sudo"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/path.h"
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/commit.h"
 #include "store/files/fingerprint.h"
 #include "store/tool/jail.h"

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 #include "store/tool/worker.h"
 
 #define JAIL_MEMORY_MAX (4096 * MIB) /* xz and zstd headers say how much they want */

@@ -11,7 +11,7 @@
 #include "base/dirs.h"
 #include "base/io.h"
 #include "base/path.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 #include "confine/proc_view.h"
 #include "store/tree.h"
 #include "wire/places.h"

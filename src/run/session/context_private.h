@@ -1,7 +1,7 @@
 /* What context.c, which keeps the contexts, shares with cell.c, which runs code in them. */
 #pragma once
 
-#include "run/context.h"
+#include "run/session/context.h"
 #include "sandbox/process.h"
 
 typedef struct Cell Cell;

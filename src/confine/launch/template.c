@@ -1,7 +1,7 @@
 /* A child builds a sandbox's root by the usual steps and exits. This process then enters all of
  * that child's namespaces but the one for process ids, since a fork can enter only a PID namespace
  * that lies beneath its own, and one that lay beneath the template's would die with it. */
-#include "confine/template.h"
+#include "confine/launch/template.h"
 
 #include <sched.h>
 #include <signal.h>

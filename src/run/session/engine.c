@@ -1,4 +1,4 @@
-#include "run/engine.h"
+#include "run/session/engine.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

@@ -1,9 +1,9 @@
-#include "confine/runsc.h"
+#include "confine/launch/runsc.h"
 
 #include <sys/mount.h>
 
 #include "base/io.h"
-#include "confine/launcher.h"
+#include "confine/launch/launcher.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 

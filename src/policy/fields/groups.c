@@ -1,6 +1,6 @@
 /* `network.groups`: the operator's own groups of hosts. */
 #include "base/alloc.h"
-#include "policy/field_network.h"
+#include "policy/fields/network.h"
 #include "policy/groups.h"
 
 static int add_member(Policy *policy, const char *name, const char *host, Error *error) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/io.h"
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 
 typedef struct ForkRequest {
     int template;              /* its socket */

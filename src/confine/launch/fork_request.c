@@ -1,4 +1,4 @@
-#include "confine/fork_request.h"
+#include "confine/launch/fork_request.h"
 
 #include <sched.h>
 #include <stdio.h>

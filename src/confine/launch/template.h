@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "confine/handover.h"
+#include "confine/launch/handover.h"
 
 /* Becomes the template's interpreter, or fails. */
 int template_enter(Handover *unused, Error *error);

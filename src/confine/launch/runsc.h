@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "confine/handover.h"
+#include "confine/launch/handover.h"
 
 /* Builds a native sandbox that holds an OCI bundle, and there becomes runsc with the arguments in
  * the bundle. Returns only on failure. */

@@ -1,4 +1,4 @@
-#include "confine/root_inside.h"
+#include "confine/ids/root_inside.h"
 
 #include <linux/capability.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 
 #include <grp.h>
 #include <linux/capability.h>

@@ -1,6 +1,6 @@
 /* Where packages will be in their cache is known before they are there, so the plan is finished at
  * once and only the start waits. The struct lasts until it is released and its sandbox has gone. */
-#include "run/session.h"
+#include "run/session/session.h"
 
 #include "base/alloc.h"
 

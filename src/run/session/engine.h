@@ -7,7 +7,7 @@
 #include <event2/event.h>
 
 #include "language/language.h"
-#include "run/suppliers.h"
+#include "run/session/suppliers.h"
 #include "system/system.h"
 
 #define NODE_MAX 42

@@ -1,5 +1,5 @@
 /* The contexts of a sandbox. */
-#include "run/context_private.h"
+#include "run/session/context_private.h"
 
 #include "base/alloc.h"
 #include "base/path.h"

@@ -2,7 +2,7 @@
  * run has a session to itself; the runs of a long-lived sandbox share one. */
 #pragma once
 
-#include "run/context.h"
+#include "run/session/context.h"
 #include "run/plan/planner.h"
 
 typedef struct SessionSpec {

@@ -1,5 +1,5 @@
 /* What stands around the code: level, image, backend, and the container engine and runtime. */
-#include "policy/field_isolation.h"
+#include "policy/fields/isolation.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "confine/handover.h"
+#include "confine/launch/handover.h"
 
 /* Returns in a new process, PID 1 of the sandbox, which still holds its capabilities there. The
  * calling process exits. A failure has been reported to the engine. */

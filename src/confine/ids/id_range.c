@@ -1,4 +1,4 @@
-#include "confine/id_range.h"
+#include "confine/ids/id_range.h"
 
 #include <grp.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
 /* The table of fields, in the order of --help and of `hutch policy show`. */
 #include "policy/field.h"
-#include "policy/field_network.h"
+#include "policy/fields/network.h"
 
 #define AT(member) .offset = offsetof(Policy, member)
 #define DAY_S (24 * 60 * 60)

@@ -1,4 +1,4 @@
-#include "confine/idmap.h"
+#include "confine/ids/idmap.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,13 +1,13 @@
 /* The fields under `network`, `credentials` and `index`. They share one Network, which the field
  * network.allow copies and clears for them all. */
-#include "policy/field_network.h"
+#include "policy/fields/network.h"
 
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "policy/groups.h"
 
 static const unsigned char SCHEMAS[] = {
-#include "field_network.json.inc"
+#include "network.json.inc"
     0};
 
 static json_t *schema_by_key(const Field *field) {

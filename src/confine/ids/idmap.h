@@ -2,7 +2,7 @@
  * a folder's owner as the code's own, and stores what the code creates as that owner's. */
 #pragma once
 
-#include "confine/identity.h"
+#include "confine/ids/identity.h"
 
 /* `tree` is a mount that is not attached yet. Returns -EOPNOTSUPP if its filesystem cannot. */
 int idmap_tree(int tree, const Identity *identity, Error *error);

@@ -1,6 +1,6 @@
 /* Two processes share the work. The launcher, which the engine spawned, does what needs the
  * caller's own rights on the host, forks PID 1 into the new namespaces, and exits. */
-#include "confine/launcher.h"
+#include "confine/launch/launcher.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -9,10 +9,10 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "confine/disk.h"
-#include "confine/fork_request.h"
-#include "confine/id_range.h"
+#include "confine/launch/fork_request.h"
+#include "confine/ids/id_range.h"
 #include "confine/namespaces.h"
-#include "confine/root_inside.h"
+#include "confine/ids/root_inside.h"
 #include "confine/rootfs.h"
 #include "wire/launch.h"
 #include "wire/places.h"

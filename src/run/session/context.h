@@ -4,7 +4,7 @@
  * turns. Its interpreter starts with its first call, and again after its state was lost. */
 #pragma once
 
-#include "run/engine.h"
+#include "run/session/engine.h"
 
 #define CONTEXTS_MAX 32 /* in one sandbox */
 
