@@ -23,7 +23,6 @@
 #include "guest/setup.h"
 #include "guest/tracing.h"
 #include "guest/vm.h"
-#include "wire/deadline.h"
 #include "wire/places.h"
 
 /* More than a pipe can hold, so that a descendant which never stops writing cannot keep us. */

@@ -16,6 +16,7 @@
 #include "run/session/context_private.h"
 #include "run/driver.h"
 #include "sandbox/files.h"
+#include "run/conversion.h"
 
 #define TICK_MS 400
 #define TICKS_MAX 5

@@ -12,6 +12,7 @@
 #include "run/plan/planner.h"
 #include "sandbox/files.h"
 #include "wire/places.h"
+#include "run/conversion.h"
 
 #define INLINE_BYTES_MAX (64 * MIB)
 /* About what the result takes to list a file, apart from its path. */

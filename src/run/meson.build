@@ -4,6 +4,7 @@ run_sources = files(
   'cell.c',
   'code.c',
   'collect.c',
+  'conversion.c',
   'session/context.c',
   'diagnosis.c',
   'driver.c',

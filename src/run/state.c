@@ -1,6 +1,5 @@
 #include "run/state.h"
 
-#include "base/alloc.h"
 #include "base/loop/timer.h"
 
 void run_stop_clock(Run *run) {
@@ -27,54 +26,4 @@ void run_fail(Run *run, const Error *failure) {
 void run_expect_progress(Run *run, double within_ms) {
     run->stalls_at_ms = clock_ms() + within_ms;
     timer_set(run->timer, within_ms);
-}
-
-struct Conversion {
-    Run *run; /* not for the worker */
-    Buf bytes;
-    bool is_bundle;
-    Converted *done;
-    void *arg;
-    size_t values_before, values;
-    json_t *value;
-    Error error;
-    Task *task;
-};
-
-static void convert(void *arg) {
-    Conversion *conversion = arg;
-    Buf *bytes = &conversion->bytes;
-    if (!conversion->is_bundle)
-        conversion->value = json_base64(buf_data(bytes), buf_size(bytes));
-    else if (result_parse_bundle(&conversion->values, bytes, &conversion->value,
-                                 &conversion->error) < 0)
-        json_decref(TAKE(conversion->value));
-    buf_clear(bytes);
-}
-
-static void on_converted(void *arg, bool cancelled) {
-    cleanup_free Conversion *conversion = arg;
-    buf_clear(&conversion->bytes);
-    if (cancelled) {
-        json_decref(conversion->value);
-        return;
-    }
-    conversion->run->result.bundle_values += conversion->values - conversion->values_before;
-    conversion->done(conversion->arg, conversion->value,
-                     conversion->value ? NULL : &conversion->error);
-}
-
-Conversion *conversion_start(Run *run, Buf *bytes, bool is_bundle, Converted *done, void *arg) {
-    size_t values = run->result.bundle_values;
-    Conversion *conversion = NEW(Conversion);
-    *conversion = (Conversion){run, *bytes, is_bundle, done, arg, values, values};
-    *bytes = (Buf){0};
-    conversion->task = task_submit(run->engine->workers, run->request.who ?: "", convert,
-                                   on_converted, conversion);
-    return conversion;
-}
-
-void conversion_cancel(Conversion *conversion) {
-    if (conversion)
-        task_cancel(conversion->task);
 }

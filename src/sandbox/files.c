@@ -124,8 +124,6 @@ FileJob *file_job_start(Sandbox *sandbox, StreamKind kind, const FileRequest *re
     cleanup_free FileJob *job = NEW(FileJob);
     *job = (FileJob){.sandbox = sandbox, .kind = kind, .handler = handler, .arg = arg};
     job->stream = sandbox_open(sandbox, kind, &payload, &stream_handler, job, error);
-    if (!job->stream && error && sandbox_state(sandbox) >= SANDBOX_TEARDOWN)
-        error->kind = ERROR_SANDBOX_GONE;
     return job->stream ? TAKE(job) : NULL;
 }
 

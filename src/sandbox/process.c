@@ -1,7 +1,6 @@
 #include "sandbox/process.h"
 
 #include "base/alloc.h"
-#include "wire/deadline.h"
 
 struct Process {
     Stream *stream;

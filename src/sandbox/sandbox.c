@@ -130,7 +130,7 @@ static bool may_pass(const Error *error) {
     for (size_t i = 0; i < COUNT(codes); i++)
         if (error->code == codes[i])
             return true;
-    return false;
+    return error->kind == ERROR_TRANSIENT;
 }
 
 static void after_failed_start(Sandbox *sandbox, const Error *why) {
@@ -345,7 +345,7 @@ void sandbox_start(Sandbox *sandbox) {
 
 int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error) {
     if (sandbox->state != SANDBOX_READY)
-        return fail(error, ESHUTDOWN, "the sandbox is not running");
+        return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox is not running");
     Policy changed = *sandbox->plan.policy;
     changed.network = *network;
     TRY(level_check_policy(&changed, sandbox->plan.long_lived, error));
@@ -454,8 +454,8 @@ Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,
     if (sandbox->state == SANDBOX_READY)
         return stream_open(channel_mux(sandbox->channel), kind, request, handler, arg, error);
     if (sandbox->state == SANDBOX_PROVISIONING)
-        error_set(error, EAGAIN, "the sandbox is still starting");
+        error_set_kind(error, ERROR_OVERLOADED, "the sandbox is still starting");
     else
-        error_set(error, ESHUTDOWN, "the sandbox has ended");
+        error_set_kind(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
     return NULL;
 }

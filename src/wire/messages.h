@@ -36,6 +36,10 @@ typedef enum NoteKind {
     NOTE_CALL,      /* to the guest. An interpreter's next call begins */
     NOTE_INTERRUPT, /* to the guest. u8 signal, for the processes which that call has started */
     NOTE_WATCHING,  /* every later change will be reported */
+    /* To the guest, which keeps a process's deadline when the engine is late. A u64 of ms from now,
+     * or 0 for never, and a u8 of whether to freeze. At that time the process group is killed; or
+     * an interpreter and the processes of its call are frozen, until the next such note. */
+    NOTE_DEADLINE,
 } NoteKind;
 
 /* A process's lanes are its descriptors. A terminal's output comes on LANE_STDOUT. What a process
