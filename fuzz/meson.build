@@ -29,6 +29,7 @@ fuzzers = {
   'audit': audit,
   'disk': [microvm, declare_dependency(link_args: '-Wl,--wrap=read_exactly,--wrap=write_all')],
   'dns': guest,
+  'dockerfile': dockerfile,
   'frames': wire,
   'from_proxy': [
     egress,

@@ -6,20 +6,20 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-typedef struct Place {
+typedef struct LogPosition {
     size_t part, size;
     off_t offset;
     uint64_t seq;
-} Place;
+} LogPosition;
 
 typedef struct Search {
     AuditReader reader;
     size_t part; /* the one being walked */
-    Buf places;  /* of Place */
+    Buf places;  /* of LogPosition */
     uint64_t *unreadable;
 
     size_t wanted, found; /* for the latest runs */
-    json_t *ends;         /* by id, the Place of an `end` record as a string */
+    json_t *ends;         /* by id, the LogPosition of an `end` record as a string */
 
     const char *prefix; /* for an id */
     char *sandbox_text; /* what a record of a run in that sandbox holds */
@@ -36,7 +36,7 @@ static void search_clear(Search *search) {
     json_decref(search->runs);
 }
 
-static int fetch(Search *search, const Place *place, json_t **out, Error *error) {
+static int fetch(Search *search, const LogPosition *place, json_t **out, Error *error) {
     TRY(audit_reader_fetch(&search->reader, place->part, place->offset, place->size, out, error));
     *search->unreadable += !*out;
     return 0;
@@ -63,7 +63,7 @@ static int note_latest(void *arg, const AuditLine *line, Error *error) {
         ++*search->unreadable;
         return 0;
     }
-    Place place = {search->part, line->size, line->offset, link.seq};
+    LogPosition place = {search->part, line->size, line->offset, link.seq};
     if (is_end) {
         json_object_set_new(search->ends, head.id,
                             json_stringn_nocheck((const char *)&place, sizeof place));
@@ -86,11 +86,11 @@ static int note_all_latest(Search *search, Error *error) {
 }
 
 static int compare_places(const void *a, const void *b) {
-    uint64_t first = ((const Place *)a)->seq, second = ((const Place *)b)->seq;
+    uint64_t first = ((const LogPosition *)a)->seq, second = ((const LogPosition *)b)->seq;
     return (first > second) - (first < second);
 }
 
-static int add_row(Search *search, const Place *place, AuditRowMaker *make_row, json_t *rows,
+static int add_row(Search *search, const LogPosition *place, AuditRowMaker *make_row, json_t *rows,
                    Error *error) {
     cleanup_json json_t *start = NULL, *end = NULL;
     TRY(fetch(search, place, &start, error));
@@ -98,7 +98,7 @@ static int add_row(Search *search, const Place *place, AuditRowMaker *make_row, 
         return 0;
     const char *noted = json_string_value(json_object_get(search->ends, json_text_at(start, "id")));
     if (noted) {
-        Place end_place;
+        LogPosition end_place;
         memcpy(&end_place, noted, sizeof end_place);
         TRY(fetch(search, &end_place, &end, error));
     }
@@ -112,7 +112,7 @@ int audit_list_latest(size_t count, AuditRowMaker *make_row, json_t *rows, uint6
         .reader.dir = -1, .unreadable = unreadable, .wanted = count, .ends = json_object()};
     TRY(audit_reader_open(&search.reader, error));
     TRY(note_all_latest(&search, error));
-    Place *places = (Place *)search.places.memory;
+    LogPosition *places = (LogPosition *)search.places.memory;
     size_t found = buf_size(&search.places) / sizeof *places;
     if (found > 0)
         qsort(places, found, sizeof *places, compare_places);
@@ -149,7 +149,8 @@ static int note_match(void *arg, const AuditLine *line, Error *error) {
             json_object_set_new(search->runs, head.id, json_true());
     }
     if (wanted)
-        buf_add(&search->places, &(Place){search->part, line->size, line->offset}, sizeof(Place));
+        buf_add(&search->places, &(LogPosition){search->part, line->size, line->offset},
+                sizeof(LogPosition));
     return search->ids.count > 1;
 }
 
@@ -171,7 +172,7 @@ int audit_find(const char *prefix, void (*visit)(void *arg, const json_t *record
         return fail(error, EINVAL,
                     "more than one id begins with \"%.100s\", such as %.100s and %.100s", prefix,
                     search.ids.items[0], search.ids.items[1]);
-    const Place *places = (const Place *)search.places.memory;
+    const LogPosition *places = (const LogPosition *)search.places.memory;
     for (size_t i = 0; i < buf_size(&search.places) / sizeof *places; i++) {
         cleanup_json json_t *record = NULL;
         TRY(fetch(&search, &places[i], &record, error));

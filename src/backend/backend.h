@@ -52,7 +52,8 @@ struct Backend {
     const char *name;
     unsigned start_timeout_s;
 
-    /* What it can do. Others ask these, and policy/fields/isolation.h, rather than compare names. */
+    /* What it can do. Others ask these, and policy/fields/isolation.h, rather than compare names.
+     */
     bool own_cgroups;     /* it needs none of the Limiter's */
     bool own_cpus;        /* the guest's kernel has only the sandbox's CPUs */
     bool takes_pipes;     /* the code can be handed pipes that bypass the channel */

@@ -25,7 +25,7 @@ static const struct {
 } COMMANDS[] = {
     {"run", "run code in a fresh sandbox", run_main},
     {"exec", "run a command in a fresh sandbox", exec_main},
-    {"image", "add, list, push and remove images", image_main},
+    {"image", "add, build, list, push and remove images", image_main},
     {"store", "measure and prune stored layers", store_main},
     {"serve", "serve sandboxes over HTTP", hutchd_main},
     {"mcp", "serve a sandbox to an MCP client on stdio", hutchd_main},

@@ -39,3 +39,5 @@ programs += {
     'dependencies': server,
   },
 }
+
+programs += {'hutch-build': {'sources': files('build.c', 'common/subcommand.c'), 'dependencies': builder}}

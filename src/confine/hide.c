@@ -10,7 +10,7 @@
 /* Of a segment of a pattern with a segment of a path: some seconds of CPU. */
 #define COMPARISONS_MAX 100000000
 
-typedef struct Search {
+typedef struct GlobSearch {
     Walk walk;
     const Layout *layout;
     const LayoutMount *mount;
@@ -18,21 +18,21 @@ typedef struct Search {
     size_t pattern_count, comparisons;
     bool beneath_match;
     Hidden *found;
-} Search;
+} GlobSearch;
 
-static void search_clear(Search *search) {
+static void search_clear(GlobSearch *search) {
     for (size_t i = 0; i < search->pattern_count; i++)
         strv_clear(&search->patterns[i]);
     free(search->patterns);
 }
 
-static bool segment_matches(Search *search, const char *pattern, const char *name) {
+static bool segment_matches(GlobSearch *search, const char *pattern, const char *name) {
     search->comparisons++;
     return fnmatch(pattern, name, 0) == 0;
 }
 
 /* `**` stands for any number of segments. Only the latest one needs to be tried again. */
-static bool path_matches(Search *search, const Strv *pattern, const Strv *path) {
+static bool path_matches(GlobSearch *search, const Strv *pattern, const Strv *path) {
     size_t at = 0, after_star = 0, retry = 0;
     for (size_t i = 0; i < path->count;) {
         if (at < pattern->count && streq(pattern->items[at], "**")) {
@@ -54,7 +54,7 @@ static bool path_matches(Search *search, const Strv *pattern, const Strv *path) 
     return at == pattern->count;
 }
 
-static bool is_matched(Search *search, const char *path) {
+static bool is_matched(GlobSearch *search, const char *path) {
     cleanup_strv Strv segments = {0};
     for (const Strv *at = search->patterns; at < search->patterns + search->pattern_count; at++) {
         /* The last segment alone rules out nearly all. */
@@ -69,7 +69,7 @@ static bool is_matched(Search *search, const char *path) {
     return false;
 }
 
-static bool is_or_is_beneath_match(Search *search, const char *path) {
+static bool is_or_is_beneath_match(GlobSearch *search, const char *path) {
     cleanup_free char *parent = path_dirname(path);
     return is_matched(search, path) || (path[1] && is_or_is_beneath_match(search, parent));
 }
@@ -87,7 +87,7 @@ static void add_id(Hidden *hidden, const struct stat *status) {
 
 /* The link itself stays in sight. Where the code can remove it, a later sandbox would not know that
  * its target is to be hidden. */
-static int add_target(Search *search, const char *link, Error *error) {
+static int add_target(GlobSearch *search, const char *link, Error *error) {
     cleanup_free char *target = realpath(link, NULL);
     struct stat status;
     if (!target || stat(target, &status) < 0)
@@ -108,7 +108,7 @@ static int add_target(Search *search, const char *link, Error *error) {
 }
 
 static int search_entry(Walk *walk, const WalkEntry *entry, Error *error) {
-    Search *search = (Search *)walk;
+    GlobSearch *search = (GlobSearch *)walk;
     if (search->comparisons > COMPARISONS_MAX)
         return fail(error, E2BIG, "it holds too many files for so many patterns in `hide`");
     cleanup_free char *path = path_join(search->mount->source, entry->path);
@@ -127,7 +127,7 @@ static int search_entry(Walk *walk, const WalkEntry *entry, Error *error) {
     return result;
 }
 
-static int search_mount(Search *search, const LayoutMount *mount, Error *error) {
+static int search_mount(GlobSearch *search, const LayoutMount *mount, Error *error) {
     struct stat status;
     cleanup_close int fd = open_without_links(mount->source, O_PATH);
     if (fd < 0)
@@ -148,13 +148,13 @@ static int compare_ids(const void *first, const void *second) {
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static void split_patterns(Search *search) {
+static void split_patterns(GlobSearch *search) {
     STRV_FOREACH (pattern, &search->layout->hide)
         strv_split(APPEND(search->patterns, search->pattern_count), pattern, "/");
 }
 
 bool hidden_matches(const Layout *layout, const char *path) {
-    cleanup(search_clear) Search search = {.layout = layout};
+    cleanup(search_clear) GlobSearch search = {.layout = layout};
     split_patterns(&search);
     return is_matched(&search, path);
 }
@@ -162,7 +162,7 @@ bool hidden_matches(const Layout *layout, const char *path) {
 int hidden_find(const Layout *layout, Hidden *out, Error *error) {
     if (layout->hide.count == 0)
         return 0;
-    cleanup(search_clear) Search search = {.layout = layout, .found = out};
+    cleanup(search_clear) GlobSearch search = {.layout = layout, .found = out};
     split_patterns(&search);
     for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++)
         if ((at->flags & MOUNT_CAN_HIDE) && search_mount(&search, at, error) < 0)

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "confine/ids/identity.h"
-#include "confine/landlock.h"
 #include "confine/ids/root_inside.h"
+#include "confine/landlock.h"
 #include "confine/seccomp/filter.h"
 
 /* The kernel opens a program's loader as it would a program. */

@@ -28,10 +28,10 @@
 /* More than a pipe can hold, so that a descendant which never stops writing cannot keep us. */
 #define DRAIN_MAX (MIB + MUX_DATA_MAX)
 
-typedef struct Process Process;
+typedef struct Child Child;
 
 typedef struct Lane {
-    Process *process;
+    Child *process;
     unsigned number;
     Watch watch;
     Buf pending; /* for the process, which has not read it yet */
@@ -39,8 +39,8 @@ typedef struct Lane {
     int writer;  /* of a renewed lane, so that it does not end before the process has opened it */
 } Lane;
 
-struct Process {
-    LIST_ENTRY(Process) link;
+struct Child {
+    LIST_ENTRY(Child) link;
     Stream *stream; /* NULL once closed */
     pid_t pid;      /* 0 once ended */
     unsigned flags;
@@ -54,7 +54,7 @@ struct Process {
     Lane lanes[MUX_LANES];
 };
 
-static LIST_HEAD(, Process) processes;
+static LIST_HEAD(, Child) processes;
 static Watch child_signals;
 
 static void close_lane(Lane *lane) {
@@ -63,14 +63,14 @@ static void close_lane(Lane *lane) {
     buf_clear(&lane->pending);
 }
 
-static void let_go_of_stream(Process *process) {
+static void let_go_of_stream(Child *process) {
     process->stream = NULL;
     close_lane(&process->lanes[LANE_STDIN]);
     close_lane(&process->lanes[LANE_CONTROL]);
 }
 
 /* Brings everything into line with the state. May free the process. */
-static void settle(Process *process) {
+static void settle(Child *process) {
     /* Room means that no output is still queued, which the note would overtake. */
     bool room = !process->stream || stream_room(process->stream) > 0;
     if (process->stream && !process->pid && room) {
@@ -133,7 +133,7 @@ static void drain(Lane *lane) {
         total += got;
 }
 
-static void drain_output(Process *process) {
+static void drain_output(Child *process) {
     drain(&process->lanes[LANE_STDOUT]);
     drain(&process->lanes[LANE_STDERR]);
 }
@@ -174,7 +174,7 @@ static void renew_lane(Lane *lane, const char *path) {
 
 /* An interpreter that leaves the file `renew` in its folder before its last answer gets the FIFOs
  * `1` and `2` there for its next call's output. Background processes keep the old pipes. */
-static void renew_output(Process *process) {
+static void renew_output(Child *process) {
     cleanup_free char *asked = path_join(process->folder, "renew");
     if (unlink(asked) < 0)
         return;
@@ -209,7 +209,7 @@ static void on_lane_ready(void *arg, short events) {
     settle(lane->process);
 }
 
-static void take_input(Process *process, unsigned number, const void *data, size_t size) {
+static void take_input(Child *process, unsigned number, const void *data, size_t size) {
     Lane *lane = &process->lanes[number];
     if (!lane->watch.active || (number != LANE_STDIN && number != LANE_CONTROL))
         return;
@@ -229,10 +229,10 @@ static void on_eof(void *arg, unsigned lane) {
 }
 
 static void kill_at_deadline(void *arg) {
-    kill(-((Process *)arg)->pid, SIGKILL);
+    kill(-((Child *)arg)->pid, SIGKILL);
 }
 
-static void set_frozen(Process *process, bool frozen) {
+static void set_frozen(Child *process, bool frozen) {
     process->frozen = frozen;
     kill(process->pid, frozen ? SIGSTOP : SIGCONT);
     signal_newcomers(&process->before_call, process->pid, frozen ? SIGSTOP : SIGCONT);
@@ -242,7 +242,7 @@ static void freeze_at_deadline(void *arg) {
     set_frozen(arg, true);
 }
 
-static void set_deadline(Process *process, Reader *payload) {
+static void set_deadline(Child *process, Reader *payload) {
     uint64_t delay_ms = get_u64(payload);
     bool freezes = get_u8(payload);
     alarm_stop(&process->deadline);
@@ -254,7 +254,7 @@ static void set_deadline(Process *process, Reader *payload) {
 }
 
 static bool on_note(void *arg, unsigned kind, Reader *payload) {
-    Process *process = arg;
+    Child *process = arg;
     if (kind == NOTE_SIGNAL) {
         int signal = get_u8(payload);
         bool group = get_u8(payload);
@@ -284,7 +284,7 @@ static void on_writable(void *arg) {
 }
 
 static void on_closed(void *arg, const Error *why) {
-    Process *process = arg;
+    Child *process = arg;
     if (process->pid)
         kill(-process->pid, SIGKILL);
     let_go_of_stream(process);
@@ -323,7 +323,7 @@ static uint32_t memory_in_files_mb(void) {
 
 static void reap(int options);
 
-static void on_ended(Process *process, int status) {
+static void on_ended(Child *process, int status) {
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     process->pid = 0;
     close_fd(&process->lanes[LANE_STDOUT].writer);
@@ -347,7 +347,7 @@ static void reap(int options) {
     for (pid_t pid; (pid = waitpid(-1, &status, options | __WALL)) > 0;) {
         if (tracing_release(pid, status))
             continue;
-        Process *process;
+        Child *process;
         LIST_FOREACH (process, &processes, link)
             if (process->pid == pid) {
                 on_ended(process, status);
@@ -463,8 +463,8 @@ int process_serve(Stream *stream, Reader *request, Error *error) {
     pid_t pid = start(&command, &account, ends.theirs, error);
     TRY(pid);
 
-    Process *process = NEW(Process);
-    *process = (Process){.stream = stream, .pid = pid, .flags = command.flags};
+    Child *process = NEW(Child);
+    *process = (Child){.stream = stream, .pid = pid, .flags = command.flags};
     process->at_start = at_start;
     process->account = account;
     account = (Account){0};

@@ -24,11 +24,11 @@ typedef struct Candidate {
     struct timespec used;
 } Candidate;
 
-typedef struct Survey {
+typedef struct CacheSurvey {
     Candidate *unheld;
     size_t count;
     uint64_t held_bytes, unheld_bytes;
-} Survey;
+} CacheSurvey;
 
 int package_cache_path(char **out, Error *error) {
     cleanup_free char *state = NULL;
@@ -70,7 +70,7 @@ static uint64_t size_of(int cache, const char *name) {
     return known ? size : 0;
 }
 
-static void survey_clear(Survey *survey) {
+static void survey_clear(CacheSurvey *survey) {
     for (size_t i = 0; i < survey->count; i++)
         free(survey->unheld[i].key);
     free(survey->unheld);
@@ -84,7 +84,7 @@ static int by_last_use(const void *left, const void *right) {
 }
 
 /* Of every entry but `except`, with the least recently used first. */
-static void take_survey(DIR *cache, const char *except, Survey *out) {
+static void take_survey(DIR *cache, const char *except, CacheSurvey *out) {
     for (struct dirent *found; (found = readdir(cache));) {
         const char *name = found->d_name;
         if (name[0] == '.' || streq(name, except) || text_after(name, PACKAGE_PARTIAL_PREFIX) ||
@@ -113,7 +113,7 @@ static bool evict(int cache, const char *key) {
 
 /* Evicts nothing for the sake of an entry that could not fit anyway. */
 static int make_room(DIR *cache, const char *name, uint64_t bytes_max, Error *error) {
-    cleanup(survey_clear) Survey survey = {0};
+    cleanup(survey_clear) CacheSurvey survey = {0};
     take_survey(cache, name, &survey);
     uint64_t needed = size_of(dirfd(cache), name);
     for (size_t i = 0; i < survey.count && needed + survey.held_bytes <= bytes_max &&

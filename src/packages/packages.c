@@ -11,7 +11,7 @@
 #include "packages/place.h"
 
 /* What one installer provides. */
-typedef struct Share {
+typedef struct Provision {
     Packages *packages;
     ManagerKind manager;
     char *files; /* their folder in the cache; NULL if this installer has nothing to do */
@@ -20,11 +20,11 @@ typedef struct Share {
     Task *listing; /* which fills in the next two */
     Copies copies;
     Error failure;
-} Share;
+} Provision;
 
 struct Packages {
     Engine *engine;
-    Share shares[MANAGERS];
+    Provision shares[MANAGERS];
     char *copies_for; /* whose turn lists the files; NULL if they are to be mounted */
     size_t missing;
     bool failed, abandoned;
@@ -44,7 +44,7 @@ static void free_unless_listing(Packages *packages) {
     for (size_t i = 0; i < MANAGERS; i++)
         if (packages->shares[i].listing)
             return;
-    for (Share *share = packages->shares; share < packages->shares + MANAGERS; share++) {
+    for (Provision *share = packages->shares; share < packages->shares + MANAGERS; share++) {
         package_entry_release(&share->entry);
         copies_clear(&share->copies);
         free(share->files);
@@ -54,12 +54,12 @@ static void free_unless_listing(Packages *packages) {
 }
 
 static void list_files(void *arg) {
-    Share *share = arg;
+    Provision *share = arg;
     copies_list(share->manager, share->files, &share->copies, &share->failure);
 }
 
 static void on_listed(void *arg, bool cancelled) {
-    Share *share = arg;
+    Provision *share = arg;
     share->listing = NULL;
     if (share->packages->abandoned)
         free_unless_listing(share->packages);
@@ -67,19 +67,19 @@ static void on_listed(void *arg, bool cancelled) {
         tell(share->packages, share->failure.code ? &share->failure : NULL);
 }
 
-static void start_listing(Share *share) {
+static void start_listing(Provision *share) {
     const Packages *packages = share->packages;
     share->listing =
         task_submit(packages->engine->workers, packages->copies_for, list_files, on_listed, share);
 }
 
 static void on_progress(void *arg, const char *line) {
-    const Packages *packages = ((Share *)arg)->packages;
+    const Packages *packages = ((Provision *)arg)->packages;
     packages->handler->progress(packages->arg, line);
 }
 
 static void on_installed(void *arg, int entry, const Error *why) {
-    Share *share = arg;
+    Provision *share = arg;
     if (!why && (share->entry = fcntl(entry, F_DUPFD_CLOEXEC, 0)) < 0) {
         error_set_errno(&share->failure, "cannot open the package cache");
         why = &share->failure;
@@ -90,7 +90,7 @@ static void on_installed(void *arg, int entry, const Error *why) {
         tell(share->packages, why);
 }
 
-static int order_share(Share *share, const PackageOrder *order, Error *error) {
+static int order_share(Provision *share, const PackageOrder *order, Error *error) {
     Packages *packages = share->packages;
     cleanup(requirements_clear) Requirements wanted = {0};
     cleanup_free char *cache = NULL;
@@ -121,9 +121,9 @@ static int packages_order(Engine *engine, const PackageOrder *order, const Packa
     *packages = (Packages){.engine = engine, .handler = handler, .arg = arg};
     packages->copies_for = order->held ? xstrdup(order->who ?: "") : NULL;
     for (ManagerKind manager = 0; manager < MANAGERS; manager++) {
-        Share *share = &packages->shares[manager];
-        *share =
-            (Share){packages, manager, .entry = -1, .waiter = {on_progress, on_installed, share}};
+        Provision *share = &packages->shares[manager];
+        *share = (Provision){packages, manager, .entry = -1,
+                             .waiter = {on_progress, on_installed, share}};
     }
     for (ManagerKind manager = 0; manager < MANAGERS; manager++)
         TRY(order_share(&packages->shares[manager], order, error));

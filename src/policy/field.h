@@ -1,5 +1,6 @@
 /* The one table of policy fields. It drives JSON, flags, --help, copying, the JSON Schema and what
- * a request may ask for. A new field is a member of Policy, a FieldType and a row in fields/table.c. */
+ * a request may ask for. A new field is a member of Policy, a FieldType and a row in
+ * fields/table.c. */
 #pragma once
 
 #include "policy/policy.h"

@@ -13,10 +13,10 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
-#include "run/session/context_private.h"
-#include "run/driver.h"
-#include "sandbox/files.h"
 #include "run/conversion.h"
+#include "run/driver.h"
+#include "run/session/context_private.h"
+#include "sandbox/files.h"
 
 #define TICK_MS 400
 #define TICKS_MAX 5

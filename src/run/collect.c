@@ -8,11 +8,11 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
+#include "run/conversion.h"
 #include "run/executor.h"
 #include "run/plan/planner.h"
 #include "sandbox/files.h"
 #include "wire/places.h"
-#include "run/conversion.h"
 
 #define INLINE_BYTES_MAX (64 * MIB)
 /* About what the result takes to list a file, apart from its path. */

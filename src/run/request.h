@@ -3,6 +3,7 @@
 
 #include "language/language.h"
 #include "policy/audience.h"
+#include "run/plan/planner.h"
 #include "run/result.h"
 #include "sandbox/upload.h"
 
@@ -42,8 +43,8 @@ typedef struct RunRequest {
     /* The command is Bash, and its last word a command line that is checked as Bash code is. */
     bool wraps_script;
     char *interpreter;
-    /* In a given sandbox: an id of run/session/context.h, or NULL for the language's default. Code with
-     * a terminal or `input_open` runs as a program instead. */
+    /* In a given sandbox: an id of run/session/context.h, or NULL for the language's default. Code
+     * with a terminal or `input_open` runs as a program instead. */
     char *context;
 
     Strv packages; /* see packages/packages.h */
@@ -54,9 +55,9 @@ typedef struct RunRequest {
 
     Buf input;       /* standard input */
     bool input_open; /* more may follow through run_input() */
-    /* For a one-shot run, as in SandboxOrigin; either may be NULL. */
+    /* For a one-shot run, as in SandboxOrigin and PlanSpec; either may be NULL. */
     const int *pipes;
-    const char *disk_folder;
+    const StepRoot *step_root;
     Terminal terminal;
     bool discard_output; /* the handler takes it, so the result need not */
     bool uncapped;       /* `output_bytes` bounds the result, but not what the handler gets */

@@ -215,10 +215,12 @@ static void on_install_progress(void *arg, const char *line) {
 /* `id` is NULL for a new one. */
 static int start_cold(Run *run, const char *id, Error *error) {
     const RunRequest *request = &run->request;
-    SessionSpec spec = {.plan = {request->policy, &run->runtime, .tools = run->engine->tools},
-                        .id = id,
-                        .packages = &request->packages,
-                        .origin = {.pipes = request->pipes, .disk_folder = request->disk_folder}};
+    const StepRoot *step = request->step_root;
+    SessionSpec spec = {
+        .plan = {request->policy, &run->runtime, .tools = run->engine->tools, .step_root = step},
+        .id = id,
+        .packages = &request->packages,
+        .origin = {.pipes = request->pipes, .disk_folder = step ? step->folder : NULL}};
     run->pooled = false;
     run->executor = &STEPS_EXECUTOR;
     TRY(session_new(run->engine, &spec, &run->session, error));

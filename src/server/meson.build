@@ -7,6 +7,7 @@ server_sources = files(
   'core/budget.c',
   'core/config.c',
   'core/health.c',
+  'core/image_build.c',
   'core/json_field.c',
   'core/log.c',
   'core/metrics.c',
@@ -26,7 +27,7 @@ server_sources = files(
   'serve.c',
 )
 server_sources += [
-  files('v1/api.c', 'v1/execute.c', 'v1/files.c', 'v1/metrics.c', 'v1/run.c', 'v1/sandboxes.c'),
+  files('v1/api.c', 'v1/execute.c', 'v1/files.c', 'v1/images.c', 'v1/metrics.c', 'v1/run.c', 'v1/sandboxes.c'),
   embed.process('v1/openapi.json'),
 ]
 server_sources += [
@@ -46,6 +47,6 @@ server_sources += [
 ]
 
 server = declare_dependency(
-  link_with: static_library('server', server_sources, e2b_sources, dependencies: [packages, pool, http, e2b]),
-  dependencies: [packages, pool, http, e2b],
+  link_with: static_library('server', server_sources, e2b_sources, dependencies: [builder, pool, http, e2b]),
+  dependencies: [builder, pool, http, e2b],
 )

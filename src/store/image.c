@@ -85,6 +85,15 @@ int image_open(const char *name, Image **out, Error *error) {
     return result;
 }
 
+int image_of_layers(const char *name, const Strv *layers, const char *root, Image **out,
+                    Error *error) {
+    Image *image = *out = NEW(Image);
+    *image = (Image){xstrdup(name), xstrdup(root), -1, -1, .config = json_object()};
+    strv_extend(&image->layers, layers);
+    image->root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return image->root_fd < 0 ? fail_errno(error, "cannot open %s", root) : 0;
+}
+
 void image_close(Image *image) {
     if (!image)
         return;

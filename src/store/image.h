@@ -31,6 +31,9 @@ typedef struct Image {
 int image_record_layers(const json_t *record, const char *id, Strv *out, Error *error);
 
 int image_open(const char *name, Image **out, Error *error);
+/* One that is not in the store, and has no configuration. The caller holds its layers. */
+int image_of_layers(const char *name, const Strv *layers, const char *root, Image **out,
+                    Error *error);
 void image_close(Image *image);
 DEFINE_CLEANUP(Image, image_close)
 

@@ -28,23 +28,29 @@ image_parsers = declare_dependency(
   dependencies: [image, libarchive],
 )
 
+store_workers = declare_dependency(
+  link_with: static_library(
+    'store_workers',
+    files('tool/jail.c', 'tool/progress.c', 'tool/worker.c'),
+    dependencies: [image_parsers, libseccomp],
+  ),
+  dependencies: [image_parsers, libseccomp],
+)
+
 programs += {
   'hutch-image': {
     'sources': files(
       'tool/bootstrap.c',
       'tool/collect.c',
       'tool/import.c',
-      'tool/jail.c',
       'tool/main.c',
-      'tool/progress.c',
       'tool/push.c',
       'tool/skopeo.c',
       'tool/steps.c',
       'tool/unpack.c',
       'tool/usage.c',
-      'tool/worker.c',
     ),
-    'dependencies': [image_parsers, libseccomp],
+    'dependencies': store_workers,
   },
 }
 

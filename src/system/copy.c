@@ -28,18 +28,18 @@
 #define LOCK_TRIES 2000
 #define LOCK_PAUSE_US 5000
 
-typedef struct Store {
+typedef struct CopyFolder {
     char *path;
     int fd;
-} Store;
+} CopyFolder;
 
-static void store_close(Store *store) {
+static void store_close(CopyFolder *store) {
     free(store->path);
     close_fd(&store->fd);
 }
 
 /* What is in it becomes every sandbox's settings, so nobody else may have written there. */
-static int store_open(Store *store, const char *parent, Error *error) {
+static int store_open(CopyFolder *store, const char *parent, Error *error) {
     struct stat status;
     store->path = path_join(parent, STORE);
     TRY(make_dirs(store->path, 0700, error));
@@ -79,12 +79,12 @@ SystemCopy *system_copy_reopen(const char *etc) {
     return held && system_copy_exists(copy) && read_index(copy) ? TAKE(copy) : NULL;
 }
 
-static SystemCopy *open_named(const Store *store, const char *name) {
+static SystemCopy *open_named(const CopyFolder *store, const char *name) {
     cleanup_free char *etc = xasprintf("%s/%s/etc", store->path, name);
     return system_copy_reopen(etc);
 }
 
-static SystemCopy *open_current(const Store *store) {
+static SystemCopy *open_current(const CopyFolder *store) {
     char name[NAME_SIZE] = {0};
     if (readlinkat(store->fd, CURRENT, name, sizeof name - 1) < 0)
         return NULL;
@@ -92,7 +92,7 @@ static SystemCopy *open_current(const Store *store) {
     return copy && survey_holds(&copy->survey) ? TAKE(copy) : NULL;
 }
 
-static void remove_unless_used(const Store *store, const char *name) {
+static void remove_unless_used(const CopyFolder *store, const char *name) {
     cleanup_free char *index = path_join(name, INDEX);
     cleanup_close int fd = open_beneath(store->fd, index, O_RDWR, 0);
     /* The index goes first, so that half a copy is never taken for a whole one. */
@@ -101,7 +101,7 @@ static void remove_unless_used(const Store *store, const char *name) {
         remove_tree(store->fd, name);
 }
 
-static void sweep(const Store *store) {
+static void sweep(const CopyFolder *store) {
     cleanup_dir DIR *entries = open_dir_beneath(store->fd, ".");
     for (const char *name; entries && (name = next_entry(entries));)
         if (!streq(name, CURRENT) && !streq(name, LOCK))
@@ -124,7 +124,7 @@ static int fill(int dir, Error *error) {
     return write_new_file(dir, INDEX, 0600, buf_data(&index), buf_size(&index), error);
 }
 
-static int make(const Store *store, SystemCopy **out, Error *error) {
+static int make(const CopyFolder *store, SystemCopy **out, Error *error) {
     char name[NAME_SIZE];
     random_hex(name, sizeof name);
     cleanup_close int dir = make_dirs_beneath(store->fd, name, 0700);
@@ -138,7 +138,7 @@ static int make(const Store *store, SystemCopy **out, Error *error) {
 }
 
 /* The wait is bounded, since the holder may have been stopped. */
-static int lock_store(const Store *store, Error *error) {
+static int lock_store(const CopyFolder *store, Error *error) {
     cleanup_close int lock = openat(store->fd, LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     for (int tries = 0; lock >= 0 && tries < LOCK_TRIES; tries++) {
         if (flock(lock, LOCK_EX | LOCK_NB) == 0)
@@ -151,7 +151,7 @@ static int lock_store(const Store *store, Error *error) {
 }
 
 static int open_in(const char *parent, SystemCopy **out, Error *error) {
-    cleanup(store_close) Store store = {.fd = -1};
+    cleanup(store_close) CopyFolder store = {.fd = -1};
     TRY(store_open(&store, parent, error));
     if ((*out = open_current(&store)))
         return 0;

@@ -49,21 +49,21 @@ static const char *const PUBLIC[] = {"/etc/alternatives",    "/etc/java-*-openjd
 static const char *const COMMON[] = {"/etc/fonts",     "/etc/matplotlibrc", "/etc/mime.types",
                                      "/etc/protocols", "/etc/services",     NULL};
 
-typedef struct Copy {
+typedef struct EtcCopy {
     const Inventory *inventory;
     Survey *survey;
     int root;    /* stands for / */
     Strv public; /* what PUBLIC and COMMON match */
     Strv links;  /* that packages shipped, to be judged once their targets have been */
     size_t entries, bytes;
-} Copy;
+} EtcCopy;
 
-typedef struct Entry {
+typedef struct EtcEntry {
     int dir; /* with `name`, where it is on the host */
     const char *name, *path;
     bool public;
     unsigned depth;
-} Entry;
+} EtcEntry;
 
 void etc_add_own_files(Layout *layout) {
     for (size_t i = 0; i < COUNT(OWN_FILES); i++)
@@ -97,20 +97,20 @@ void etc_add_public_mounts(Layout *layout) {
 }
 
 /* Modes are set whatever the umask: started by root, the code is a stranger to the copy. */
-static int put_folder(const Copy *copy, const char *path, Error *error) {
+static int put_folder(const EtcCopy *copy, const char *path, Error *error) {
     if (mkdirat(copy->root, path + 1, 0755) < 0 ? errno != EEXIST
                                                 : fchmodat(copy->root, path + 1, 0755, 0) < 0)
         return fail_errno(error, "cannot copy %s", path);
     return 0;
 }
 
-static int put_link(const Copy *copy, const char *path, const char *target, Error *error) {
+static int put_link(const EtcCopy *copy, const char *path, const char *target, Error *error) {
     if (symlinkat(target, copy->root, path + 1) < 0)
         return fail_errno(error, "cannot copy %s", path);
     return 0;
 }
 
-static int put_file(Copy *copy, const char *path, mode_t mode, const void *data, size_t size,
+static int put_file(EtcCopy *copy, const char *path, mode_t mode, const void *data, size_t size,
                     Error *error) {
     if ((copy->bytes += size) > TOTAL_MAX)
         return fail(error, EFBIG, "it is over %ju MB", (uintmax_t)(TOTAL_MAX / MIB));
@@ -132,14 +132,14 @@ static int unless_absent(int code, const char *path, Error *error) {
     return fail(error, code, "cannot read %s: %s", path, strerror(code));
 }
 
-static bool needs_digest(const Copy *copy, const Entry *entry) {
+static bool needs_digest(const EtcCopy *copy, const EtcEntry *entry) {
     bool common = false;
     for (const char *const *top = COMMON; *top; top++)
         common |= path_within(entry->path, *top) != NULL;
     return !entry->public || (common && copy->inventory->count > 0);
 }
 
-static int copy_file(Copy *copy, const Entry *entry, Error *error) {
+static int copy_file(EtcCopy *copy, const EtcEntry *entry, Error *error) {
     cleanup_buf Buf contents = {0};
     struct stat status;
     cleanup_close int fd = open_beneath(entry->dir, entry->name, O_RDONLY | O_NONBLOCK, 0);
@@ -163,7 +163,7 @@ static int copy_file(Copy *copy, const Entry *entry, Error *error) {
     return 0;
 }
 
-static int copy_link(Copy *copy, const Entry *entry, Error *error) {
+static int copy_link(EtcCopy *copy, const EtcEntry *entry, Error *error) {
     char target[PATH_MAX] = {0};
     if (!entry->public)
         strv_add(&copy->links, entry->path);
@@ -181,14 +181,14 @@ static bool is_own(const char *path) {
     return own;
 }
 
-static bool needs_checking(const Copy *copy, const char *path) {
+static bool needs_checking(const EtcCopy *copy, const char *path) {
     return inventory_find(copy->inventory, path) && !strv_contains(&copy->public, path) &&
            !is_own(path) && !mount_is_forbidden(path);
 }
 
-static int copy_entry(Copy *copy, const Entry *entry, Error *error);
+static int copy_entry(EtcCopy *copy, const EtcEntry *entry, Error *error);
 
-static int copy_folder(Copy *copy, const Entry *folder, Error *error) {
+static int copy_folder(EtcCopy *copy, const EtcEntry *folder, Error *error) {
     struct stat status;
     cleanup_dir DIR *entries = open_dir_beneath(folder->dir, folder->name);
     if (!entries || fstat(dirfd(entries), &status) < 0)
@@ -198,14 +198,14 @@ static int copy_folder(Copy *copy, const Entry *folder, Error *error) {
     TRY(put_folder(copy, folder->path, error));
     for (const char *name; (name = next_entry(entries));) {
         cleanup_free char *path = path_join(folder->path, name);
-        const Entry entry = {dirfd(entries), name, path, folder->public, folder->depth + 1};
+        const EtcEntry entry = {dirfd(entries), name, path, folder->public, folder->depth + 1};
         if (entry.public || needs_checking(copy, path))
             TRY(copy_entry(copy, &entry, error));
     }
     return 0;
 }
 
-static int copy_entry(Copy *copy, const Entry *entry, Error *error) {
+static int copy_entry(EtcCopy *copy, const EtcEntry *entry, Error *error) {
     struct stat status;
     if (++copy->entries > ENTRIES_MAX || entry->depth > DEPTH_MAX)
         return fail(error, E2BIG, "it has over %d entries or is over %d folders deep", ENTRIES_MAX,
@@ -222,7 +222,7 @@ static int copy_entry(Copy *copy, const Entry *entry, Error *error) {
 }
 
 /* Shows at `path` what it leads to: some systems make a link of /etc/ssl/certs, or of /etc. */
-static int copy_tree(Copy *copy, const char *path, bool public, Error *error) {
+static int copy_tree(EtcCopy *copy, const char *path, bool public, Error *error) {
     cleanup_free char *real = realpath(path, NULL);
     cleanup_free char *real_parent = real ? path_dirname(real) : NULL;
     cleanup_close int dir = real ? open(real_parent, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -231,12 +231,12 @@ static int copy_tree(Copy *copy, const char *path, bool public, Error *error) {
     cleanup_free char *parent = path_dirname(path);
     if (public)
         TRY(put_folder(copy, parent, error));
-    return copy_entry(copy, &(Entry){dir, path_basename(real), path, public}, error);
+    return copy_entry(copy, &(EtcEntry){dir, path_basename(real), path, public}, error);
 }
 
 /* dpkg does not record where a link leads. So its text is not copied: it is made anew, to where it
  * ends on the host, and only if the sandbox sees that place anyway. */
-static int add_shipped_links(const Copy *copy, Error *error) {
+static int add_shipped_links(const EtcCopy *copy, Error *error) {
     STRV_FOREACH (path, &copy->links) {
         cleanup_free char *end = realpath(path, NULL);
         if (end && (path_within(end, "/usr") || faccessat(copy->root, end + 1, F_OK, 0) == 0))
@@ -245,7 +245,7 @@ static int add_shipped_links(const Copy *copy, Error *error) {
     return 0;
 }
 
-static int add_own(Copy *copy, Error *error) {
+static int add_own(EtcCopy *copy, Error *error) {
     TRY(put_folder(copy, "/etc", error));
     for (size_t i = 0; i < COUNT(OWN_FILES); i++)
         TRY(put_file(copy, OWN_FILES[i][0], 0644, OWN_FILES[i][1], strlen(OWN_FILES[i][1]), error));
@@ -254,7 +254,7 @@ static int add_own(Copy *copy, Error *error) {
     return 0;
 }
 
-static int copy_all(Copy *copy, Error *error) {
+static int copy_all(EtcCopy *copy, Error *error) {
     TRY(add_own(copy, error));
     find_matches(PUBLIC, &copy->public);
     find_matches(COMMON, &copy->public);
@@ -267,7 +267,7 @@ static int copy_all(Copy *copy, Error *error) {
 }
 
 int etc_copy(const Inventory *inventory, int dir, Survey *survey, Error *error) {
-    Copy copy = {inventory, survey, dir};
+    EtcCopy copy = {inventory, survey, dir};
     int result = copy_all(&copy, error);
     strv_clear(&copy.public);
     strv_clear(&copy.links);

@@ -1,4 +1,5 @@
-/* The host ids behind the accounts of a writable root. confine/ids/id_range.h chooses and maps them. */
+/* The host ids behind the accounts of a writable root. confine/ids/id_range.h chooses and maps
+ * them. */
 #pragma once
 
 #include <sys/types.h>

@@ -16,19 +16,19 @@ static const char EMPTY_MODULE[] = "\0asm\1\0\0\0"
                                    "\7\x13\2\6memory\2\0\6_start\0\0"
                                    "\n\4\1\2\0\v";
 
-typedef struct Outcome {
+typedef struct TrialOutcome {
     bool done, succeeded, out_of_memory;
     char *hint;
     json_t *isolation;
-} Outcome;
+} TrialOutcome;
 
-static void outcome_clear(Outcome *outcome) {
+static void outcome_clear(TrialOutcome *outcome) {
     free(outcome->hint);
     json_decref(outcome->isolation);
 }
 
 static void on_done(void *arg, const Result *result) {
-    *(Outcome *)arg = (Outcome){
+    *(TrialOutcome *)arg = (TrialOutcome){
         .done = true,
         .succeeded = result->status == STATUS_SUCCESS,
         .out_of_memory = result->limit && streq(result->limit, "memory"),
@@ -39,7 +39,7 @@ static void on_done(void *arg, const Result *result) {
     };
 }
 
-static void run_to_end(Engine *engine, RunRequest *request, Outcome *out) {
+static void run_to_end(Engine *engine, RunRequest *request, TrialOutcome *out) {
     static const RunHandler handler = {.done = on_done};
     request->who = xstrdup("doctor");
     run_start(engine, NULL, request, &handler, out);
@@ -52,7 +52,7 @@ void trial_limits(Engine *engine, Finding *out) {
     RunRequest request = {.policy = policy_new()};
     request.policy->memory_mb = TRIAL_MEMORY_MB;
     strv_split(&request.args, OVERSPEND, " ");
-    cleanup(outcome_clear) Outcome outcome = {0};
+    cleanup(outcome_clear) TrialOutcome outcome = {0};
     run_to_end(engine, &request, &outcome);
     if (outcome.out_of_memory)
         finding_set(out, info->advice ? FINDING_LIMITED : FINDING_OK, info->advice,
@@ -83,7 +83,7 @@ void trial_backend(Engine *engine, const Policy *policy, const Backend *backend,
         finding_set(out, FINDING_MISSING, error.message, "not ready");
         return;
     }
-    cleanup(outcome_clear) Outcome outcome = {0};
+    cleanup(outcome_clear) TrialOutcome outcome = {0};
     run_to_end(engine, &request, &outcome);
     const char *accelerator = json_c_string(json_object_get(outcome.isolation, "accelerator"));
     if (!outcome.succeeded)

@@ -8,7 +8,8 @@
 #include "base/text.h"
 #include "confine/ids/id_range.h"
 
-#define SPARE_RANGE_FIRST 0x71000000U /* just above the ids that confine/ids/identity.c draws from */
+#define SPARE_RANGE_FIRST                                                                          \
+    0x71000000U /* just above the ids that confine/ids/identity.c draws from */
 #define NOBODY 65534U
 #define ID_MAP_MAX (64 * KIB)
 #define SUBID_FILE_MAX (16 * MIB)

@@ -10,34 +10,34 @@
 #include "base/strv.h"
 #include "confine/seccomp/table.h"
 
-typedef struct Constant {
+typedef struct NamedValue {
     uint32_t value;
     char name[24]; /* not a pointer, which the loader would have to relocate at every start */
-} Constant;
+} NamedValue;
 
 /* clang-format off */
 #define NAMED(constant) {constant, #constant}
 
-static const Constant FAMILIES[] = {
+static const NamedValue FAMILIES[] = {
     NAMED(AF_INET), NAMED(AF_INET6), NAMED(AF_NETLINK), NAMED(AF_PACKET), NAMED(AF_KEY),
     NAMED(AF_RDS), NAMED(AF_CAN), NAMED(AF_TIPC), NAMED(AF_BLUETOOTH), NAMED(AF_ALG), NAMED(AF_NFC),
     NAMED(AF_VSOCK), NAMED(AF_XDP), NAMED(AF_AX25), NAMED(AF_IPX), NAMED(AF_APPLETALK),
     NAMED(AF_X25), NAMED(AF_PPPOX), NAMED(AF_LLC), NAMED(AF_IB), NAMED(AF_SMC), {0},
 };
-static const Constant NETLINK_PROTOCOLS[] = {
+static const NamedValue NETLINK_PROTOCOLS[] = {
     NAMED(NETLINK_USERSOCK), NAMED(NETLINK_SOCK_DIAG), NAMED(NETLINK_XFRM), NAMED(NETLINK_SELINUX),
     NAMED(NETLINK_AUDIT), NAMED(NETLINK_CONNECTOR), NAMED(NETLINK_NETFILTER),
     NAMED(NETLINK_KOBJECT_UEVENT), NAMED(NETLINK_GENERIC), NAMED(NETLINK_RDMA),
     NAMED(NETLINK_CRYPTO), {0},
 };
-static const Constant IOCTLS[] = {NAMED(TIOCSTI), NAMED(TIOCLINUX), NAMED(TIOCSETD), {0}};
-static const Constant NAMESPACES[] = {
+static const NamedValue IOCTLS[] = {NAMED(TIOCSTI), NAMED(TIOCLINUX), NAMED(TIOCSETD), {0}};
+static const NamedValue NAMESPACES[] = {
     NAMED(CLONE_NEWUSER), NAMED(CLONE_NEWNS), NAMED(CLONE_NEWNET), NAMED(CLONE_NEWPID),
     NAMED(CLONE_NEWIPC), NAMED(CLONE_NEWUTS), NAMED(CLONE_NEWCGROUP), NAMED(CLONE_NEWTIME), {0},
 };
 /* clang-format on */
 
-static char *name_of(const Constant *constants, uint32_t value) {
+static char *name_of(const NamedValue *constants, uint32_t value) {
     for (; constants->name[0]; constants++)
         if (constants->value == value)
             return xstrdup(constants->name);
@@ -70,7 +70,7 @@ static char *tell_of_ioctl(const char *name, const uint32_t *details) {
 
 static char *tell_of_namespaces(const char *name, const uint32_t *details) {
     cleanup_strv Strv flags = {0};
-    for (const Constant *flag = NAMESPACES; flag->name[0]; flag++)
+    for (const NamedValue *flag = NAMESPACES; flag->name[0]; flag++)
         if (details[0] & flag->value)
             strv_add(&flags, flag->name);
     cleanup_free char *joined = strv_join(&flags, "|");

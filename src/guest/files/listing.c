@@ -5,7 +5,7 @@
 #include "guest/files/draft.h"
 #include "guest/files/files.h"
 
-typedef struct Listing {
+typedef struct FolderListing {
     const FileRequest *request;
     dev_t device;
     Buf entries;
@@ -13,26 +13,26 @@ typedef struct Listing {
     Strv deeper; /* the folders of the next level, relative to the one listed */
     bool full;
     Error gap; /* the first thing left out */
-} Listing;
+} FolderListing;
 
-static void listing_clear(Listing *listing) {
+static void listing_clear(FolderListing *listing) {
     buf_clear(&listing->entries);
     strv_clear(&listing->deeper);
 }
 
-static void leave_out(Listing *listing, const char *path, const char *why) {
+static void leave_out(FolderListing *listing, const char *path, const char *why) {
     if (!listing->gap.code)
         error_set(&listing->gap, E2BIG, "%.200s%s: %s", *path ? path : ".",
                   strlen(path) > 200 ? "..." : "", why);
 }
 
 /* What has been removed meanwhile is not missing from the list. */
-static void note_failure(Listing *listing, const char *path) {
+static void note_failure(FolderListing *listing, const char *path) {
     if (errno != ENOENT)
         leave_out(listing, path, strerror(errno));
 }
 
-static void list_entry(Listing *listing, int dir, const char *name, const char *path) {
+static void list_entry(FolderListing *listing, int dir, const char *name, const char *path) {
     bool own_files = listing->request->flags & FILE_OWN_FILES;
     cleanup_free char *whole = path_join(listing->request->path, path);
     struct stat status;
@@ -47,7 +47,7 @@ static void list_entry(Listing *listing, int dir, const char *name, const char *
     }
 }
 
-static bool take_room(Listing *listing) {
+static bool take_room(FolderListing *listing) {
     listing->full = ++listing->seen > LIST_ENTRIES_MAX ||
                     buf_size(&listing->entries) > LIST_BYTES_MAX - 3 * PATH_MAX - FILE_LABELS_MAX;
     if (listing->full)
@@ -58,7 +58,7 @@ static bool take_room(Listing *listing) {
 
 /* Returns -1 with errno set. A folder that is `too_deep` is only looked at to see if it is empty.
  */
-static int list_folder(Listing *listing, const char *path, bool too_deep) {
+static int list_folder(FolderListing *listing, const char *path, bool too_deep) {
     cleanup_free char *whole = path_join(listing->request->path, path);
     cleanup_close int fd =
         open(whole, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (*path ? O_NOFOLLOW : 0));
@@ -81,7 +81,7 @@ static int list_folder(Listing *listing, const char *path, bool too_deep) {
     return 0;
 }
 
-static void list_next_level(Listing *listing, bool too_deep) {
+static void list_next_level(FolderListing *listing, bool too_deep) {
     cleanup_strv Strv level = listing->deeper;
     listing->deeper = (Strv){0};
     STRV_FOREACH (path, &level)
@@ -96,7 +96,7 @@ int list_serve(Stream *stream, Reader *reader, Error *error) {
     if (stat(request.path, &status) < 0)
         return fail_errno(error, "%s", request.path);
 
-    cleanup(listing_clear) Listing listing = {.request = &request, .device = status.st_dev};
+    cleanup(listing_clear) FolderListing listing = {.request = &request, .device = status.st_dev};
     if (list_folder(&listing, "", false) < 0)
         return fail_errno(error, "cannot list %s", request.path);
     for (uint32_t depth = 1; depth < request.depth && listing.deeper.count > 0; depth++)

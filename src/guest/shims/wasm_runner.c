@@ -36,13 +36,13 @@ typedef struct Handle {
     uint64_t store, item;
 } Handle;
 
-typedef struct Export {
+typedef struct WasmExport {
     uint8_t kind;
     union {
         Handle function;
         uint64_t largest[8];
     };
-} Export;
+} WasmExport;
 
 #define EXPORT_FUNCTION 0
 
@@ -66,7 +66,7 @@ typedef struct Export {
     X(Linker *, wasmtime_linker_new, Engine *)                                                     \
     X(Failure *, wasmtime_linker_define_wasi, Linker *)                                            \
     X(Failure *, wasmtime_linker_instantiate, Linker *, Context *, Module *, Handle *, Trap **)    \
-    X(bool, wasmtime_instance_export_get, Context *, Handle *, const char *, size_t, Export *)     \
+    X(bool, wasmtime_instance_export_get, Context *, Handle *, const char *, size_t, WasmExport *)     \
     X(Failure *, wasmtime_func_call, Context *, Handle *, void *, size_t, void *, size_t, Trap **)
 /* clang-format on */
 
@@ -171,7 +171,7 @@ int main(int argc, char **argv) {
     check(wasmtime_linker_define_wasi(linker), NULL, EXIT_UNUSABLE, path);
 
     Handle instance;
-    Export start;
+    WasmExport start;
     Trap *trap = NULL;
     Failure *failure = wasmtime_linker_instantiate(linker, context, module, &instance, &trap);
     check(failure, trap, EXIT_UNUSABLE, path);

@@ -29,7 +29,7 @@
 /* The pause after a sample is this many times what it took, within the two bounds above. */
 #define PAUSE_FACTOR 10
 
-typedef struct Keeper {
+typedef struct DiskKeeper {
     uint64_t bytes;
     const char *place; /* a folder on the host's disk */
     bool hard;
@@ -38,25 +38,25 @@ typedef struct Keeper {
     pid_t init;
     int handle;       /* to `init` */
     atomic_bool idle; /* no process ran between the last two samples */
-} Keeper;
+} DiskKeeper;
 
 static void report(const DiskReport *packet) {
     send(KEEPER_FD, packet, sizeof *packet, MSG_NOSIGNAL);
 }
 
-static void end_sandbox(const Keeper *keeper, const DiskReport *why) {
+static void end_sandbox(const DiskKeeper *keeper, const DiskReport *why) {
     report(why);
     process_handle_signal(keeper->handle, SIGKILL);
 }
 
 /* False as soon as the sandbox has ended or hutch has let go. */
-static bool lasts_for(const Keeper *keeper, double ms) {
+static bool lasts_for(const DiskKeeper *keeper, double ms) {
     struct pollfd ends[] = {{KEEPER_FD, POLLIN}, {keeper->handle, POLLIN}};
     return poll(ends, COUNT(ends), (int)ms) <= 0;
 }
 
 static void *sample(void *arg) {
-    Keeper *keeper = arg;
+    DiskKeeper *keeper = arg;
     Processes processes = {0};
     DiskReport outcome = {0};
     double pause_ms = SAMPLE_MIN_MS;
@@ -83,14 +83,14 @@ static void *sample(void *arg) {
 
 /* Whether this sandbox may be what is filling the host's disk. A volume's size tells. A folder's
  * does not, since space can be held where no sample sees it, so there any work at all counts. */
-static bool may_be_writing(const Keeper *keeper, const struct statfs *before,
+static bool may_be_writing(const DiskKeeper *keeper, const struct statfs *before,
                            const struct statfs *now, uint64_t footprint_before) {
     if (keeper->hard)
         return volume_footprint(&keeper->volume) > footprint_before;
     return !keeper->idle && (now->f_bavail < before->f_bavail || now->f_ffree < before->f_ffree);
 }
 
-static int guard_reserve(const Keeper *keeper, Error *error) {
+static int guard_reserve(const DiskKeeper *keeper, Error *error) {
     struct statfs before = {0}, now;
     for (uint64_t footprint = UINT64_MAX;; before = now) {
         if (statfs(keeper->place, &now) < 0)
@@ -108,7 +108,7 @@ static int guard_reserve(const Keeper *keeper, Error *error) {
 }
 
 /* Returns when nothing of the sandbox runs any more. */
-static void watch(Keeper *keeper) {
+static void watch(DiskKeeper *keeper) {
     DiskReport failure = {0};
     pthread_t sampler;
     int code = keeper->hard ? 0 : pthread_create(&sampler, NULL, sample, keeper);
@@ -122,7 +122,7 @@ static void watch(Keeper *keeper) {
         pthread_join(sampler, NULL);
 }
 
-static int make_disk(Keeper *keeper, bool borrowed, Error *error) {
+static int make_disk(DiskKeeper *keeper, bool borrowed, Error *error) {
     if (!borrowed) {
         TRY(reserve_check_host(keeper->place, false, error));
         TRY(folder_prepare_parent(keeper->place, error));
@@ -139,7 +139,7 @@ static int make_disk(Keeper *keeper, bool borrowed, Error *error) {
                     : folder_make(keeper->place, &keeper->folder, error);
 }
 
-static void keep(Keeper *keeper, bool borrowed) {
+static void keep(DiskKeeper *keeper, bool borrowed) {
     DiskReport made = {0};
     if (make_disk(keeper, borrowed, &made.error) == 0)
         snprintf(made.path, sizeof made.path, "%s",
@@ -164,7 +164,7 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     if (argc == 3 && streq(argv[1], "sweep"))
         return folder_sweep(argv[2], &(Error){0}) < 0;
-    Keeper keeper = {.folder = {.lock = -1, .socket = -1}, .handle = -1};
+    DiskKeeper keeper = {.folder = {.lock = -1, .socket = -1}, .handle = -1};
     if (argc != 4 || !(streq(argv[1], "keep") || streq(argv[1], "borrow")) ||
         !text_to_u64(argv[3], INT64_MAX, &keeper.bytes)) {
         fputs("hutch-disk is for hutch to start\n", stderr);

@@ -1,7 +1,7 @@
 /* `network.groups`: the operator's own groups of hosts. */
+#include "policy/groups.h"
 #include "base/alloc.h"
 #include "policy/fields/network.h"
-#include "policy/groups.h"
 
 static int add_member(Policy *policy, const char *name, const char *host, Error *error) {
     Endpoint pattern;

@@ -98,13 +98,17 @@ static int image_from_flag(const Field *field, Policy *policy, const char *text,
     return set_string(field, policy, text);
 }
 
+bool image_is_offered(const Strv *offered, const char *name) {
+    return strv_contains(offered, name) || strv_contains(offered, "*") ||
+           (text_after(name, BUILT_IMAGE_PREFIX) && strv_contains(offered, BUILT_IMAGE_PREFIX "*"));
+}
+
 /* Null means the operator's image, or a request could get the host's own /usr instead. */
 static int image_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     const char *given = ceiling->policy->image;
     if (!asked->image)
         return set_string(field, asked, given);
-    if ((given && streq(asked->image, given)) || strv_contains(&ceiling->images, asked->image) ||
-        strv_contains(&ceiling->images, "*"))
+    if ((given && streq(asked->image, given)) || image_is_offered(&ceiling->images, asked->image))
         return 0;
     return fail_as(error, ERROR_DENIED, "image \"%s\" is not offered; max.images would allow it",
                    asked->image);

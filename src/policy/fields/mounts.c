@@ -1,11 +1,11 @@
 /* `mounts`. Targets are judged here. Sources are judged by mounts.h as each sandbox is made, since
  * what a path leads to can change. */
+#include "policy/mounts.h"
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/field.h"
-#include "policy/mounts.h"
 #include "wire/places.h"
 
 #define MOUNTS_MAX 64

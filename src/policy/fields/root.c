@@ -75,8 +75,9 @@ static int user_narrow(const Field *field, Policy *asked, const Ceiling *ceiling
     if (!asked->user || !most || streq(most, "root") || streq(asked->user, most) ||
         (given && streq(asked->user, given)))
         return 0;
-    return fail(error, EACCES, "user \"%s\" is not offered; a max.user of \"root\" would allow any",
-                asked->user);
+    return fail_as(error, ERROR_DENIED,
+                   "user \"%s\" is not offered; a max.user of \"root\" would allow any",
+                   asked->user);
 }
 
 const FieldType USER_TYPE = {user_from_json,    user_from_flag,     user_to_json, user_schema,

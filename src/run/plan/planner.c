@@ -142,7 +142,10 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
         completed.runtime = &any;
         spec = &completed;
     }
-    if (spec->policy->image)
+    const StepRoot *step = spec->step_root;
+    if (step)
+        TRY(image_of_layers(spec->policy->image, step->layers, step->flat, &out->image, error));
+    else if (spec->policy->image)
         TRY(image_open(spec->policy->image, &out->image, error));
     else
         out->system = system_get(system);

@@ -2,8 +2,8 @@
  * run has a session to itself; the runs of a long-lived sandbox share one. */
 #pragma once
 
-#include "run/session/context.h"
 #include "run/plan/planner.h"
+#include "run/session/context.h"
 
 typedef struct SessionSpec {
     PlanSpec plan;

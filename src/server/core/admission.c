@@ -27,7 +27,7 @@ typedef struct Demand {
 
 static const char *const OWNERS[ACCOUNTS] = {"this token", "the server"};
 
-static Account *account_at(Admission *admission, Tenant *tenant, size_t index) {
+static Ledger *account_at(Admission *admission, Tenant *tenant, size_t index) {
     return index == 0 ? &tenant->account : &admission->account;
 }
 
@@ -35,11 +35,11 @@ static uint64_t needed_mb(const Promise *promise) {
     return promise->made ? 0 : promise->memory_mb;
 }
 
-static bool has_memory(const Account *account, const Promise *promise) {
+static bool has_memory(const Ledger *account, const Promise *promise) {
     return account->used.memory_mb + needed_mb(promise) <= account->limit.memory_mb;
 }
 
-static bool fits(const Account *account, const Ticket *ticket) {
+static bool fits(const Ledger *account, const Ticket *ticket) {
     return account->used.runs < account->limit.runs && has_memory(account, ticket->promise);
 }
 
@@ -75,7 +75,7 @@ static int check_possible(Admission *admission, Tenant *tenant, const Promise *p
 /* Waiting is of no use for memory that long-lived sandboxes hold. */
 static int check_worth_waiting(Admission *admission, const Ticket *ticket, Error *error) {
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        const Account *account = account_at(admission, ticket->tenant, i);
+        const Ledger *account = account_at(admission, ticket->tenant, i);
         if (account->lasting_mb + needed_mb(ticket->promise) > account->limit.memory_mb)
             return fail_as(error, ERROR_OVERLOADED,
                            "long-lived sandboxes hold %" PRIu64 " of the %" PRIu64
@@ -115,7 +115,7 @@ static void set_promise(Admission *admission, Tenant *tenant, Promise *promise, 
     promise->made = made;
     uint64_t change = made ? promise->memory_mb : -promise->memory_mb;
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        Account *account = account_at(admission, tenant, i);
+        Ledger *account = account_at(admission, tenant, i);
         account->used.memory_mb += change;
         account->lasting_mb += promise->lasting ? change : 0;
     }
@@ -131,7 +131,7 @@ static bool is_parked(unsigned state) {
 
 static void set_state(Admission *admission, Ticket *ticket, unsigned state) {
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        Account *account = account_at(admission, ticket->tenant, i);
+        Ledger *account = account_at(admission, ticket->tenant, i);
         Share *used = &account->used;
         account->parked += is_parked(state) - is_parked(ticket->state);
         used->queued += (state == TICKET_QUEUED) - (ticket->state == TICKET_QUEUED);
@@ -201,7 +201,7 @@ void admission_clear(Admission *admission) {
 }
 
 /* Parked runs take nothing from other tenants' queues, so they need a bound of their own. */
-static int check_parked(const Admission *admission, const Account *own, Error *error) {
+static int check_parked(const Admission *admission, const Ledger *own, Error *error) {
     const Share *limit = &admission->account.limit;
     if (own->parked >= MIN(own->limit.runs, limit->runs) + MIN(own->limit.queued, limit->queued))
         return fail_as(error, ERROR_OVERLOADED,
@@ -213,7 +213,7 @@ static int check_parked(const Admission *admission, const Account *own, Error *e
 
 static int check_queue(Admission *admission, Tenant *tenant, Error *error) {
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        const Account *account = account_at(admission, tenant, i);
+        const Ledger *account = account_at(admission, tenant, i);
         if (account->used.queued >= account->limit.queued)
             return fail_as(error, ERROR_OVERLOADED,
                            "%s has %" PRIu64 " runs going and %" PRIu64
@@ -265,7 +265,7 @@ void admission_leave(Admission *admission, Ticket *ticket) {
 
 int admission_promise(Admission *admission, Tenant *tenant, Promise *promise, Error *error) {
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        const Account *account = account_at(admission, tenant, i);
+        const Ledger *account = account_at(admission, tenant, i);
         if (!has_memory(account, promise))
             return fail_as(error, ERROR_OVERLOADED,
                            "%" PRIu64 " of the %" PRIu64 " MB that %s may promise are taken "
@@ -291,7 +291,7 @@ int admission_add_sandbox(Admission *admission, Tenant *tenant, const Promise *p
                           bool is_replacement, Error *error) {
     TRY(check_possible(admission, tenant, promise, error));
     for (size_t i = 0; i < ACCOUNTS; i++) {
-        const Account *account = account_at(admission, tenant, i);
+        const Ledger *account = account_at(admission, tenant, i);
         if (account->used.sandboxes >= account->limit.sandboxes * (is_replacement ? 2 : 1))
             return fail_as(error, account->limit.sandboxes ? ERROR_OVERLOADED : ERROR_DENIED,
                            "%s may have no more than %" PRIu64

@@ -38,7 +38,7 @@ typedef struct Ticket {
 } Ticket;
 
 struct Admission {
-    Account account;
+    Ledger account;
     double wait_s;
     size_t tenant_count;
     struct event *review;

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "builder/policy.h"
 #include "server/core/address.h"
 #include "server/core/json_field.h"
 
@@ -25,6 +26,7 @@ static void set_defaults(Config *config) {
         .client_timeout_s = 30,
         .max_ttl_s = 24 * 3600,
         .drain_s = 30,
+        .build_timeout_s = 3600,
     };
 }
 
@@ -58,7 +60,7 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
                           KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
                                "hosts", "origins", SHARE_KEYS, "body_mb", "queue_timeout_s",
                                "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s",
-                               "drain_sandboxes"),
+                               "drain_sandboxes", "builds"),
                           error));
     TRY(read_bounds(config, file, error));
     TRY(json_field_string(file, "listen", &config->listen, error));
@@ -86,6 +88,22 @@ static int read_config(Config *config, const char *path, Policy *policy, Error *
     return read_settings(config, policy, error) < 0 ? fail_prefix(error, "%s", path) : 0;
 }
 
+static int read_builds(Config *config, Error *error) {
+    json_t *builds = NULL, *policy = NULL;
+    TRY(json_field_object(config->file, "builds", &builds, error));
+    if (!builds)
+        return 0;
+    TRY(json_fields_check(builds, "builds", KEYS("policy", "timeout_s"), error));
+    TRY(json_field_number(builds, "timeout_s", 0.001, YEAR_S, &config->build_timeout_s, error));
+    TRY(json_field_object(builds, "policy", &policy, error));
+    config->build_policy = policy_copy(config->ceiling->policy);
+    if ((policy && policy_apply_json(config->build_policy, policy, config->dir, error) < 0) ||
+        build_settle_policy(config->build_policy, error) < 0)
+        return fail_prefix(error, "builds.policy");
+    strv_add(&config->ceiling->images, BUILT_IMAGE_PREFIX "*");
+    return 0;
+}
+
 int config_load(Config *config, CommandLine *line, int argc, char **argv, Error *error) {
     cleanup(policy_unref_p) Policy *policy = policy_new();
     set_defaults(config);
@@ -106,13 +124,14 @@ int config_load(Config *config, CommandLine *line, int argc, char **argv, Error 
         config->limits.memory_mb = MAX(host_memory_mb(), policy->memory_mb);
     if (config->limits.memory_mb < policy->memory_mb)
         return fail(error, EINVAL, "\"memory_mb\" is less than the policy's, so nothing could run");
-    return 0;
+    return read_builds(config, error);
 }
 
 void config_clear(Config *config) {
     json_decref(config->file);
     free(config->dir);
     ceiling_free(config->ceiling);
+    policy_unref(config->build_policy);
     tenants_clear(&config->tenants);
     strv_clear(&config->hosts);
     strv_clear(&config->origins);

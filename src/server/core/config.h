@@ -20,6 +20,8 @@ typedef struct Config {
     double queue_timeout_s, client_timeout_s, ttl_s, max_ttl_s, drain_s;
     bool drain_sandboxes;
     json_t *audit, *pools; /* or NULL */
+    Policy *build_policy;  /* of a build's steps; NULL unless builds are offered */
+    double build_timeout_s;
 } Config;
 
 /* Reads the file that --config names, then lets the flags of `line` and the POLICY flags override

@@ -108,12 +108,12 @@ static int read_input_file(const json_t *entry, InputFile *file, Error *error) {
     return json_field_bytes(entry, "text", "base64", &file->contents, error);
 }
 
-static int read_input_files(const json_t *body, RunRequest *out, Error *error) {
+int request_files(const json_t *body, InputFile **out, size_t *count, Error *error) {
     json_t *files = NULL;
     cleanup_json json_t *seen = json_object();
     TRY(json_field_list(body, "files", RUN_FILES_MAX, &files, error));
     for (size_t i = 0; i < json_array_size(files); i++) {
-        InputFile *file = APPEND(out->files, out->file_count);
+        InputFile *file = APPEND(*out, *count);
         if (read_input_file(json_array_get(files, i), file, error) < 0)
             return fail_prefix(error, "files[%zu]", i);
         if (json_object_get(seen, file->path))
@@ -131,7 +131,7 @@ int request_run(const Service *service, const json_t *body, RunRequest *out, Err
                           error));
     TRY(read_program(service, body, out, error));
     TRY(json_field_bytes(body, "stdin", "stdin_base64", &out->input, error));
-    TRY(read_input_files(body, out, error));
+    TRY(request_files(body, &out->files, &out->file_count, error));
     TRY(json_field_bool(body, "return_files", &return_files, error));
     out->file_return = return_files ? FILES_INLINE : FILES_LISTED;
     return request_packages(service, body, &out->packages, error);

@@ -22,5 +22,7 @@ int request_language(const Service *service, const char *name, const Language **
 int request_packages(const Service *service, const json_t *body, Strv *out, Error *error);
 /* The member `metadata` of `body`: a new sandbox's labels. */
 int request_metadata(const json_t *body, json_t **metadata, Error *error);
+/* Appends the member `files` of `body`. */
+int request_files(const json_t *body, InputFile **out, size_t *count, Error *error);
 /* The body of POST /v1/run, but for its policy. Clear `out` even after a failure. */
 int request_run(const Service *service, const json_t *body, RunRequest *out, Error *error);

@@ -20,7 +20,7 @@ typedef struct Service {
     TAILQ_HEAD(, Box) boxes;
     LIST_HEAD(, TenantRun) runs;
     TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
-    size_t call_count, connection_count;
+    size_t call_count, connection_count, build_count;
     bool draining; /* no new one-shot run or sandbox is accepted */
 
     struct event *signals[3];

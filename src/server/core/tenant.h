@@ -14,16 +14,16 @@ typedef struct Share {
 /* The limit of a tenant whose config gives none. */
 #define NO_QUOTA UINT64_MAX
 
-typedef struct Account {
+typedef struct Ledger {
     Share limit, used;
     uint64_t parked;     /* runs that were admitted, and wait without a place among `used.runs` */
     uint64_t lasting_mb; /* the part of used.memory_mb that long-lived sandboxes hold */
-} Account;
+} Ledger;
 
 typedef struct Tenant {
     char *name;
     char digest[SHA256_HEX_SIZE]; /* of the token; empty if there is none */
-    Account account;
+    Ledger account;
     Budget budget;
 } Tenant;
 

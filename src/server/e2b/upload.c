@@ -20,7 +20,7 @@
 #define ANSWER_MAX (4 * MIB)
 #define GZIP_ONLY (16 + MAX_WBITS)
 
-typedef enum Step { WAIT, GO_ON } Step;
+typedef enum UploadStep { WAIT, GO_ON } UploadStep;
 
 typedef struct FileUpload FileUpload;
 

@@ -11,11 +11,11 @@
 
 #define ACCEPTS_PER_TURN 32
 
-typedef struct Connection {
+typedef struct ClientConnection {
     Listener *listener;
     Client client;
-    TAILQ_ENTRY(Connection) link;
-} Connection;
+    TAILQ_ENTRY(ClientConnection) link;
+} ClientConnection;
 
 struct Listener {
     Service *service;
@@ -23,10 +23,10 @@ struct Listener {
     Address address;
     int fd;
     struct event *incoming, *retry;
-    TAILQ_HEAD(, Connection) connections;
+    TAILQ_HEAD(, ClientConnection) connections;
 };
 
-static void connection_free(Connection *connection) {
+static void connection_free(ClientConnection *connection) {
     if (connection->client.call)
         call_drop(connection->client.call);
     http_conn_free(connection->client.conn);
@@ -36,7 +36,7 @@ static void connection_free(Connection *connection) {
 }
 
 static void on_head(void *arg, HttpHead *head) {
-    Connection *connection = arg;
+    ClientConnection *connection = arg;
     Listener *listener = connection->listener;
     TAILQ_REMOVE(&listener->connections, connection, link);
     TAILQ_INSERT_TAIL(&listener->connections, connection, link);
@@ -45,25 +45,25 @@ static void on_head(void *arg, HttpHead *head) {
 }
 
 static void on_body(void *arg, const void *data, size_t size) {
-    Connection *connection = arg;
+    ClientConnection *connection = arg;
     if (connection->client.call)
         router_body(connection->client.call, data, size);
 }
 
 static void on_end(void *arg) {
-    Connection *connection = arg;
+    ClientConnection *connection = arg;
     if (connection->client.call)
         router_end(connection->client.call);
 }
 
 static void on_writable(void *arg) {
-    Connection *connection = arg;
+    ClientConnection *connection = arg;
     if (connection->client.call)
         call_writable(connection->client.call);
 }
 
 static void on_refuse(void *arg, int status, const Error *why) {
-    Connection *connection = arg;
+    ClientConnection *connection = arg;
     if (!connection->client.call)
         connection->client.call =
             call_new(connection->listener->service, &connection->client, &(HttpHead){0});
@@ -75,7 +75,7 @@ static void on_closed(void *arg, const Error *why) {
 }
 
 static bool make_room(Listener *listener) {
-    Connection *connection;
+    ClientConnection *connection;
     TAILQ_FOREACH (connection, &listener->connections, link) {
         if (!connection->client.call) {
             connection_free(connection);
@@ -114,7 +114,7 @@ static void add_connection(Listener *listener, int fd, const struct sockaddr *pe
         .paced = true,
         .plain_socket = true,
     };
-    Connection *connection = NEW(Connection);
+    ClientConnection *connection = NEW(ClientConnection);
     connection->listener = listener;
     if (peer->sa_family == AF_UNIX) {
         strcpy(connection->client.peer,
@@ -181,7 +181,7 @@ void listener_start(Listener *listener) {
 }
 
 void listener_finish(Listener *listener) {
-    Connection *connection;
+    ClientConnection *connection;
     event_del(listener->incoming);
     event_del(listener->retry);
     if (listener->fd >= 0)

@@ -46,6 +46,7 @@ static const Route ROUTES[] = {
     {"GET", "/v1/sandboxes/{id}/files/{path*}", BODY_NONE, route_get_file},
     {"PUT", "/v1/sandboxes/{id}/files/{path*}", BODY_STREAM, route_put_file},
     {"DELETE", "/v1/sandboxes/{id}/files/{path*}", BODY_NONE, route_delete_file},
+    {"POST", "/v1/images", BODY_JSON, route_build_image},
     {"POST", "/execute", BODY_JSON, route_execute},
     {"GET", "/health", BODY_NONE, route_health, .public = true},
     {"GET", "/metrics", BODY_NONE, route_metrics},

@@ -14,6 +14,7 @@ void route_run_in_sandbox(Call *call);
 void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Result *result));
 void route_execute(Call *call);
 void route_metrics(Call *call);
+void route_build_image(Call *call);
 
 void route_create_sandbox(Call *call);
 void route_list_sandboxes(Call *call);

@@ -9,35 +9,35 @@
 
 #define SELF "."
 
-typedef struct Level {
+typedef struct DiffLevel {
     const char *name;
     json_t *before, *after; /* `before` is borrowed, and NULL if the folder is new */
     int made;               /* the folder in the layer, once something needs it */
-} Level;
+} DiffLevel;
 
-static int make_level(Level *level, Error *error) {
+static int make_level(DiffLevel *level, Error *error) {
     if (level->made >= 0)
         return 0;
-    Level *above = level - 1;
+    DiffLevel *above = level - 1;
     TRY(make_level(above, error));
     if (mkdirat(above->made, level->name, 0700) == 0)
         level->made = openat(above->made, level->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return level->made < 0 ? fail_errno(error, "cannot make its folder in the layer") : 0;
 }
 
-static int enter_folder(Level *level, const Entry *entry, json_t *before, Error *error) {
+static int enter_folder(DiffLevel *level, const Entry *entry, json_t *before, Error *error) {
     Checksum checksum;
     char digest[DIGEST_SIZE];
     checksum_start(&checksum, NULL);
     TRY(fingerprint_attributes(&checksum, entry, error));
     json_t *after = json_pack("{ss}", SELF, checksum_end(&checksum, digest));
     json_object_set_new_nocheck(level->after, entry->name, after);
-    level[1] = (Level){entry->name, json_is_object(before) ? before : NULL, after, -1};
+    level[1] = (DiffLevel){entry->name, json_is_object(before) ? before : NULL, after, -1};
     return streq(json_text_at(before, SELF), digest) ? 0 : make_level(level + 1, error);
 }
 
 static int enter(void *levels, const Entry *entry, Error *error) {
-    Level *level = (Level *)levels + entry->depth;
+    DiffLevel *level = (DiffLevel *)levels + entry->depth;
     json_t *before = json_object_get(level->before, entry->name);
     if (S_ISDIR(entry->status.st_mode))
         return enter_folder(level, entry, before, error);
@@ -51,7 +51,7 @@ static int enter(void *levels, const Entry *entry, Error *error) {
     return 0;
 }
 
-static int add_whiteouts(Level *level, Error *error) {
+static int add_whiteouts(DiffLevel *level, Error *error) {
     const char *name;
     const json_t *unused;
     json_object_foreach (level->before, name, unused) {
@@ -65,7 +65,7 @@ static int add_whiteouts(Level *level, Error *error) {
 }
 
 static int leave(void *levels, const Entry *entry, Error *error) {
-    Level *above = (Level *)levels + entry->depth, *level = above + 1;
+    DiffLevel *above = (DiffLevel *)levels + entry->depth, *level = above + 1;
     TRY(add_whiteouts(level, error));
     if (level->made < 0)
         return 0;
@@ -75,7 +75,7 @@ static int leave(void *levels, const Entry *entry, Error *error) {
 
 int diff_cut(int tree, json_t *known, int layer, Error *error) {
     cleanup_json json_t *after = json_object();
-    Level levels[LAYER_DEPTH_MAX + 1] = {{"", known, after, layer}};
+    DiffLevel levels[LAYER_DEPTH_MAX + 1] = {{"", known, after, layer}};
     for (size_t i = 1; i < COUNT(levels); i++)
         levels[i].made = -1;
     int result = walk_layer(tree, &(Visitor){enter, leave, levels}, error);

@@ -8,11 +8,11 @@
 #include "store/files/attributes.h"
 #include "store/tree.h"
 
-typedef struct Walk {
+typedef struct TreeWalk {
     const Visitor *visitor;
     bool merged;
     json_t *met; /* inode number: path, for files with several names */
-} Walk;
+} TreeWalk;
 
 /* The folders that make up one folder of the merged view, highest first. */
 typedef struct Folders {
@@ -58,7 +58,7 @@ static int gather(const Folders *above, int index, const char *name, Folders *ou
     return 0;
 }
 
-static const char *met_before(Walk *walk, const Entry *entry) {
+static const char *met_before(TreeWalk *walk, const Entry *entry) {
     char inode[24];
     snprintf(inode, sizeof inode, "%llx", (unsigned long long)entry->status.st_ino);
     const char *first = json_string_value(json_object_get(walk->met, inode));
@@ -68,7 +68,8 @@ static const char *met_before(Walk *walk, const Entry *entry) {
 }
 
 /* Leaves in `below` the folders to descend into, if it is one. */
-static int enter(Walk *walk, const Folders *folders, Entry *entry, Folders *below, Error *error) {
+static int enter(TreeWalk *walk, const Folders *folders, Entry *entry, Folders *below,
+                 Error *error) {
     int index = find(folders, 0, entry->name, &entry->status, error);
     TRY(index);
     if ((size_t)index == folders->count || (walk->merged && is_whiteout(&entry->status)))
@@ -103,7 +104,7 @@ static int list(const Folders *folders, Strv *names, Error *error) {
     return 0;
 }
 
-static int walk_folder(Walk *walk, const Folders *folders, const char *path, unsigned depth,
+static int walk_folder(TreeWalk *walk, const Folders *folders, const char *path, unsigned depth,
                        Error *error) {
     const Visitor *visitor = walk->visitor;
     cleanup_strv Strv names = {0};
@@ -131,7 +132,7 @@ static int walk_top(const int *layers, size_t count, bool merged, const Visitor 
     cleanup(folders_close) Folders top = {0};
     while (count > 0)
         TRY(folders_add(&top, layers[--count], ".", error));
-    return walk_folder(&(Walk){visitor, merged, met}, &top, "", 0, error);
+    return walk_folder(&(TreeWalk){visitor, merged, met}, &top, "", 0, error);
 }
 
 int walk_layer(int layer, const Visitor *visitor, Error *error) {

@@ -100,7 +100,7 @@ static int mount_source(const char *source, Error *error) {
 
 /* In a user namespace root cannot pass through the folders of other users, so it looks up both
  * paths before it enters one. */
-static int change_root(const char *root, const char *source, Error *error) {
+int jail_prepare(const char *root, const char *source, Error *error) {
     if (chdir(root) < 0)
         return fail_errno(error, "cannot enter %s", root);
     bool mounted = source && unshare(CLONE_NEWNS) == 0;
@@ -111,7 +111,7 @@ static int change_root(const char *root, const char *source, Error *error) {
         TRY(mount_source(source, error));
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return fail_errno(error, "cannot make namespaces (`hutch doctor` says why)");
-    return chroot(".") < 0 ? fail_errno(error, "cannot change the root") : 0;
+    return 0;
 }
 
 static int set_limits(Error *error) {
@@ -145,10 +145,17 @@ static int load_filter(Error *error) {
     return result < 0 ? fail(error, -result, "cannot filter syscalls: %s", strerror(-result)) : 0;
 }
 
+int jail_lock(Error *error) {
+    if (chroot(".") < 0)
+        return fail_errno(error, "cannot change the root");
+    TRY(set_limits(error));
+    return close(STDERR_FILENO) < 0 ? fail_errno(error, "cannot close standard error")
+                                    : load_filter(error);
+}
+
 int jail_enter(const char *root, const char *source, Error *error) {
     umask(022);
-    if (change_root(root, source, error) < 0 || set_limits(error) < 0 || close(STDERR_FILENO) < 0 ||
-        load_filter(error) < 0)
+    if (jail_prepare(root, source, error) < 0 || jail_lock(error) < 0)
         return fail_prefix(error, "cannot confine the process that reads it");
     return 0;
 }

@@ -14,6 +14,9 @@ int jail_enter_as_owner(Error *error);
  * is not NULL, mounted read-only on its folder JAIL_SOURCE. Afterwards the worker can make and
  * remove files of any owner in the range, and little else. */
 int jail_enter(const char *root, const char *source, Error *error);
+/* Its two halves, between which the worker can mount beneath its current folder, `root`. */
+int jail_prepare(const char *root, const char *source, Error *error);
+int jail_lock(Error *error);
 /* Until this, a jailed worker can open the caller's own files. From this on, what it makes belongs
  * to root as layers have it. */
 int jail_become_root(Error *error);

@@ -29,10 +29,10 @@
     {"max-size", 0, "MB", "refuse an image that unpacks to more (default 16384)",                  \
      .string = &(variable)}
 
-typedef struct Command {
+typedef struct Subcommand {
     const char *name, *operands, *summary;
     int (*main)(const Store *store, int argc, char **argv, Error *error);
-} Command;
+} Subcommand;
 
 /* Returns as command_line_parse() does, with every operand in `words`. */
 static int parse(CommandLine *line, int argc, char **argv, size_t least, size_t most,
@@ -275,25 +275,26 @@ static int prune_main(const Store *store, int argc, char **argv, Error *error) {
     return 0;
 }
 
-static const Command IMAGE_COMMANDS[] = {
+static const Subcommand IMAGE_COMMANDS[] = {
     {"import", "FILE NAME", "add an image from an archive or OCI layout", import_main},
     {"pull", "REFERENCE [NAME]", "add an image from a registry", pull_main},
     {"base", "[PACKAGE...]", "make the image `base` from apt's sources", base_main},
+    {"build", "-t NAME DIR", "build an image from a Dockerfile"}, /* `hutch` starts hutch-build */
     {"push", "NAME REFERENCE", "upload an image to a registry", push_main},
     {"ls", "", "list the images", ls_main},
     {"rm", "NAME...", "remove images", rm_main},
     {0},
 };
 
-static const Command STORE_COMMANDS[] = {
+static const Subcommand STORE_COMMANDS[] = {
     {"du", "", "show what takes space", du_main},
     {"prune", "", "empty the build cache and free what is unused", prune_main},
     {0},
 };
 
-static int print_usage(const char *group, const Command *commands) {
+static int print_usage(const char *group, const Subcommand *commands) {
     printf("usage: hutch %s COMMAND\n\n", group);
-    for (const Command *command = commands; command->name; command++) {
+    for (const Subcommand *command = commands; command->name; command++) {
         cleanup_free char *words = xasprintf("%s %s", command->name, command->operands);
         printf("  %-21s  %s\n", words, command->summary);
     }
@@ -302,7 +303,7 @@ static int print_usage(const char *group, const Command *commands) {
 
 /* Garbage is collected before a command, to make room, and after it, for what the command replaced,
  * removed or gave up. `prune` does so itself, and reports what it cannot remove. */
-static int run(const Command *command, int argc, char **argv, Error *error) {
+static int run(const Subcommand *command, int argc, char **argv, Error *error) {
     cleanup(store_close) Store store = STORE_INIT;
     Error ignored;
     TRY(store_open(&store, error));
@@ -314,12 +315,13 @@ static int run(const Command *command, int argc, char **argv, Error *error) {
     return result;
 }
 
-static int choose(const char *group, const Command *commands, int argc, char **argv, Error *error) {
+static int choose(const char *group, const Subcommand *commands, int argc, char **argv,
+                  Error *error) {
     cleanup_strv Strv names = {0};
     if (argc > 0 && (streq(argv[0], "--help") || streq(argv[0], "-h")))
         return print_usage(group, commands);
-    for (const Command *command = commands; command->name; command++) {
-        if (argc > 0 && streq(argv[0], command->name))
+    for (const Subcommand *command = commands; command->name; command++) {
+        if (argc > 0 && command->main && streq(argv[0], command->name))
             return run(command, argc, argv, error);
         strv_add(&names, command->name);
     }

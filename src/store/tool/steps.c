@@ -16,11 +16,11 @@
 #include "store/tool/jail.h"
 #include "store/tool/worker.h"
 
-typedef struct Step {
+typedef struct StoreStep {
     const Store *store;
     char *target; /* the folder to fill, from the store's */
     Strv operands;
-} Step;
+} StoreStep;
 
 static int open_folder(const char *path, Error *error) {
     int fd = open_beneath(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
@@ -37,7 +37,7 @@ int steps_open_layers(const Strv *ids, int **out, Error *error) {
 }
 
 /* Returns the target's descriptor. */
-static int fill(const Step *step, const int *layers, FlattenMode mode, json_t **result,
+static int fill(const StoreStep *step, const int *layers, FlattenMode mode, json_t **result,
                 Error *error) {
     uint64_t bytes;
     cleanup_close int target = open_folder(step->target, error);
@@ -48,7 +48,7 @@ static int fill(const Step *step, const int *layers, FlattenMode mode, json_t **
     return take_fd(&target);
 }
 
-static int merge_layers(const Step *step, FlattenMode mode, json_t **result, Error *error) {
+static int merge_layers(const StoreStep *step, FlattenMode mode, json_t **result, Error *error) {
     cleanup_free int *layers = NULL;
     TRY(jail_enter(step->store->path, NULL, error));
     TRY(steps_open_layers(&step->operands, &layers, error));
@@ -66,7 +66,7 @@ static int root_job(const void *step, json_t **result, Error *error) {
 /* Format 1 kept no modes. These are the ones without which no account but root could work. */
 static int convert_job(const void *arg, json_t **result, Error *error) {
     static const char *const shared[] = {"tmp", "var/tmp", "run/lock"};
-    const Step *step = arg;
+    const StoreStep *step = arg;
     cleanup_free char *path = xasprintf("data/%s/" IMAGE_ROOT, step->operands.items[0]);
     TRY(jail_enter(step->store->path, NULL, error));
     cleanup_close int root = open_folder(path, error);
@@ -84,7 +84,7 @@ static int convert_job(const void *arg, json_t **result, Error *error) {
 /* The code may have given its / any owner and mode, and a folder cannot move unless it is writable.
  */
 static int move_job(const void *arg, json_t **result, Error *error) {
-    const Step *step = arg;
+    const StoreStep *step = arg;
     cleanup_free char *target = path_join(step->store->path, step->target);
     TRY(jail_enter_as_owner(error));
     if (rename(step->operands.items[0], target) < 0)
@@ -93,7 +93,7 @@ static int move_job(const void *arg, json_t **result, Error *error) {
 }
 
 static int tidy_job(const void *arg, json_t **result, Error *error) {
-    const Step *step = arg;
+    const StoreStep *step = arg;
     TRY(jail_enter(step->store->path, NULL, error));
     cleanup_close int upper = open_folder(step->target, error);
     TRY(upper);
@@ -114,7 +114,7 @@ static const struct StepKind {
     {STEP_ROOT, IMAGE_ROOT, false, {root_job}},
 };
 
-static int run(const struct StepKind *kind, const Step *step, Error *error) {
+static int run(const struct StepKind *kind, const StoreStep *step, Error *error) {
     json_int_t bytes = 0;
     TRY(jail_make_folder(step->store->dir, step->target, error));
     for (size_t i = 0; i < COUNT(kind->jobs) && kind->jobs[i]; i++) {
@@ -138,7 +138,7 @@ int steps_main(const Store *store, int argc, char **argv, Error *error) {
             (kind->one_operand && argc != 3))
             continue;
         cleanup_free char *target = xasprintf("data/%s/%s", argv[1], kind->folder);
-        return run(kind, &(Step){store, target, {argv + 2, (size_t)argc - 2}}, error);
+        return run(kind, &(StoreStep){store, target, {argv + 2, (size_t)argc - 2}}, error);
     }
     return fail(error, EINVAL, STEP_OPTION " is for hutch's own use");
 }
