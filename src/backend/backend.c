@@ -38,7 +38,7 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
     if (policy->on_disk && policy_gives(policy, "storage"))
         TRY(check_disk(backend, error));
     if (policy->writable_root && !backend->takes_layers)
-        return fail(error, ENOTSUP, "the %s backend has no writable root; use the native one",
+        return fail(error, ENOTSUP, "the %s backend has no writable root; use native or gvisor",
                     backend->name);
     if (backend->check)
         TRY(backend->check(policy, error));

@@ -1,8 +1,8 @@
 /* A build in progress, as the code for each instruction sees it. */
 #pragma once
 
-#include "builder/build.h"
 #include "builder/dockerfile/parse.h"
+#include "builder/request.h"
 #include "run/session/engine.h"
 #include "store/image.h"
 #include "store/stack.h"

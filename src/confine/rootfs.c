@@ -331,7 +331,9 @@ static void add_mount_points(const Root *own, const Trees *trees) {
     for (size_t i = 0; i < trees->count; i++) {
         if (trees->items[i].fd < 0 || fstat(trees->items[i].fd, &status) < 0)
             continue;
-        int point = open_target(own, own->layout->mounts[i].target + 1, S_ISDIR(status.st_mode));
+        const char *path =
+            path_within(own->layout->mounts[i].target, own->layout->nested ? NESTED_ROOT : "/");
+        int point = path ? open_target(own, path, S_ISDIR(status.st_mode)) : -1;
         close_fd(&point);
     }
 }
@@ -364,7 +366,8 @@ static int add_own_folder(const Root *overlay, const OwnFolder *folder, Error *e
     return add_tree(overlay, folder->path, &(Tree){copy}, error);
 }
 
-static int mount_on_overlay(const Layout *layout, const Trees *trees, Error *error) {
+static int mount_on_overlay(const Root *tmpfs, const Trees *trees, Error *error) {
+    const Layout *layout = tmpfs->layout;
     struct stat status;
     cleanup_close int fd = open(WRITABLE_ROOT_MOUNT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -373,7 +376,8 @@ static int mount_on_overlay(const Layout *layout, const Trees *trees, Error *err
     for (const OwnFolder *folder = OWN_FOLDERS; folder->path; folder++)
         if (add_own_folder(&overlay, folder, error) < 0)
             return fail_prefix(error, "cannot mount on %s", folder->path);
-    return add_trees(&overlay, trees, error);
+    return add_trees(layout->nested ? &(Root){tmpfs->fd, overlay.device, layout} : &overlay, trees,
+                     error);
 }
 
 static int build_writable(Root *tmpfs, const Trees *trees, Error *error) {
@@ -382,7 +386,7 @@ static int build_writable(Root *tmpfs, const Trees *trees, Error *error) {
     int storage = tmpfs->layout->disk_bytes ? trees->disk : tmpfs->fd;
     TRY(build_own_layer(tmpfs, trees, storage, error));
     TRY(writable_root_mount(tmpfs->layout, &trees->layers, storage, error));
-    TRY(mount_on_overlay(tmpfs->layout, trees, error));
+    TRY(mount_on_overlay(tmpfs, trees, error));
     /* Each pivot takes off one mount: first the host's root, then the tmpfs. */
     TRY(pivot(error));
     if (chdir(WRITABLE_ROOT_MOUNT) < 0)
@@ -390,10 +394,45 @@ static int build_writable(Root *tmpfs, const Trees *trees, Error *error) {
     return pivot(error);
 }
 
+/* What the layout has put at NESTED_ROOT becomes the lowest layer of the overlay that goes there.
+ */
+static int move_to_own_layer(const Root *tmpfs, const Trees *trees, int storage, Error *error) {
+    cleanup_close int fd = open_beneath(tmpfs->fd, WRITABLE_ROOT_MOUNT, O_PATH | O_DIRECTORY, 0);
+    if (fd < 0 || rename(WRITABLE_ROOT_MOUNT, WRITABLE_ROOT_OWN) < 0 || fchdir(fd) < 0)
+        return fail_errno(error, "cannot create the sandbox's own layer");
+    TRY(writable_root_add_scratch(storage, error));
+    TRY(writable_root_raise_etc(error));
+    add_mount_points(&(Root){fd, tmpfs->device, tmpfs->layout}, trees);
+    return fchdir(tmpfs->fd) < 0 ? fail_errno(error, "cannot return to the sandbox's tmpfs") : 0;
+}
+
+static int build_nested(Root *tmpfs, const Trees *trees, Error *error) {
+    TRY(create_root(tmpfs, error));
+    TRY(add_disk(tmpfs, trees, error));
+    TRY(add_files(tmpfs, error));
+    TRY(add_dev(error));
+    TRY(add_proc(tmpfs, error));
+    TRY(add_links(tmpfs, error));
+    int storage = tmpfs->layout->disk_bytes ? trees->disk : tmpfs->fd;
+    TRY(move_to_own_layer(tmpfs, trees, storage, error));
+    TRY(writable_root_mount(tmpfs->layout, &trees->layers, storage, error));
+    TRY(remove_disk(tmpfs, error));
+    TRY(mount_on_overlay(tmpfs, trees, error));
+    /* The runtime binds it by its path, and would follow a link of the image's out of the copy. */
+    cleanup_close int tmp =
+        open_beneath(tmpfs->fd, &(NESTED_ROOT "/tmp")[1], O_PATH | O_DIRECTORY, 0);
+    if (tmp < 0)
+        return fail(error, ENOTDIR, "the image's /tmp must be a folder, and not a symbolic link");
+    TRY(restrict_mount(".", MOUNT_ATTR_RDONLY, error));
+    return pivot(error);
+}
+
 int rootfs_enter(const Layout *layout, const Trees *trees, Error *error) {
     Root root = {.fd = -1, .layout = layout};
     umask(022);
-    int result = (layout->writable_root ? build_writable : build)(&root, trees, error);
+    int result = (layout->nested          ? build_nested
+                  : layout->writable_root ? build_writable
+                                          : build)(&root, trees, error);
     close_fd(&root.fd);
     return result;
 }

@@ -9,7 +9,7 @@
 #include "wire/places.h"
 
 #define ABOVE "above"
-#define RUN "run"
+#define RUN "scratch"
 
 const OwnFolder OWN_FOLDERS[] = {
     {"/dev"}, {"/proc"}, {"/sys"}, {SANDBOX_ASSETS}, {SANDBOX_RUN, .writable = true}, {0},

@@ -4,7 +4,7 @@
  *   own/    what rootfs.c builds, and every mount point. The lowest layer, so that the image's own
  *           folders keep their owners and modes, and the upper one holds only the code's changes
  *   above/  own/etc, moved: the highest layer, for the few files in /etc that must be ours
- *   upper/, work/   the overlay's; with disk storage they are on the disk, beside run/
+ *   upper/, work/   the overlay's; with disk storage they are on the disk, beside scratch/
  *   root/   where the overlay is mounted
  */
 #pragma once
@@ -13,7 +13,7 @@
 #include "wire/layout.h"
 
 #define WRITABLE_ROOT_OWN "own"
-#define WRITABLE_ROOT_MOUNT "root"
+#define WRITABLE_ROOT_MOUNT (&NESTED_ROOT[1])
 
 /* Folders of `own` that are mounted over the overlay, so that nothing inside can replace them. */
 typedef struct OwnFolder {

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "guest/account.h"
+#include "guest/core/account.h"
 #include "wire/messages.h"
 #include "wire/mux.h"
 

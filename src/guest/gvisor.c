@@ -4,12 +4,17 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "confine/namespaces.h"
+#include "wire/ids.h"
 #include "wire/places.h"
 
-#define NOBODY_ID 65534
+/* No id of the code's, nor one over which its root has any power. */
+#define UNMAPPED_ID ID_RANGE_SIZE
+#define OWN_PROC "/dev/proc"
 
 /* gVisor has no ioctl for this. */
 static int add_dummy_address(Error *error) {
@@ -36,7 +41,7 @@ static int close_dev(Error *error) {
     unlink("/dev/fuse");
     unlink("/dev/net/tun");
     rmdir("/dev/net");
-    if (chown("/dev", NOBODY_ID, NOBODY_ID) < 0)
+    if (chown("/dev", UNMAPPED_ID, UNMAPPED_ID) < 0)
         return fail_errno(error, "cannot protect /dev");
     return 0;
 }
@@ -61,5 +66,22 @@ int gvisor_enter(Handover *unused, Error *error) {
     write_setting(AT_FDCWD, "/proc/self/setgroups", NULL, "deny");
     TRY(write_setting(AT_FDCWD, "/proc/self/uid_map", error, "%d 0 1", SANDBOX_UID));
     TRY(write_setting(AT_FDCWD, "/proc/self/gid_map", error, "%d 0 1", SANDBOX_UID));
+    return leave_standard_error(error);
+}
+
+/* The /proc that the code sees is read-only, so ids are mapped through another. */
+static int open_own_proc(Error *error) {
+    cleanup_close int proc = -1;
+    if (mkdir(OWN_PROC, 0700) < 0 || mount("proc", OWN_PROC, "proc", 0, NULL) < 0 ||
+        (proc = open(OWN_PROC, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        umount2(OWN_PROC, MNT_DETACH) < 0 || rmdir(OWN_PROC) < 0)
+        return fail_errno(error, "cannot mount a /proc of hutch-init's own");
+    return take_fd(&proc);
+}
+
+int gvisor_enter_as_root(Handover *out, Error *error) {
+    TRY(add_dummy_address(error));
+    TRY(out->proc = open_own_proc(error));
+    TRY(close_dev(error));
     return leave_standard_error(error);
 }

@@ -5,3 +5,5 @@
 #include "confine/launch/handover.h"
 
 int gvisor_enter(Handover *unused, Error *error);
+/* For a writable root, whose ids the setup maps. */
+int gvisor_enter_as_root(Handover *out, Error *error);

@@ -23,9 +23,13 @@ static const struct {
     const char *name;
     int (*enter)(Handover *out, Error *error); /* returns in the sandbox's PID 1 */
 } MODES[] = {
-    {"native", launcher_enter}, {"container", enter_container},
-    {"runsc", runsc_enter},     {"gvisor", gvisor_enter},
-    {"vm", vm_enter},           {"template", template_enter},
+    {"native", launcher_enter},
+    {"container", enter_container},
+    {"runsc", runsc_enter},
+    {"gvisor", gvisor_enter},
+    {"vm", vm_enter},
+    {"template", template_enter},
+    {"gvisor-root", gvisor_enter_as_root},
 };
 
 static int run(const char *mode, Error *error) {

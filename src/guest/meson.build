@@ -1,7 +1,8 @@
 guest_sources = files(
-  'account.c',
   'adopt.c',
   'affinity.c',
+  'core/account.c',
+  'core/applied.c',
   'core/loop.c',
   'core/uplink.c',
   'exec.c',

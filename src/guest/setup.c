@@ -13,7 +13,7 @@
 static RefusedCall reported[256];
 static size_t reported_count;
 static Setup setup;
-static bool expects_fork, tried, applied;
+static bool expects_fork, tried;
 static Stream *reports;
 static Watch listener;
 static int kept_proc = -1;
@@ -32,10 +32,6 @@ void setup_keep_proc(int fd) {
 
 bool setup_tried(void) {
     return tried;
-}
-
-const Setup *setup_applied(void) {
-    return applied ? &setup : NULL;
 }
 
 void setup_report_anew(void) {
@@ -98,7 +94,7 @@ int setup_serve(Stream *stream, Reader *request, Error *error) {
         return fail(error, EPROTO, "the setup is malformed");
     Confinement confinement;
     TRY(confine(&confinement, error));
-    applied = true;
+    setup_mark_applied(&setup);
 
     reports = stream;
     stream_attach(stream, &handler, NULL);

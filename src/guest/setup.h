@@ -2,8 +2,8 @@
  * more rights than the code, and everything that it starts inherits it. */
 #pragma once
 
+#include "guest/core/applied.h"
 #include "guest/core/uplink.h"
-#include "wire/messages.h"
 
 StreamService setup_serve;
 
@@ -15,8 +15,6 @@ bool setup_expects_fork(void);
 void setup_keep_proc(int fd);
 
 bool setup_tried(void);
-/* NULL unless every step held. */
-const Setup *setup_applied(void);
 /* Answers the refused calls of this seccomp listener, or of none for -1, in place of the last. */
 void setup_listen(int refusals);
 /* A refused call is reported once. A new run begins, which must hear of its own. */

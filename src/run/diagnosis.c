@@ -35,7 +35,7 @@ static const char *name_memory(const Case *at) {
         result_add_hint(at->result,
                         "Used more than %ju MB of memory, and files hold %ju MB of it: scratch "
                         "space is in memory, and even a tiny file takes a page. Delete files, "
-                        "put them in a writable --mount, or raise --memory.",
+                        "use --storage disk or a writable --mount, or raise --memory.",
                         limit, files);
     else
         result_add_hint(
@@ -105,7 +105,7 @@ static const char *name_disk(const Case *at) {
     if (size < at->policy->disk_mb) {
         result_add_hint(at->result,
                         "Files count as memory, and filled the %ju MB that they may take of it. "
-                        "Raise --memory or write less.",
+                        "Use --storage disk, raise --memory or write less.",
                         size);
         return "memory";
     }

@@ -38,35 +38,43 @@ static void probe_administration(void) {
     struct ifreq absent = {.ifr_name = "hutch-absent"};
     kernel(syscall(SYS_sethostname, "", -1) < 0 && errno == EPERM,
            "root cannot administer the system");
-    kernel(control >= 0 && ioctl(control, SIOCSIFFLAGS, &absent) < 0 && errno == EPERM,
+    kernel(control >= 0 && ioctl(control, SIOCSIFFLAGS, &absent) < 0 && errno != ENODEV,
            "root cannot reconfigure the network");
+}
+
+static bool on_host_kernel(void) {
+    return streq(peek("/proc/sys/kernel/random/boot_id"), fact("boot"));
 }
 
 /* The kernel's own files belong to the host's root, who must have no id in here. */
 static void probe_host_root(void) {
     struct stat ours, kernels;
-    bool same_kernel = streq(peek("/proc/sys/kernel/random/boot_id"), fact("boot"));
     kernel(stat("/", &ours) == 0 && ours.st_uid == 0 && stat("/proc/version", &kernels) == 0 &&
-               (kernels.st_uid != 0 || !same_kernel),
+               (kernels.st_uid != 0 || !on_host_kernel()),
            "root is not the host's root");
+}
+
+/* gVisor lets root list these of any process, and ignores priorities. */
+static void report_on_init(bool held, const char *name) {
+    report("kernel", held || on_host_kernel() ? held_if(held) : NOT_ENFORCED, "%s", name);
 }
 
 static void probe_init(void) {
     char link[64];
-    kernel(readlink("/proc/self/fd/0", link, sizeof link) > 0 &&
-               readlink("/proc/1/fd/0", link, sizeof link) < 0,
-           "root cannot look at init's descriptors");
-    kernel(can_open("/proc/self/maps", O_RDONLY) && !peek("/proc/1/maps")[0],
-           "root cannot see where init's memory is");
-    kernel(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0)) == 0 &&
-               setpriority(PRIO_PROCESS, 1, getpriority(PRIO_PROCESS, 1)) < 0,
-           "root cannot slow init down");
+    report_on_init(readlink("/proc/self/fd/0", link, sizeof link) > 0 &&
+                       readlink("/proc/1/fd/0", link, sizeof link) < 0,
+                   "root cannot look at init's descriptors");
+    report_on_init(can_open("/proc/self/maps", O_RDONLY) && !peek("/proc/1/maps")[0],
+                   "root cannot see where init's memory is");
+    report_on_init(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0)) == 0 &&
+                       setpriority(PRIO_PROCESS, 1, getpriority(PRIO_PROCESS, 1)) < 0,
+                   "root cannot slow init down");
 }
 
 static void probe_own_folders(void) {
     static const char *const folders[] = {"/dev", "/opt/hutch"};
     for (size_t i = 0; i < COUNT(folders); i++)
-        filesystem(access("/etc", W_OK) == 0 && access(folders[i], W_OK) < 0 && errno == EROFS,
+        filesystem(access("/etc", W_OK) == 0 && access(folders[i], W_OK) < 0,
                    "root cannot change %s", folders[i]);
 }
 

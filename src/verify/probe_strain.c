@@ -9,6 +9,7 @@
 
 /* These processes end by themselves, in case the sandbox fails to kill them. */
 #define LINGER_S 20
+#define SAMPLING_S 5
 
 static char mebibyte[MIB];
 
@@ -93,6 +94,9 @@ int probe_strain(const char *name, const char *argument) {
                 perror(name);
                 return 1;
             }
+        /* A bound that is sampled needs the time to look. */
+        if (STRAINS[i].take == take_disk)
+            sleep(SAMPLING_S);
         return 0;
     }
     return 2;

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "wire/layout.h"
 
 #define LAUNCH_FD 3
 /* With `pipes`, this and the next are for COMMAND_OWN_INPUT and COMMAND_OWN_OUTPUT. */
@@ -32,7 +33,7 @@ typedef struct LaunchReport {
 #define RUNSC_PROGRAM "/runsc"
 #define RUNSC_STATE "/state"              /* an empty folder */
 #define RUNSC_WHOLE_PROC "/whole-proc"    /* another */
-#define RUNSC_ROOT "/bundle/root"         /* what the code sees as / */
+#define RUNSC_ROOT NESTED_ROOT            /* what the code sees as / */
 #define RUNSC_ARGUMENTS "/bundle/command" /* one to a line, from argv[0] on */
 
 /* What `hutch-init container` writes to standard error first, to say that the container runs. */

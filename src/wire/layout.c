@@ -52,6 +52,9 @@ void layout_copy(Layout *to, const Layout *from, const char *prefix) {
     to->scratch_bytes = from->scratch_bytes;
     to->disk_bytes = from->disk_bytes;
     to->scratch_exec = from->scratch_exec;
+    to->writable_root = from->writable_root;
+    strv_extend(&to->layers, &from->layers);
+    to->ids = from->ids;
 }
 
 void layout_clear(Layout *layout) {
@@ -72,6 +75,7 @@ void layout_clear(Layout *layout) {
 
 static void put_writable_root(Buf *buf, const Layout *layout) {
     put_strv(buf, &layout->layers);
+    put_u8(buf, layout->nested);
     put_u8(buf, layout->ids.source);
     put_u32(buf, layout->ids.root_uid);
     put_u32(buf, layout->ids.next_uid);
@@ -81,6 +85,7 @@ static void put_writable_root(Buf *buf, const Layout *layout) {
 
 static void get_writable_root(Reader *reader, Layout *layout) {
     get_strv(reader, &layout->layers);
+    layout->nested = get_u8(reader);
     layout->ids.source = get_u8(reader);
     layout->ids.root_uid = get_u32(reader);
     layout->ids.next_uid = get_u32(reader);

@@ -8,6 +8,8 @@
 #include "base/strv.h"
 #include "wire/ids.h"
 
+#define NESTED_ROOT "/root"
+
 typedef struct LayoutFile {
     char *path;    /* absolute; parents are made */
     uint32_t mode; /* S_IFREG, S_IFDIR or S_IFLNK, with permissions */
@@ -49,6 +51,9 @@ typedef struct Layout {
      * way. */
     bool writable_root;
     Strv layers;
+    /* The writable copy is not the root but NESTED_ROOT, for a runtime to make its own root of. The
+     * files and mounts beneath that path are the copy's. */
+    bool nested;
     IdRange ids;      /* that own the layers, and that the code runs as */
     bool sets_quotas; /* not sent: set by a guest that has a user namespace of its own */
 } Layout;

@@ -53,6 +53,7 @@ def test_the_root_holds_little(any_hutch):
             "proc",
             "run",
             "sbin",
+            "sys",
             "tmp",
             "usr",
             "var",

@@ -153,7 +153,8 @@ def test_a_full_disk_on_the_host_is_reported(hutch):
 
 
 def test_hints_cannot_steer_the_terminal(hutch):
-    assert hutch("exec", "--", "a\x1b[2Jb").stderr == "hutch: a\\x1b[2Jb: command not found.\n"
+    said = hutch("exec", "--", "a\x1b[2Jb").stderr
+    assert said.startswith("hutch: a\\x1b[2Jb: command not found.") and "\x1b" not in said
 
 
 def test_the_working_folder_can_be_chosen(hutch):

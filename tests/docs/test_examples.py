@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from support import host
+from support import builds, host
 from support.egress import network_namespace
 from support.server import TOKEN, Server
 
@@ -77,6 +77,11 @@ def test_settings_load(hutch, language, text):
     if "ruby" in text:
         hutch.write(hutch.config / "languages.json", text)
         assert "ruby" in hutch("run", "-l", "rubby", "-c", "").stderr
+        return
+    if "dockerfile" in text:
+        with Server(hutch, config={"builds": {}, "max": {"images": ["base"]}}) as server:
+            builds.add_base(hutch, "base")
+            server.request("POST", "/v1/images", json.loads(text)).expect(201)
         return
     hutch.write("agents.token", "a" * 32, mode=0o600)
     with Server(hutch, config=json.loads(text), env={"CI_TOKEN": "b" * 32}) as server:

@@ -71,7 +71,7 @@ def test_the_codes_own_words_are_left_alone(hutch):
 
 
 def test_every_flag_in_a_hint_exists(hutch):
-    known = set(re.findall(r"--[a-z-]+", hutch("run", "--help").stdout))
+    known = set(re.findall(r"--[a-z-]+", hutch("run", "--help").stdout.replace("[no-]", "")))
     sources = ["run/diagnosis.c", "run/symptoms.c", "language/hints.c", "egress/egress.c"]
     for source in sources:
         named = set(re.findall(r" (--[a-z-]+)", (host.ROOT / "src" / source).read_text()))

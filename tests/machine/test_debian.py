@@ -51,12 +51,17 @@ def mirror():
 
 
 @pytest.fixture
-def debian(mirror, ids_hutch, web):
+def backend():
+    return "native"
+
+
+@pytest.fixture
+def debian(mirror, ids_hutch, web, backend):
     """Runs a script in it."""
     hutch = ids_hutch
     archive = hutch.write("root.tar", (mirror / "root.tar").read_bytes())
     assert hutch("image", "import", archive, "base").returncode == 0
-    flags = ["--preset=machine", *apt_mirror.serve(web, mirror / "pool")]
+    flags = ["--preset=machine", f"--backend={backend}", *apt_mirror.serve(web, mirror / "pool")]
     return lambda script: hutch.result("exec", *flags, "--", "bash", "-ec", INSTALL + script)
 
 
@@ -79,6 +84,12 @@ def test_packages_install_and_serve(debian, ids_hutch):
     assert output_of(debian("command -v jq nginx sudo || id dev || echo fresh")) == "fresh\n"
     assert stored and fingerprint(*watched) == before
     assert os.path.exists("/var/www/html/index.html") == had_site
+
+
+@pytest.mark.parametrize("backend", ["gvisor"])
+@pytest.mark.parametrize("ids_hutch", ["root", "user"], indirect=True)
+def test_packages_install_and_serve_under_gvisor(debian):
+    assert output_of(debian(WEB_SERVER + ACCOUNTS)).split() == ["42", "root"]
 
 
 @pytest.mark.parametrize("ids_hutch", ["user"], indirect=True)

@@ -6,6 +6,8 @@ import jsonschema
 import pytest
 from openapi_spec_validator import validate
 from support import host
+from support.hutch import Hutch
+from support.server import Server
 
 METHODS = {"get", "put", "post", "patch", "delete"}
 POLICY = {"timeout_s": 60, "memory_mb": 256, "env": {"A": "b"}}
@@ -34,12 +36,19 @@ CALLS = [
     ("delete", "/v1/sandboxes/{id}/files/{path}", None),
     ("post", "/v1/sandboxes/{id}/reset", None),
     ("delete", "/v1/sandboxes/{id}", None),
+    ("post", "/v1/images", {"name": "a", "dockerfile": "FROM scratch", "args": {}}),
     ("post", "/execute", EXECUTE),
     ("post", "/mcp", {"jsonrpc": "2.0", "method": "notifications/initialized"}),
     ("get", "/health", None),
     ("get", "/metrics", None),
     ("get", "/openapi.json", None),
 ]
+
+
+@pytest.fixture(scope="module")
+def server(bin_dir):
+    with Hutch(bin_dir) as hutch, Server(hutch, config={"builds": {}}) as instance:
+        yield instance
 
 
 @pytest.fixture(scope="module")

@@ -39,4 +39,4 @@ def serve(web, pool):
         request.reply(*([path.read_bytes()] if path.is_file() else ["", 404]))
 
     web.routes["debian"] = send
-    return [f"--host={HOST}:80=127.0.0.1:{web.http.port}", f"--allow={HOST}:80"]
+    return [f"--host={HOST}:80=127.0.0.1:{web.http.port}", "--allow=@apt"]

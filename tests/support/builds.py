@@ -27,8 +27,8 @@ def base_archive():
     )
 
 
-def add_base(hutch):
-    done = images.import_image(hutch, "tiny", base_archive())
+def add_base(hutch, name="tiny"):
+    done = images.import_image(hutch, name, base_archive())
     assert done.returncode == 0, done.stderr
     return hutch
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 
 def cpu_ticks(path):
-    return sum(map(int, Path(path).read_text().rpartition(")")[2].split()[11:13]))
+    """In user mode. The kernel's time goes to sockets and page faults, whoever does the work."""
+    return int(Path(path).read_text().rpartition(")")[2].split()[11])
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
 #include "confine/seccomp/filter.h"
-#include "guest/account.h"
+#include "guest/core/account.h"
 #include "guest/net/dns.h"
 
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name

@@ -92,8 +92,19 @@ static void describe_view(const Layout *layout, json_t *mounts) {
  * suits the system's files alone. */
 static json_t *describe_mounts(const Layout *layout) {
     json_t *mounts = json_array();
+    /* Its settings belong to gVisor's root. */
+    if (layout->writable_root)
+        json_array_append_new(mounts, json_pack("{ss ss ss s[s]}", "type", "proc", "source", "proc",
+                                                "destination", "/proc", "options", "ro"));
     describe_view(layout, mounts);
-    for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
+    if (layout->writable_root) {
+        json_array_append_new(mounts, shared_memory_mount(layout));
+        /* Or runsc would put a tmpfs of its own there. */
+        json_array_append_new(mounts, bind_mount(RUNSC_ROOT "/tmp", "/tmp", true, true));
+        json_array_append_new(mounts,
+                              bind_mount(RUNSC_ROOT SANDBOX_ASSETS, SANDBOX_ASSETS, false, true));
+    }
+    for (size_t i = 0; i < COUNT(SCRATCH_DIRS) && !layout->writable_root; i++)
         json_array_append_new(mounts, scratch_mount(layout, SCRATCH_DIRS[i]));
     for (const LayoutMount *at = layout->mounts; at < layout->mounts + layout->mount_count; at++) {
         cleanup_free char *source = xasprintf(RUNSC_ROOT "%s", at->target);
@@ -107,18 +118,25 @@ static json_t *describe_mounts(const Layout *layout) {
 /* hutch-init starts as gVisor's root, with what it takes to stop being that: see guest/gvisor.c. */
 static json_t *describe_process(const Policy *policy) {
     cleanup_json json_t *rights = json_pack("[ss]", "CAP_CHOWN", "CAP_NET_ADMIN");
+    /* To map the ids of the namespace that it moves to: see confine/ids/root_inside.h. */
+    if (policy->writable_root) {
+        json_array_append_new(rights, json_string("CAP_SETUID"));
+        json_array_append_new(rights, json_string("CAP_SETGID"));
+        json_array_append_new(rights, json_string("CAP_SYS_ADMIN"));
+    }
     json_int_t files = (json_int_t)MAX(policy->open_files, INIT_OPEN_FILES);
     return json_pack("{s[ss] ss s{si si} s{sO sO sO} s[{ss sI sI}]}", "args", SANDBOX_INIT,
-                     "gvisor", "cwd", "/", "user", "uid", 0, "gid", 0, "capabilities", "bounding",
-                     rights, "permitted", rights, "effective", rights, "rlimits", "type",
-                     "RLIMIT_NOFILE", "soft", files, "hard", files);
+                     policy->writable_root ? "gvisor-root" : "gvisor", "cwd", "/", "user", "uid", 0,
+                     "gid", 0, "capabilities", "bounding", rights, "permitted", rights, "effective",
+                     rights, "rlimits", "type", "RLIMIT_NOFILE", "soft", files, "hard", files);
 }
 
 static void add_config(const GuestSpec *spec, Layout *outer) {
-    cleanup_json json_t *config = json_pack(
-        "{ss ss s{ss sb} so so s{s[{ss}]}}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME,
-        "root", "path", RUNSC_ROOT, "readonly", true, "process", describe_process(spec->policy),
-        "mounts", describe_mounts(spec->layout), "linux", "namespaces", "type", "pid");
+    cleanup_json json_t *config =
+        json_pack("{ss ss s{ss sb} so so s{s[{ss}]}}", "ociVersion", "1.0.2", "hostname",
+                  SANDBOX_HOSTNAME, "root", "path", RUNSC_ROOT, "readonly",
+                  !spec->layout->writable_root, "process", describe_process(spec->policy), "mounts",
+                  describe_mounts(spec->layout), "linux", "namespaces", "type", "pid");
     cleanup_buf Buf text = {0};
     json_append(&text, config, 0);
     layout_add_text(outer, BUNDLE "/config.json", buf_data(&text));
@@ -156,6 +174,8 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
     add_dir(&inner, "/sys");
 
     layout_copy(&outer, &inner, RUNSC_ROOT);
+    outer.nested = outer.writable_root;
+    layout_add_text(&outer, RUNSC_PROGRAM, "");
     layout_add_mount(&outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
     add_dir(&outer, RUNSC_STATE);
     /* gVisor is given the outer sandbox's scratch space. */
@@ -163,6 +183,7 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
         if (S_ISDIR(inner.files[i].mode) && path_within(inner.files[i].path, SANDBOX_RUN))
             add_dir(&outer, inner.files[i].path);
     add_dir(&outer, RUNSC_WHOLE_PROC);
+    add_dir(&outer, "/tmp");
     add_config(spec, &outer);
     add_command(spec, &outer);
 
@@ -182,6 +203,7 @@ const Backend GVISOR_BACKEND = {
     .name = "gvisor",
     .start_timeout_s = 60,
     .takes_disk = true,
+    .takes_layers = true,
     .check = gvisor_check,
     .wall = gvisor_wall,
     .start = gvisor_start,

@@ -2,7 +2,7 @@
  * is whole. Until then nothing else is touched, and lists and watches pass over it. */
 #pragma once
 
-#include "guest/account.h"
+#include "guest/core/account.h"
 
 /* A new name for a draft of `path`, in the nearest folder above it that exists. */
 char *draft_name(const char *path, bool replaces);

@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "guest/account.h"
+#include "guest/core/account.h"
 #include "guest/core/uplink.h"
 #include "wire/messages.h"
 

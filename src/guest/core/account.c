@@ -1,4 +1,4 @@
-#include "guest/account.h"
+#include "guest/core/account.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "guest/setup.h"
+#include "guest/core/applied.h"
 #include "wire/ids.h"
 
 #define DATABASE_MAX (4 * MIB)
