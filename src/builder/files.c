@@ -11,6 +11,7 @@
 #include "builder/dockerfile/forms.h"
 #include "builder/dockerfile/patterns.h"
 #include "builder/layer.h"
+#include "limits/disk/reserve.h"
 
 typedef struct Copy {
     Step *step;
@@ -59,6 +60,17 @@ static int spool_sources(const Copy *copy, Spool *spool, Error *error) {
     return copy->with_folder ? spool_add(spool, &folder, error) : 0;
 }
 
+/* No hutch-disk watches a copy. It is on the disk twice for a while: as read, and as placed. */
+static int find_room(const Build *build, uint64_t *bytes, Error *error) {
+    cleanup(store_close) Store store = STORE_INIT;
+    struct statfs host;
+    TRY(store_open(&store, error));
+    if (fstatfs(store.dir, &host) < 0)
+        return fail_errno(error, "cannot look at %s", store.path);
+    *bytes = MIN(build->request->policy->disk_mb * MIB, reserve_headroom(&host) / 2);
+    return 0;
+}
+
 /* Reads the sources, into `fd` unless that is -1, and gives the key of just what it has read. */
 static int read_sources(const Copy *copy, const LayerStack *layers, int fd,
                         char key[static SHA256_HEX_SIZE], Error *error) {
@@ -104,7 +116,7 @@ static int copy_onto(Copy *copy, LayerStack *layers, Error *error) {
         TRY(mode_apply(placement->mode, &(mode_t){0}, error));
     if (strlen(placement->destination) >= PATH_MAX)
         return fail(error, ENAMETOOLONG, "the path %.200s... is too long", placement->destination);
-    placement->bytes_max = build->request->policy->disk_mb * MIB;
+    TRY(find_room(build, &placement->bytes_max, error));
     TRY(read_sources(copy, layers, -1, key, error));
     int cached = layer_reuse(build, key, layers, &copy->answer, error);
     TRY(cached);

@@ -48,7 +48,9 @@ static int apt_hosts(const Policy *policy, Strv *hosts, Error *error) {
         strv_extend(hosts, &policy->groups.apt_hosts);
         return 0;
     }
-    return apt_reader ? apt_reader(policy->image, hosts, error)
+    /* The sources of an image that a tenant built are that tenant's own wish. */
+    bool is_tenants = text_after(policy->image ?: "", BUILT_IMAGE_PREFIX);
+    return apt_reader ? apt_reader(is_tenants ? DEFAULT_IMAGE : policy->image, hosts, error)
                       : fail(error, ENOTSUP, "this program cannot read apt's sources");
 }
 

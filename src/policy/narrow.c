@@ -128,6 +128,8 @@ static int narrow_from(const Ceiling *ceiling, Policy *start, const json_t *requ
     FIELD_FOREACH (field)
         if (field_find(field, request))
             TRY(field->type->narrow(field, asked, ceiling, error));
+    /* The image's own account may be root, so a request that names none is bounded too. */
+    TRY(USER_TYPE.narrow(NULL, asked, ceiling, error));
     TRY(policy_finish(asked, error));
     *out = TAKE(asked);
     return 0;

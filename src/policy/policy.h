@@ -18,6 +18,7 @@ typedef enum Level { LEVEL_NONE, LEVEL_LOW, LEVEL_MEDIUM, LEVEL_HIGH, LEVEL_CRIT
 /* NULL for LEVEL_NONE. */
 const char *level_name(Level level);
 int image_check_name(const char *name, Error *error);
+#define DEFAULT_IMAGE "base" /* of a writable root */
 /* The start of the name of an image that a server has built, which nobody else can guess. With "*"
  * after it, it stands for all of those in a list of offered images. */
 #define BUILT_IMAGE_PREFIX "built/"

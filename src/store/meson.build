@@ -13,6 +13,7 @@ image_parsers = declare_dependency(
   link_with: static_library(
     'image_parsers',
     files(
+      'archive/contents.c',
       'archive/export.c',
       'archive/layer.c',
       'archive/manifest.c',

@@ -223,3 +223,13 @@ def test_a_copy_is_cached_by_what_it_reads(hutch):
         assert cached_steps(build(hutch, dockerfile)) == [2]
     assert texts(hutch) == {"a": "a", "d/c": "d/B"}
     assert cached_steps(build(hutch, dockerfile, "--no-cache")) == []
+
+
+def test_an_archive_cannot_take_more_than_it_is_counted_for(hutch):
+    hutch.write("context/deep.tar", images.tar(*(images.file(f"{n}/{'a/' * 99}f") for n in range(9))))
+    assert "raise --disk" in builds.refusal(hutch, "FROM scratch\nADD deep.tar /", "--disk=1")
+    info, data = images.file("f", b"x" * (2 << 20))
+    info.pax_headers = {"SCHILY.realsize": "0"}
+    hutch.write("context/liar.tar", images.tar((info, data)))
+    refusal = builds.refusal(hutch, "FROM scratch\nADD liar.tar /", "--disk=1")
+    assert "beyond its size" in refusal or "raise --disk" in refusal

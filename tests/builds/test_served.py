@@ -86,3 +86,20 @@ def test_a_build_holds_a_place_until_it_is_cancelled(hutch, ender):
         else:
             server.__exit__()
     assert "cancelled" in [record.get("status") for record in hutch.audit()]
+
+
+def test_a_tenants_image_widens_nothing(hutch):
+    sources = {"path": "sources.list", "text": "deb http://chosen.test/debian ./"}
+    most = {"images": ["tiny"], "packages": ["six"], "network": {"allow": ["@apt"]}}
+    with Server(builds.add_base(hutch), config={**CONFIG, "max": most}) as server:
+        dockerfile = "FROM tiny\nCOPY sources.list /etc/apt/"
+        name = post(server, dockerfile, files=[sources]).expect(201)["name"]
+        policy = {"image": name, "network": {"allow": ["@apt"]}}
+        result = server.run(command=["bash", "-c", ": </dev/tcp/chosen.test/80"], policy=policy)
+        assert {"kind": "network", "target": "chosen.test"} in result["denials"]
+        result = server.run(command=["id"], policy={"image": name}, packages=["six"])
+        assert result["status"] == "denied" and "in its Dockerfile" in result["hint"]
+    hutch.write("context/sources.list", sources["text"])
+    builds.build(hutch, dockerfile, name="own")
+    check = hutch("policy", "check", "--image=own", "--allow=@apt", "http://chosen.test/")
+    assert check.returncode == 0, check.stdout

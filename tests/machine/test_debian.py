@@ -17,8 +17,8 @@ WEB_SERVER = """
     install jq nginx-light
     echo '{"answer": 42}' > /var/www/html/index.html
     service nginx start >&2
-    exec 3<>/dev/tcp/127.0.0.1/80; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3
-    sed '1,/^\\r$/d' <&3 | jq .answer
+    exec 3<>/dev/tcp/127.0.0.1/80; printf 'GET / HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n' >&3
+    timeout 60 grep -m1 answer <&3 | jq .answer; exec 3>&-
     service nginx stop >&2
 """
 ACCOUNTS = """

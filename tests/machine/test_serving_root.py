@@ -66,3 +66,11 @@ def test_what_a_request_may_not_ask(hutch, config, asked, complaint):
 def test_what_a_request_may_ask(root_hutch, config, asked, uid):
     with Server(machine.add_image(root_hutch), config={"memory_mb": 1 << 20, **config}) as server:
         assert output_of(server.run(command=["id", "-u"], policy=asked)) == f"{uid}\n"
+
+
+def test_max_user_bounds_a_request_that_names_none(root_hutch):
+    config = {"pools": [], "max": {"writable_root": True, "user": "app"}}
+    with Server(machine.add_image(root_hutch), config=config) as server:
+        for more in ({}, {"user": None}):
+            result = server.run(command=["id", "-u"], policy={"writable_root": True, **more})
+            assert result["stdout"] == f"{machine.APP}\n"

@@ -9,6 +9,8 @@
 #include "builder/copy/resolve.h"
 #include "store/files/attributes.h"
 
+#define ITEM_BYTES_MIN (4 * KIB)
+
 static bool is_folder(int root, const char *path) {
     cleanup_close int fd = open_beneath(root, path, O_PATH | O_DIRECTORY, 0);
     return fd >= 0;
@@ -42,6 +44,17 @@ static int fit_owner(Placer *placer, struct stat *status, Error *error) {
     return 0;
 }
 
+/* Whatever is made takes a block of the host's disk, or an inode. */
+static int count(Placer *placer, uint64_t size, Error *error) {
+    uint64_t most = placer->placement->bytes_max;
+    size = MAX(size, ITEM_BYTES_MIN);
+    if (size > most - placer->bytes)
+        return fail(error, EFBIG, "the files take more than %llu MB; raise --disk, or free space on the host",
+                    (unsigned long long)(most / MIB));
+    placer->bytes += size;
+    return 0;
+}
+
 /* Opens a folder whose path is free of links, and makes what is missing of it. */
 static int make_folders(Placer *placer, const char *path, Error *error) {
     cleanup_close int dir = open_beneath(placer->root, path, O_PATH | O_DIRECTORY, 0);
@@ -51,6 +64,7 @@ static int make_folders(Placer *placer, const char *path, Error *error) {
                    : take_fd(&dir);
     cleanup_free char *above = path_dirname(path);
     struct stat status = {.st_mode = S_IFDIR | 0755, .st_mtim.tv_nsec = UTIME_NOW};
+    TRY(count(placer, 0, error));
     TRY(dir = make_folders(placer, above, error));
     if (mkdirat(dir, path_basename(path), 0700) < 0)
         return fail_errno(error, "cannot make /%.300s", path);
@@ -96,19 +110,6 @@ static int make_node(const Item *item, int dir, const char *name, Error *error) 
                                                              : 0;
 }
 
-static int count(Placer *placer, const Item *item, Error *error) {
-    uint64_t most = placer->placement->bytes_max;
-    uint64_t size =
-        S_ISREG(item->status.st_mode) && !item->link[0] ? (uint64_t)item->status.st_size : 0;
-    if (size > most - placer->bytes)
-        return fail(error, EFBIG, "the files take more than %llu MB; raise --disk",
-                    (unsigned long long)(most / MIB));
-    placer->bytes += size;
-    if (++placer->items > COPIED_ITEMS_MAX)
-        return fail(error, EFBIG, "there are more than %d files", COPIED_ITEMS_MAX);
-    return 0;
-}
-
 /* The first item decides whether a destination that is not known to be a folder is one. */
 static int choose_path(Placer *placer, const Item *item, char **out, Error *error) {
     if (!placer->is_folder && placer->items > 0)
@@ -136,7 +137,9 @@ int placer_add_written(Placer *placer, const Item *item, ContentWriter *writer, 
     struct stat status = item->status;
     cleanup_free char *path = NULL;
     TRY(choose_path(placer, item, &path, error));
-    TRY(count(placer, item, error));
+    TRY(count(placer, S_ISREG(status.st_mode) && !item->link[0] ? (uint64_t)status.st_size : 0, error));
+    if (++placer->items > COPIED_ITEMS_MAX)
+        return fail(error, EFBIG, "there are more than %d files", COPIED_ITEMS_MAX);
     bool is_destination = streq(item->path, ".") && !placer->placement->dresses_destination;
     cleanup_free char *above = is_destination ? xstrdup(path) : path_dirname(path);
     cleanup_close int dir = make_folders(placer, above, error);

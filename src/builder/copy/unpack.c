@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "store/archive/contents.h"
 
 typedef struct Input {
     const Item *item;
@@ -32,9 +33,14 @@ static int fail_archive(struct archive *archive, Error *error) {
                 archive_error_string(archive) ?: "it is damaged");
 }
 
+typedef struct Member {
+    struct archive *archive;
+    int64_t size;
+} Member;
+
 static int write_member(const void *arg, int to, Error *error) {
-    struct archive *archive = (struct archive *)arg;
-    return archive_read_data_into_fd(archive, to) < ARCHIVE_WARN ? fail_archive(archive, error) : 0;
+    const Member *member = arg;
+    return contents_write(member->archive, member->size, to, error);
 }
 
 /* Makes a member's name relative. */
@@ -58,7 +64,7 @@ static int place_member(Placer *placer, struct archive *archive, struct archive_
     item.link = first ?: (S_ISLNK(*mode) ? archive_entry_symlink(entry) : NULL) ?: "";
     if (!S_ISREG(*mode) && !S_ISDIR(*mode) && !S_ISLNK(*mode) && !S_ISFIFO(*mode))
         return 0;
-    if (placer_add_written(placer, &item, write_member, archive, error) < 0)
+    if (placer_add_written(placer, &item, write_member, &(Member){archive, item.status.st_size}, error) < 0)
         return fail_prefix(error, "%.200s", path);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <pthread.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -81,7 +82,7 @@ static bool mappers_can_work(void) {
     return uids && gids && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0;
 }
 
-int id_range_find(IdRange *out, Error *error) {
+static int find(IdRange *out, Error *error) {
     *out = (IdRange){IDS_SINGLE, .root_uid = geteuid(), .root_gid = getegid()};
     if (out->root_uid == 0)
         return find_for_root(out, error);
@@ -99,4 +100,19 @@ int id_range_find(IdRange *out, Error *error) {
     if (uid && gid && has_uids_and_gids(uid, gid, ID_RANGE_SIZE - 1))
         *out = (IdRange){IDS_SUBORDINATE, out->root_uid, uid, out->root_gid, gid};
     return 0;
+}
+
+static IdRange found;
+static Error failure;
+
+static void find_once(void) {
+    find(&found, &failure);
+}
+
+/* Once, since it may ask a directory service for the caller's name. */
+int id_range_find(IdRange *out, Error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_once);
+    *out = found;
+    return failure.code ? fail(error, failure.code, "%s", failure.message) : 0;
 }

@@ -2,7 +2,6 @@
 #include "base/alloc.h"
 #include "policy/field.h"
 
-#define DEFAULT_IMAGE "base"
 #define USER_BYTES_MAX 100
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@$"
 
@@ -71,7 +70,7 @@ static json_t *user_schema(const Field *field) {
 static int user_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
     const char *given = ceiling->policy->user, *most = ceiling->max->user;
     if (!asked->user && asked->writable_root)
-        asked->user = xstrdup(given);
+        asked->user = xstrdup(given ?: most && !streq(most, "root") ? most : NULL);
     if (!asked->user || !most || streq(most, "root") || streq(asked->user, most) ||
         (given && streq(asked->user, given)))
         return 0;

@@ -9,19 +9,9 @@
 #include "store/stack.h"
 #include "store/tree.h"
 #include "wire/places.h"
+#include "confine/landlock.h"
 
 #define APT_SETTINGS "/etc/apt/apt.conf.d"
-
-/* It may ask a directory service for the caller's name, so it is done once. */
-static int callers_ids(IdRange *out, Error *error) {
-    static IdRange ids;
-    static bool found;
-    if (!found)
-        TRY(id_range_find(&ids, error));
-    found = true;
-    *out = ids;
-    return 0;
-}
 
 static const char *setting_of(const Image *image, const char *key) {
     const char *text = json_c_string(json_object_get(image->config, key));
@@ -77,7 +67,7 @@ static bool has_writable_mount(const Layout *layout) {
 int writable_root_add_to_plan(Plan *plan, Error *error) {
     Layout *layout = &plan->layout;
     Setup *setup = &plan->setup;
-    TRY(callers_ids(&layout->ids, error));
+    TRY(id_range_find(&layout->ids, error));
     TRY(add_layers(plan, error));
     layout->writable_root = true;
     choose_cwd(plan);
@@ -87,6 +77,9 @@ int writable_root_add_to_plan(Plan *plan, Error *error) {
     /* A filter cannot tell one path from another, and only the overlay is out of the host's reach.
      */
     setup->makes_set_id = !has_writable_mount(layout);
+    /* On the host's kernel, only Landlock keeps the code from reaching hutch-init's own file. */
+    if (!plan->backend->wall && landlock_abi() == 0)
+        setup->makes_set_id = false;
     setup->shifts_ports = plan->network_changes || plan->policy->network.rule_count > 0;
     strv_add(&setup->readable, "/");
     strv_add(&setup->writable, "/");

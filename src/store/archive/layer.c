@@ -14,6 +14,7 @@
 #include "store/files/attributes.h"
 #include "store/files/walk.h"
 #include "store/tree.h"
+#include "store/archive/contents.h"
 
 #define BLOCK_SIZE (128 * KIB)
 #define NOBODY 65534U
@@ -214,20 +215,8 @@ static void remember(Unpacker *u, const char *path) {
 }
 
 static int copy_contents(Unpacker *u, int fd, la_int64_t size, Error *error) {
-    const void *data;
-    size_t count;
-    la_int64_t offset;
-    int state;
-    while ((state = archive_read_data_block(u->tar, &data, &count, &offset)) == ARCHIVE_OK) {
-        if (offset < 0 || offset > size || count > (uint64_t)(size - offset))
-            return fail(error, EBADMSG, "it has data beyond its size");
-        for (ssize_t done = 0, wrote; (size_t)done < count; done += wrote)
-            if ((wrote = pwrite(fd, (const char *)data + done, count - done, offset + done)) < 0)
-                return fail_errno(error, "cannot write it");
-    }
-    if (state != ARCHIVE_EOF)
-        return archive_failure(u, u->tar, error);
-    return ftruncate(fd, size) < 0 ? fail_errno(error, "cannot write it") : 0;
+    int result = contents_write(u->tar, size, fd, error);
+    return result == -EILSEQ ? archive_failure(u, u->tar, error) : result;
 }
 
 static int make_file(Unpacker *u, struct archive_entry *entry, int parent, const char *name,
