@@ -40,6 +40,9 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
     if (policy->writable_root && !backend->takes_layers)
         return fail(error, ENOTSUP, "the %s backend has no writable root; use native or gvisor",
                     backend->name);
+    if (policy->project && !backend->takes_layers)
+        return fail(error, ENOTSUP, "the %s backend cannot hold a project; use native or gvisor",
+                    backend->name);
     if (backend->check)
         TRY(backend->check(policy, error));
     if (policy->debug && policy_gives(policy, "debug") && !can_trace(policy, backend))

@@ -2,7 +2,7 @@ programs += {
   'hutch': {
     'sources': files(
       'audit.c',
-      'image.c',
+      'helpers.c',
       'main.c',
       'policy.c',
       'policy_check.c',
@@ -17,6 +17,7 @@ programs += {
       'run/early_exit.c',
       'run/inputs.c',
       'run/printer.c',
+      'run/review.c',
       'run/run.c',
       'run/shortcut.c',
     ) + [embed.process('../../deploy/apparmor/hutch')],
@@ -41,3 +42,7 @@ programs += {
 }
 
 programs += {'hutch-build': {'sources': files('build.c', 'common/subcommand.c'), 'dependencies': builder}}
+
+programs += {
+  'hutch-changes': {'sources': files('changes/main.c', 'changes/offer.c', 'changes/print.c', 'common/subcommand.c'), 'dependencies': changes},
+}

@@ -9,6 +9,7 @@ tracing_filter_inc = custom_target(output: 'tracing_filter.inc', command: [make_
 # What static programs are built from too, so nothing here may look up a name.
 confine_sources = [
   files(
+    'copy_up.c',
     'disk.c',
     'launch/fork_request.c',
     'hide.c',
@@ -18,9 +19,11 @@ confine_sources = [
     'inspect.c',
     'landlock.c',
     'launch/launcher.c',
+    'launch/renames.c',
     'namespaces.c',
     'overlay.c',
     'proc_view.c',
+    'project.c',
     'restrict.c',
     'ids/root_inside.c',
     'rootfs.c',

@@ -31,7 +31,9 @@ void layers_close(Layers *layers) {
 
 /* Without user attributes the mount would succeed, but replacing a folder of the image would not.
  */
-static int check_attributes(int storage, Error *error) {
+int overlay_make_folders(int storage, Error *error) {
+    if (mkdirat(storage, OVERLAY_UPPER, 0755) < 0 || mkdirat(storage, OVERLAY_WORK, 0700) < 0)
+        return fail_errno(error, "cannot create the overlay's folders");
     cleanup_close int work = open_beneath(storage, OVERLAY_WORK, O_RDONLY | O_DIRECTORY, 0);
     if (work < 0)
         return fail(error, -work, "cannot open the overlay's folder: %s", strerror(-work));
@@ -40,7 +42,7 @@ static int check_attributes(int storage, Error *error) {
     if (errno != EOPNOTSUPP)
         return fail_errno(error, "cannot set an attribute in the overlay's folder");
     return fail(error, EOPNOTSUPP,
-                "a writable root needs a filesystem with user attributes, which memory has from "
+                "an overlay needs a filesystem with user attributes, which memory has from "
                 "Linux 6.6. Use --storage disk, with hutch's state on ext4, XFS or Btrfs");
 }
 
@@ -59,10 +61,7 @@ static void put_options(const Overlay *overlay, Buf *out) {
 }
 
 int overlay_mount(const Overlay *overlay, const char *target, Error *error) {
-    if (mkdirat(overlay->storage, OVERLAY_UPPER, 0755) < 0 ||
-        mkdirat(overlay->storage, OVERLAY_WORK, 0700) < 0)
-        return fail_errno(error, "cannot create the overlay's folders");
-    TRY(check_attributes(overlay->storage, error));
+    TRY(overlay_make_folders(overlay->storage, error));
     cleanup_buf Buf options = {0};
     put_options(overlay, &options);
     if (buf_size(&options) > OPTIONS_MAX)

@@ -27,6 +27,9 @@ typedef struct Overlay {
 #define OVERLAY_UPPER "upper"
 #define OVERLAY_WORK "work"
 
+/* Makes those two, and checks that their filesystem can hold an overlay's changes. */
+int overlay_make_folders(int storage, Error *error);
+
 /* As root of the user namespace, while /proc is still the host's. The kernel reads and copies files
  * for the overlay with the rights that the caller has now. */
 int overlay_mount(const Overlay *overlay, const char *target, Error *error);

@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "confine/namespaces.h"
 #include "confine/proc_view.h"
+#include "confine/project.h"
 #include "confine/writable_root.h"
 #include "wire/places.h"
 
@@ -295,10 +296,18 @@ static int add_tree(const Root *root, const char *path, const Tree *tree, Error 
     return cover_all(tree->fd, &tree->protected.hidden, error);
 }
 
+static int add_project(const Root *root, const char *path, const Tree *tree, Error *error) {
+    cleanup_close int overlay = project_mount(tree, root->layout->reviews_changes, error);
+    TRY(overlay);
+    return add_tree(root, path, &(Tree){overlay, .protected = tree->protected}, error);
+}
+
 static int add_trees(const Root *root, const Trees *trees, Error *error) {
     for (size_t i = 0; i < trees->count; i++) {
         const char *target = root->layout->mounts[i].target;
-        if (trees->items[i].fd >= 0 && add_tree(root, target, &trees->items[i], error) < 0)
+        const Tree *tree = &trees->items[i];
+        if (tree->fd >= 0 &&
+            (tree->changes < 0 ? add_tree : add_project)(root, target, tree, error) < 0)
             return fail_prefix(error, "cannot mount on %s", target);
     }
     return 0;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "confine/disk.h"
 #include "confine/hide.h"
 #include "confine/ids/idmap.h"
 #include "confine/landlock.h"
@@ -45,7 +46,8 @@ static bool readable_by_all(int fd) {
 
 static int open_users_tree(const Layout *layout, const LayoutMount *mount, const Identity *identity,
                            const Hidden *hidden, Tree *tree, Error *error) {
-    bool writable = mount->flags & MOUNT_WRITABLE;
+    bool overlaid = mount->flags & MOUNT_OVERLAID,
+         writable = !overlaid && (mount->flags & MOUNT_WRITABLE);
     /* The engine checked this path with its links resolved. If it holds a link now, part of it has
      * been replaced since. */
     cleanup_close int source = open_without_links(mount->source, O_PATH);
@@ -53,7 +55,9 @@ static int open_users_tree(const Layout *layout, const LayoutMount *mount, const
         return fail(error, -source, "%s", strerror(-source));
 
     bool sockets_blocked = landlock_abi() >= LANDLOCK_ABI_BLOCKS_SOCKETS;
-    if (!sockets_blocked || landlock_grants_writes(layout, mount))
+    /* Through an overlay no socket or FIFO leads to the host, and nothing of git's changes there.
+     */
+    if (!overlaid && (!sockets_blocked || landlock_grants_writes(layout, mount)))
         TRY(inspect_mount(layout, mount, source, sockets_blocked, &tree->protected, error));
     TRY(hidden_locate(hidden, mount, source, &tree->protected, error));
 
@@ -62,7 +66,19 @@ static int open_users_tree(const Layout *layout, const LayoutMount *mount, const
     int mapped = identity->by_root ? idmap_tree(tree->fd, identity, error) : 0;
     /* Without an id map the code has only the rights of "other" on these files, which is enough to
      * read public ones. */
-    return mapped == -EOPNOTSUPP && !writable && readable_by_all(source) ? 0 : mapped;
+    return mapped == -EOPNOTSUPP && !writable && !overlaid && readable_by_all(source) ? 0 : mapped;
+}
+
+static int open_changes(const Layout *layout, const LayoutMount *mount, const Identity *identity,
+                        Tree *tree, Error *error) {
+    if (!layout->changes)
+        return fail(error, EINVAL, "its changes have nowhere to go");
+    cleanup_free char *path = path_join(
+        layout->changes, mount->flags & MOUNT_PROJECT ? CHANGES_OF_PROJECT : CHANGES_OF_REPOSITORY);
+    if (!layout->reviews_changes)
+        return tree->changes = disk_open(path, identity, error);
+    TRY(tree->changes = copy_at(AT_FDCWD, path, MOUNT_ATTR_RDONLY, error));
+    return identity->by_root ? idmap_tree(tree->changes, identity, error) : 0;
 }
 
 static int open_system_tree(const LayoutMount *mount, Tree *tree, Error *error) {
@@ -77,10 +93,12 @@ int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error
     while (out->count < layout->mount_count) {
         const LayoutMount *mount = &layout->mounts[out->count];
         Tree *tree = &out->items[out->count++];
-        tree->fd = -1;
+        tree->fd = tree->changes = -1;
         if ((mount->flags & MOUNT_SYSTEM
                  ? open_system_tree(mount, tree, error)
-                 : open_users_tree(layout, mount, identity, &hidden, tree, error)) < 0)
+                 : open_users_tree(layout, mount, identity, &hidden, tree, error)) < 0 ||
+            ((mount->flags & MOUNT_OVERLAID) &&
+             open_changes(layout, mount, identity, tree, error) < 0))
             return fail_prefix(error, "cannot mount %s", mount->source);
     }
     return 0;
@@ -89,6 +107,7 @@ int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error
 void trees_close(Trees *trees) {
     for (size_t i = 0; i < trees->count; i++) {
         close_fd(&trees->items[i].fd);
+        close_fd(&trees->items[i].changes);
         protected_clear(&trees->items[i].protected);
     }
     free(trees->items);

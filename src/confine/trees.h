@@ -8,7 +8,8 @@
 #include "wire/layout.h"
 
 typedef struct Tree {
-    int fd; /* -1 for a system path that this host lacks */
+    int fd;      /* -1 for a system path that this host lacks */
+    int changes; /* for MOUNT_OVERLAID, the folder that has its changes; else -1 */
     Protected protected;
 } Tree;
 

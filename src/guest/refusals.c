@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "confine/copy_up.h"
 #include "confine/seccomp/filter.h"
 #include "guest/sysinfo.h"
 #include "guest/tracing.h"
@@ -108,6 +109,9 @@ void refusal_answer(int listener, const Setup *setup, void (*report)(const Refus
     if (call.data.arch == SYSCALL_ARCH && call.data.nr == SYS_sysinfo) {
         if (!sysinfo_serve(&call, setup->memory_bytes))
             answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    } else if (setup->copies_up && copy_up_is_rename(&call.data)) {
+        copy_up_for_call(&call, 0, syscall_with_key);
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else if (setup->tracing != TRACING_OFF && tracing_admits(&call)) {
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else if (!chmod_folder(listener, &call, &answer.error)) {

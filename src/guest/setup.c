@@ -1,5 +1,6 @@
 #include "guest/setup.h"
 
+#include "confine/copy_up.h"
 #include "confine/restrict.h"
 #include "confine/seccomp/filter.h"
 #include "guest/core/loop.h"
@@ -79,6 +80,8 @@ static int confine(Confinement *out, Error *error) {
         port_shift_start();
     int refusals;
     syscall_filter_make_key();
+    if (setup.copies_up)
+        copy_up_divert(syscall_filter_diversions());
     TRY(setup.root_ids == ROOT_IDS_NONE
             ? restrict_self(&setup, expects_fork, out, &refusals, error)
             : restrict_self_as_root(&setup, proc, out, &refusals, error));

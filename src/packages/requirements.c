@@ -161,7 +161,9 @@ int requirements_make(const Engine *engine, const PackageOrder *order, ManagerKi
         return 0;
     /* Its programs would be the installer, which has the index's credentials and a shared cache. */
     if (text_after(order->policy->image ?: "", BUILT_IMAGE_PREFIX))
-        return fail_as(error, ERROR_DENIED, "packages cannot be installed for an image that the server built; install them in its Dockerfile");
+        return fail_as(error, ERROR_DENIED,
+                       "packages cannot be installed for an image that the server built; install "
+                       "them in its Dockerfile");
     strv_sort(&out->names);
 
     TRY(language_by_name(engine->languages, MANAGER_TABLE[manager].language, &out->language,

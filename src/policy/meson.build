@@ -9,6 +9,8 @@ policy_sources = files(
   'fields/network.c',
   'fields/numbers.c',
   'fields/process.c',
+  'fields/project.c',
+  'fields/publish.c',
   'fields/root.c',
   'fields/seccomp.c',
   'fields/storage.c',

@@ -3,6 +3,7 @@
 #include "policy/narrow.h"
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/text.h"
 #include "policy/field.h"
 #include "policy/preset.h"
@@ -27,6 +28,20 @@ static int take_choices(json_t *max, const char *key, Strv *out, Error *error) {
     return 0;
 }
 
+static int take_projects(json_t *max, const char *dir, Strv *out, Error *error) {
+    cleanup_strv Strv given = {0};
+    TRY(take_choices(max, "projects", &given, error));
+    STRV_FOREACH (text, &given) {
+        cleanup_free char *path = NULL;
+        TRY(user_path(text, dir, &path, error));
+        char *resolved = realpath(path, NULL);
+        if (!resolved)
+            return fail_errno(error, "projects: %s", path);
+        strv_take(out, resolved);
+    }
+    return 0;
+}
+
 static int check_backend_names(const Strv *names, Error *error) {
     cleanup(policy_unref_p) Policy *scratch = policy_new();
     STRV_FOREACH (name, names)
@@ -37,7 +52,7 @@ static int check_backend_names(const Strv *names, Error *error) {
 
 /* A key of `max` that bounded nothing would mislead the operator who wrote it. */
 static int check_max_keys(const json_t *max, Error *error) {
-    static const char *const chosen_from_lists[] = {"backend", "image", "package"};
+    static const char *const chosen_from_lists[] = {"backend", "image", "package", "project"};
     for (size_t i = 0; i < COUNT(chosen_from_lists); i++)
         if (json_object_get(max, chosen_from_lists[i]))
             return fail(error, EINVAL, "unknown key \"%s\"; did you mean \"%ss\"?",
@@ -59,6 +74,7 @@ static int read_max(Ceiling *ceiling, const json_t *given, const char *dir, Erro
     TRY(take_choices(max, "backends", &ceiling->backends, error));
     TRY(take_choices(max, "images", &ceiling->images, error));
     TRY(take_choices(max, "packages", &ceiling->packages, error));
+    TRY(take_projects(max, dir, &ceiling->projects, error));
     TRY(check_backend_names(&ceiling->backends, error));
     TRY(check_max_keys(max, error));
     TRY(policy_apply_json(ceiling->max, max, dir, error));
@@ -75,6 +91,10 @@ static int read_max(Ceiling *ceiling, const json_t *given, const char *dir, Erro
 
 int ceiling_new(Policy *policy, const json_t *max, const char *dir, Ceiling **out, Error *error) {
     TRY(policy_finish(policy, error));
+    if (policy->publish.count > 0)
+        return fail(
+            error, EINVAL,
+            "publish is for `hutch run` and `hutch exec`; a server's clients ask for each port");
     cleanup(ceiling_free_p) Ceiling *ceiling = NEW(Ceiling);
     ceiling->policy = policy_ref(policy);
     ceiling->max = policy_copy(policy);
@@ -94,6 +114,7 @@ void ceiling_free(Ceiling *ceiling) {
     strv_clear(&ceiling->backends);
     strv_clear(&ceiling->images);
     strv_clear(&ceiling->packages);
+    strv_clear(&ceiling->projects);
     free(ceiling);
 }
 

@@ -6,9 +6,10 @@
 #include "policy/net/network.h"
 
 typedef struct Mount {
-    char *source; /* absolute */
-    char *target; /* absolute and normalised */
-    bool writable;
+    char *source;    /* absolute */
+    char *target;    /* absolute and normalised */
+    bool writable;   /* the host's files change */
+    bool is_project; /* the code changes a private copy instead. It is the policy's `project` */
 } Mount;
 
 typedef enum Choice { CHOICE_UNSET, CHOICE_OFF, CHOICE_ON } Choice;
@@ -50,9 +51,12 @@ typedef struct Policy {
     Strv env; /* NAME=VALUE */
     Mount *mounts;
     size_t mount_count;
+    char *project;           /* without links, or NULL. Once finished, it is among the mounts too */
+    Strv publish;            /* see policy/fields/publish.h */
     Strv hide;               /* globs */
     bool callers_toolchains; /* shows those on the PATH that hutch was started with */
     char *cwd;
+    bool cwd_is_relative; /* until finished: it was given so, and belongs in the project */
     Choice workspace_exec;
     bool debug;
     bool restrict_commands;
@@ -80,6 +84,7 @@ typedef struct Ceiling {
     Policy *max;    /* the most that one may ask for */
     /* The choices that `max` opens. "*" stands for any. */
     Strv backends, images, packages;
+    Strv projects; /* folders, without links, within which a request may name its project */
 } Ceiling;
 
 /* Whether a file, flag or request set `key`, and not a default or a preset. */

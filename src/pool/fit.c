@@ -15,6 +15,8 @@ const char *pool_obstacle(const PoolSettings *settings) {
     const Policy *policy = settings->policy;
     if (policy->writable_root)
         return "a writable root is made for each run";
+    if (policy->project)
+        return "each run has its own changes to the project";
     /* Such a mount's .git is protected as it was when the sandbox was made. */
     for (size_t i = 0; i < policy->mount_count; i++)
         if (policy->mounts[i].writable)

@@ -6,6 +6,7 @@ run_sources = files(
   'collect.c',
   'conversion.c',
   'session/context.c',
+  'session/change_order.c',
   'diagnosis.c',
   'driver.c',
   'session/engine.c',

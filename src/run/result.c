@@ -29,6 +29,7 @@ void result_clear(Result *result) {
     json_decref(result->results);
     json_decref(result->denials);
     json_decref(result->error);
+    json_decref(result->changes);
     free(result->hint);
     *result = (Result){0};
 }
@@ -141,6 +142,7 @@ json_t *result_to_json(const Result *result) {
     json_object_set_new(object, "stderr_tail", tail_to_json(&result->err));
     json_object_set(object, "files", result->files);
     json_object_set(object, "deleted", result->deleted);
+    json_object_set(object, "changes", result->changes ?: json_null());
     json_object_set(object, "results", result->results);
     json_object_set(object, "error", result->error ? result->error : json_null());
     json_object_set_new(object, "state_lost", json_boolean(result->state_lost));

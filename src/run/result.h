@@ -43,6 +43,7 @@ typedef struct Result {
     uint64_t memory_peak_bytes;
     json_t *files, *deleted, *results, *denials; /* arrays */
     json_t *error;                               /* from a persistent interpreter, or NULL */
+    json_t *changes;                             /* a one-shot run's to its project, or NULL */
     size_t bundle_values;                        /* parsed so far */
     bool state_lost;
     uint64_t execution_count; /* which call to its context this was, or 0 */

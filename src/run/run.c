@@ -86,6 +86,21 @@ static void record_end(Run *run) {
         on_end_recorded(run, NULL);
 }
 
+static void on_sealed(void *arg, const Buf *answer, const Error *why) {
+    Run *run = arg;
+    Error error;
+    if (why || json_parse(buf_data(answer), buf_size(answer), &run->result.changes, &error) < 0)
+        result_add_hint(&run->result,
+                        "The project's changes are kept as %s, but could not be listed: %s.",
+                        run->result.id, (why ?: &error)->message);
+    run->session->sealed = NULL;
+    record_end(run);
+}
+
+static bool awaits_changes(const Run *run) {
+    return run->fresh && run->session && run->session->sealed;
+}
+
 static void deliver(Run *run) {
     stop_work(run);
     if (run->sandbox && run->evidence.began)
@@ -99,7 +114,10 @@ static void deliver(Run *run) {
     if (!run->fresh && sandbox_state(run->sandbox) >= SANDBOX_TEARDOWN)
         run->result.state_lost = true;
     diagnose(run);
-    record_end(run);
+    if (run->fresh && run->session && run->session->changes.path)
+        run->session->sealed = on_sealed;
+    else
+        record_end(run);
 }
 
 static void on_progress(void *arg, unsigned files, size_t bytes) {
@@ -219,6 +237,7 @@ static int start_cold(Run *run, const char *id, Error *error) {
     SessionSpec spec = {
         .plan = {request->policy, &run->runtime, .tools = run->engine->tools, .step_root = step},
         .id = id,
+        .who = request->who,
         .packages = &request->packages,
         .origin = {.pipes = request->pipes, .disk_folder = step ? step->folder : NULL}};
     run->pooled = false;
@@ -273,7 +292,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
-    if (run->record.entry)
+    if (run->record.entry || awaits_changes(run))
         return;
     if (run->check)
         tell_of_wait(run);

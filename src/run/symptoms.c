@@ -154,7 +154,7 @@ static char *wrote_read_only(const Scene *scene) {
         return NULL;
     cleanup_free char *path = path_on_line(scene->said, found);
     const Mount *mount = mount_holding(scene->policy, path ?: scene->cwd ?: "/");
-    if (mount && !mount->writable)
+    if (mount && !mount->writable && !mount->is_project)
         return xasprintf("`%s` is mounted read-only. Write to /tmp instead, or make it writable "
                          "with :rw in --mount.",
                          mount->target);

@@ -74,7 +74,7 @@ static void describe_policy(Verification *verification) {
     bool host_is_written = false;
     for (size_t i = 0; i < policy->mount_count; i++) {
         host_is_written |= policy->mounts[i].writable;
-        if (!policy->mounts[i].writable)
+        if (!policy->mounts[i].writable && !policy->mounts[i].is_project)
             strv_addf(&verification->facts, "read-only=%s", policy->mounts[i].target);
     }
     if (policy->writable_root)

@@ -31,10 +31,11 @@ typedef struct LaunchReport {
 
 /* `hutch-init runsc` starts in the same way, and expects these in its Layout. */
 #define RUNSC_PROGRAM "/runsc"
-#define RUNSC_STATE "/state"              /* an empty folder */
-#define RUNSC_WHOLE_PROC "/whole-proc"    /* another */
-#define RUNSC_ROOT NESTED_ROOT            /* what the code sees as / */
-#define RUNSC_ARGUMENTS "/bundle/command" /* one to a line, from argv[0] on */
+#define RUNSC_STATE "/state"                /* an empty folder */
+#define RUNSC_WHOLE_PROC "/whole-proc"      /* another */
+#define RUNSC_ROOT NESTED_ROOT              /* what the code sees as / */
+#define RUNSC_HAS_PROJECT "/bundle/project" /* there if a mount is MOUNT_OVERLAID */
+#define RUNSC_ARGUMENTS "/bundle/command"   /* one to a line, from argv[0] on */
 
 /* What `hutch-init container` writes to standard error first, to say that the container runs. */
 #define CONTAINER_GREETING "hutch-init: started\n"

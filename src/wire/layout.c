@@ -52,6 +52,8 @@ void layout_copy(Layout *to, const Layout *from, const char *prefix) {
     to->scratch_bytes = from->scratch_bytes;
     to->disk_bytes = from->disk_bytes;
     to->scratch_exec = from->scratch_exec;
+    to->changes = xstrdup(from->changes);
+    to->reviews_changes = from->reviews_changes;
     to->writable_root = from->writable_root;
     strv_extend(&to->layers, &from->layers);
     to->ids = from->ids;
@@ -68,6 +70,7 @@ void layout_clear(Layout *layout) {
     }
     free(layout->files);
     free(layout->mounts);
+    free(layout->changes);
     strv_clear(&layout->hide);
     strv_clear(&layout->layers);
     *layout = (Layout){0};
@@ -111,6 +114,8 @@ void put_layout(Buf *buf, const Layout *layout) {
     put_u64(buf, layout->scratch_bytes);
     put_u64(buf, layout->disk_bytes);
     put_u8(buf, layout->scratch_exec);
+    put_string(buf, layout->changes);
+    put_u8(buf, layout->reviews_changes);
     put_u8(buf, layout->writable_root);
     if (layout->writable_root)
         put_writable_root(buf, layout);
@@ -141,6 +146,9 @@ void get_layout(Reader *reader, Layout *layout) {
     layout->scratch_bytes = get_u64(reader);
     layout->disk_bytes = get_u64(reader);
     layout->scratch_exec = get_u8(reader);
+    cleanup_free char *changes = get_string(reader, PATH_MAX - 1);
+    layout->changes = changes[0] ? TAKE(changes) : NULL;
+    layout->reviews_changes = get_u8(reader);
     layout->writable_root = get_u8(reader);
     if (layout->writable_root)
         get_writable_root(reader, layout);

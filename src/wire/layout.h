@@ -27,9 +27,17 @@ typedef enum MountFlag {
     MOUNT_WORKTREE = 1 << 3,
     /* A part of the system in which layout_make_room() may put something else. */
     MOUNT_DIVISIBLE = 1 << 4,
+    /* The code gets an overlay of it, whose changes go to the folder of this name in the layout's
+     * `changes`. At most one mount has each. */
+    MOUNT_PROJECT = 1 << 5,
+    MOUNT_REPOSITORY = 1 << 6, /* the project's, if it lies outside */
     /* The user's own files, in which the layout's `hide` applies. */
     MOUNT_CAN_HIDE = 1 << 7,
 } MountFlag;
+
+#define MOUNT_OVERLAID (MOUNT_PROJECT | MOUNT_REPOSITORY)
+#define CHANGES_OF_PROJECT "project"
+#define CHANGES_OF_REPOSITORY "repository"
 
 typedef struct LayoutMount {
     char *source; /* unless MOUNT_SYSTEM, a checked path with no symbolic link in it */
@@ -46,6 +54,8 @@ typedef struct Layout {
     uint64_t scratch_bytes; /* in memory */
     uint64_t disk_bytes; /* if not 0, all scratch space but SANDBOX_SHM is on a disk of this size */
     bool scratch_exec;
+    char *changes;        /* the folder of a change set (store/change_set.h), or NULL */
+    bool reviews_changes; /* they are shown read-only, as an earlier sandbox left them */
     /* The root is a private, writable copy of `layers`, which are folders of the store, lowest
      * first. The files above hide the image's in /etc, /sys and SANDBOX_ASSETS, and elsewhere give
      * way. */

@@ -8,6 +8,7 @@ void put_setup(Buf *buf, const Setup *setup) {
     put_strv(buf, &setup->writable);
     put_u8(buf, setup->restrict_exec);
     put_u8(buf, setup->tracing);
+    put_u8(buf, setup->copies_up);
     put_u8(buf, setup->root_ids);
     put_string(buf, setup->user);
     put_u8(buf, setup->makes_set_id);
@@ -27,6 +28,7 @@ void get_setup(Reader *reader, Setup *setup) {
     get_strv(reader, &setup->writable);
     setup->restrict_exec = get_u8(reader);
     setup->tracing = get_u8(reader);
+    setup->copies_up = get_u8(reader);
     setup->root_ids = get_u8(reader);
     setup->user = get_string(reader, SIZE_MAX);
     setup->makes_set_id = get_u8(reader);

@@ -66,6 +66,7 @@ typedef struct Setup {
     uint32_t cpus;
     Buf filter;      /* a further seccomp filter for the code, or empty */
     Tracing tracing; /* whether the code may use ptrace */
+    bool copies_up;  /* see confine/copy_up.h */
     RootIds root_ids;
     /* These need `root_ids`. */
     char *user;        /* USER or USER:GROUP, for a request that names none */

@@ -226,7 +226,9 @@ def test_a_copy_is_cached_by_what_it_reads(hutch):
 
 
 def test_an_archive_cannot_take_more_than_it_is_counted_for(hutch):
-    hutch.write("context/deep.tar", images.tar(*(images.file(f"{n}/{'a/' * 99}f") for n in range(9))))
+    hutch.write(
+        "context/deep.tar", images.tar(*(images.file(f"{n}/{'a/' * 99}f") for n in range(9)))
+    )
     assert "raise --disk" in builds.refusal(hutch, "FROM scratch\nADD deep.tar /", "--disk=1")
     info, data = images.file("f", b"x" * (2 << 20))
     info.pax_headers = {"SCHILY.realsize": "0"}

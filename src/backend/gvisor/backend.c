@@ -184,6 +184,8 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
             add_dir(&outer, inner.files[i].path);
     add_dir(&outer, RUNSC_WHOLE_PROC);
     add_dir(&outer, "/tmp");
+    if (outer.changes)
+        add_dir(&outer, RUNSC_HAS_PROJECT);
     add_config(spec, &outer);
     add_command(spec, &outer);
 

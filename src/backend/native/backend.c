@@ -22,7 +22,8 @@ typedef struct Native {
     Guest guest;
     struct event_base *base;
     LimitGroup *limit_group;
-    Disk *disk; /* or NULL */
+    Disk *disk, *changes; /* of the scratch space and of a project; either may be NULL */
+    unsigned disks_awaited;
     LaunchRequest request;
     int layout; /* a file, until the request is sent */
     Reaper launcher, init;
@@ -45,7 +46,7 @@ void native_usage(Guest *guest, Usage *out) {
     if (native->limit_group && !native->measured)
         limit_group_usage(native->limit_group, &native->usage);
     *out = native->usage;
-    out->disk_excess = disk_excess(native->disk);
+    out->disk_excess = disk_excess(native->disk) ?: disk_excess(native->changes);
 }
 
 void native_kill(Guest *guest) {
@@ -112,7 +113,8 @@ static void on_report(evutil_socket_t fd, short what, void *arg) {
         reaper_start(&native->init, native->base, report.pid, on_init_ended, native);
         limit_group_entered(native->limit_group, report.pid);
         Error error;
-        if (native->disk && disk_guard(native->disk, report.pid, &error) < 0)
+        if ((native->disk && disk_guard(native->disk, report.pid, &error) < 0) ||
+            (native->changes && disk_guard(native->changes, report.pid, &error) < 0))
             on_failure(native, &error);
         if (native->killed)
             native_kill(&native->guest);
@@ -175,16 +177,35 @@ static int send_request(Native *native, Error *error) {
     return 0;
 }
 
-static void on_disk_ready(void *arg, const char *path, bool hard) {
+static void on_any_disk_ready(void *arg, const char *path, bool hard) {
     Native *native = arg;
     Error error;
-    native->guest.disk_is_sampled = !hard;
-    snprintf(native->request.disk, sizeof native->request.disk, "%s", path);
-    if (native->reports && !native->killed && send_request(native, &error) < 0)
+    native->guest.disk_is_sampled |= !hard;
+    if (--native->disks_awaited == 0 && native->reports && !native->killed &&
+        send_request(native, &error) < 0)
         on_failure(native, &error);
 }
 
-/* It is sent at once, or when the disk is ready. */
+static void on_disk_ready(void *arg, const char *path, bool hard) {
+    Native *native = arg;
+    snprintf(native->request.disk, sizeof native->request.disk, "%s", path);
+    on_any_disk_ready(native, path, hard);
+}
+
+static int order_disks(Native *native, const GuestSpec *spec, Error *error) {
+    const Layout *layout = spec->layout;
+    DiskSpec disk = {layout->disk_bytes, spec->disk_folder, on_disk_ready, on_failure, native};
+    DiskSpec changes = {spec->policy->disk_mb * MIB, layout->changes, on_any_disk_ready, on_failure,
+                        native};
+    if (layout->disk_bytes)
+        TRY(disk_new(spec->disks, &disk, &native->disk, error));
+    if (layout->changes && !layout->reviews_changes)
+        TRY(disk_new(spec->disks, &changes, &native->changes, error));
+    native->disks_awaited = !!native->disk + !!native->changes;
+    return 0;
+}
+
+/* It is sent at once, or when the disks are ready. */
 static int prepare_request(Native *native, const GuestSpec *spec, const Limits *allowance,
                            Error *error) {
     /* The process limit has one extra, for hutch-init. The launcher is gone before the code
@@ -201,11 +222,9 @@ static int prepare_request(Native *native, const GuestSpec *spec, const Limits *
     TRY(native->layout = memory_file("layout", buf_data(&layout), buf_size(&layout), error));
     native->request.forked = spec->template != NULL;
     native->request.pipes = spec->pipes != NULL;
-    if (spec->layout->disk_bytes) {
-        DiskSpec disk = {spec->layout->disk_bytes, spec->disk_folder, on_disk_ready, on_failure,
-                         native};
-        return disk_new(spec->disks, &disk, &native->disk, error);
-    }
+    TRY(order_disks(native, spec, error));
+    if (native->disks_awaited > 0)
+        return 0;
     TRY(send_request(native, error));
     if (spec->template)
         TRY(template_send_to_launcher(spec->template, native->limit_group,
@@ -237,6 +256,7 @@ void native_free(Guest *guest) {
     Native *native = (Native *)guest;
     limit_group_free(native->limit_group);
     disk_release(native->disk);
+    disk_release(native->changes);
     close_fd(&native->layout);
     close_fd(&native->explanation);
     free(native);

@@ -49,7 +49,8 @@ static int count(Placer *placer, uint64_t size, Error *error) {
     uint64_t most = placer->placement->bytes_max;
     size = MAX(size, ITEM_BYTES_MIN);
     if (size > most - placer->bytes)
-        return fail(error, EFBIG, "the files take more than %llu MB; raise --disk, or free space on the host",
+        return fail(error, EFBIG,
+                    "the files take more than %llu MB; raise --disk, or free space on the host",
                     (unsigned long long)(most / MIB));
     placer->bytes += size;
     return 0;
@@ -137,7 +138,8 @@ int placer_add_written(Placer *placer, const Item *item, ContentWriter *writer, 
     struct stat status = item->status;
     cleanup_free char *path = NULL;
     TRY(choose_path(placer, item, &path, error));
-    TRY(count(placer, S_ISREG(status.st_mode) && !item->link[0] ? (uint64_t)status.st_size : 0, error));
+    TRY(count(placer, S_ISREG(status.st_mode) && !item->link[0] ? (uint64_t)status.st_size : 0,
+              error));
     if (++placer->items > COPIED_ITEMS_MAX)
         return fail(error, EFBIG, "there are more than %d files", COPIED_ITEMS_MAX);
     bool is_destination = streq(item->path, ".") && !placer->placement->dresses_destination;

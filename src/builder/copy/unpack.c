@@ -64,7 +64,8 @@ static int place_member(Placer *placer, struct archive *archive, struct archive_
     item.link = first ?: (S_ISLNK(*mode) ? archive_entry_symlink(entry) : NULL) ?: "";
     if (!S_ISREG(*mode) && !S_ISDIR(*mode) && !S_ISLNK(*mode) && !S_ISFIFO(*mode))
         return 0;
-    if (placer_add_written(placer, &item, write_member, &(Member){archive, item.status.st_size}, error) < 0)
+    if (placer_add_written(placer, &item, write_member, &(Member){archive, item.status.st_size},
+                           error) < 0)
         return fail_prefix(error, "%.200s", path);
     return 0;
 }

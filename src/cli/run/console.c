@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/run/early_exit.h"
 #include "cli/run/printer.h"
+#include "cli/run/review.h"
 #include "cli/run/shortcut.h"
 
 #define DELETED_SHOWN_MAX 20
@@ -29,6 +30,7 @@ typedef struct Console {
     int write_error; /* an errno */
     int status;
     bool only_init_left;
+    json_t *changes;       /* or NULL */
     Buf report, complaint; /* for stdout and stderr, at the end */
 } Console;
 
@@ -126,6 +128,7 @@ static void on_done(void *arg, const Result *result) {
     on_progress(console, NULL);
     console->run = NULL;
     console->status = shown.exit_code;
+    console->changes = json_incref(result->changes);
     const Backend *backend = backend_named(result->isolation.backend);
     console->only_init_left = result->status <= STATUS_ERROR && backend && backend->dies_unattended;
     if (console->json) {
@@ -214,7 +217,9 @@ static int conclude(Console *console) {
     return EXIT_HUTCH;
 }
 
-int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out) {
+int console_run(Engine *engine, RunRequest *request, const ConsoleOptions *options, Error *error) {
+    bool json = options->json;
+    OutDir *out = options->out;
     static const RunHandler run_handler = {on_output, on_wants_input, on_file, on_done,
                                            on_progress};
     static const PrinterHandler printer_handler = {on_backlog, on_write_failed};
@@ -236,6 +241,11 @@ int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out) {
     while (console.run)
         event_base_loop(engine->base, EVLOOP_ONCE);
     int status = conclude(&console);
+    cleanup_json json_t *changes = console.changes;
+    if (changes) {
+        int reviewed = review_changes(changes, options->applies && status == 0, json, error);
+        return status ?: reviewed;
+    }
     if (console.only_init_left)
         early_exit(engine, status);
     return status;

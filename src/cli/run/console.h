@@ -7,6 +7,12 @@
 /* A loop that can wait on any kind of descriptor. NULL, with `error` set, on failure. */
 struct event_base *console_new_base(Error *error);
 
-/* Takes the contents of `request`, and returns hutch's exit status, or exits with it. With `json`
- * the result is printed at the end, else output as it comes. `out` may be NULL. */
-int console_run(Engine *engine, RunRequest *request, bool json, OutDir *out);
+typedef struct ConsoleOptions {
+    bool json;    /* the result is printed at the end, instead of output as it comes */
+    OutDir *out;  /* or NULL */
+    bool applies; /* the project's changes, if the run succeeds */
+    bool asks;    /* on the terminal, before a host is refused */
+} ConsoleOptions;
+
+/* Takes the contents of `request`, and returns hutch's exit status, or exits with it. */
+int console_run(Engine *engine, RunRequest *request, const ConsoleOptions *options, Error *error);

@@ -13,7 +13,7 @@
 
 typedef struct Invocation {
     CommandLine line;
-    bool json;
+    bool json, applies, asks;
     const char *out, *language, *code, *interpreter;
     Strv files;
     RunRequest request;
@@ -28,7 +28,9 @@ typedef struct Invocation {
          .list = &(to).files},                                                                     \
         {"package", 0, "NAME", "install it with pip or npm, cache it, and show it read-only",      \
          .list = &(to).request.packages},                                                          \
-    {                                                                                              \
+        {"apply", 0, NULL, "apply the project's changes if the code succeeds",                     \
+         .on = &(to).applies},                                                                     \
+        {"ask", 0, NULL, "ask on the terminal before refusing a host", .on = &(to).asks}, {        \
         "out", 0, "DIR", "copy new and changed files out to DIR", .string = &(to).out              \
     }
 
@@ -56,6 +58,8 @@ static int open_engine(Invocation *call, Error *error) {
 
 static int start(Invocation *call, Error *error) {
     RunRequest *request = &call->request;
+    if (call->applies && !request->policy->project)
+        return fail(error, EINVAL, "--apply needs --project");
     STRV_FOREACH (argument, &call->files)
         TRY(inputs_add(request, argument, error));
     if (call->out && outdir_open(call->out, &call->out_dir, error) < 0)
@@ -63,7 +67,9 @@ static int start(Invocation *call, Error *error) {
     mount_resolve_cwd(request->policy);
     request->who = xstrdup("cli");
     strv_extend(&request->args, &call->line.rest);
-    return console_run(call->engine, request, call->json, call->out_dir);
+    return console_run(call->engine, request,
+                       &(ConsoleOptions){call->json, call->out_dir, call->applies, call->asks},
+                       error);
 }
 
 static int read_code(Invocation *call, Error *error) {

@@ -1,9 +1,9 @@
 /* Chooses the caller's IdRange. The choice depends on nothing that varies from one start to the
  * next, since files on disk are owned by it. */
+#include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <pthread.h>
 
 #include "base/io.h"
 #include "base/text.h"

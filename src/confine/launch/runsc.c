@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "confine/launch/launcher.h"
+#include "confine/launch/renames.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 
@@ -23,6 +24,8 @@ int runsc_enter(Handover *unused, Error *error) {
         mount("proc", RUNSC_WHOLE_PROC, "proc", restricted, NULL) < 0 ||
         mount("tmpfs", RUNSC_STATE, "tmpfs", restricted, "size=16m") < 0)
         return fail_errno(error, "cannot prepare for runsc");
+    if (access(RUNSC_HAS_PROJECT, F_OK) == 0)
+        TRY(renames_start_listener(RUNSC_ROOT, error));
     TRY(read_file(AT_FDCWD, RUNSC_ARGUMENTS, ARGUMENTS_MAX, &text, error));
     strv_split(&argv, buf_data(&text), "\n");
     execve(RUNSC_PROGRAM, argv.items, (char **)env);

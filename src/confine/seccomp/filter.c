@@ -21,9 +21,9 @@ static const struct sock_filter TRACING_FILTER[] = {
 #include "tracing_filter.inc"
 };
 static bool allows_tracing;
-static Buf root_rules;
+static Buf root_rules, diversions;
 
-/* It goes in the last two arguments, which neither call uses. */
+/* It goes in the last two arguments, which none of its calls uses. */
 static union {
     uint64_t arguments[2];
     uint32_t words[4];
@@ -69,6 +69,10 @@ void syscall_filter_allow_root(const Setup *setup) {
     root_rules_compile(setup, &root_rules);
 }
 
+Buf *syscall_filter_diversions(void) {
+    return &diversions;
+}
+
 void syscall_filter_make_key(void) {
     random_bytes(&key, sizeof key);
     random_bytes(&write_key, sizeof write_key);
@@ -101,7 +105,7 @@ bool syscall_filter_write(pid_t pid, uint64_t address, const void *data, size_t 
         BPF_STMT(BPF_MISC | BPF_TAX, 0)
 #define COMPARE_WORD(i) COMPARE(args[4], i, key.words[i])
 
-/* Allows the two calls with the key, and goes on to what follows with all else. */
+/* Allows the three calls with the key, and goes on to what follows with all else. */
 static void add_key_check(Buf *program) {
     const struct sock_filter check[] = {
         BPF_STMT(BPF_LDX | BPF_IMM, 0),
@@ -114,8 +118,9 @@ static void add_key_check(Buf *program) {
     };
     const struct sock_filter choice[] = {
         LOAD(arch),
-        IF_EQUAL(SYSCALL_ARCH, 0, 3 + COUNT(check)),
+        IF_EQUAL(SYSCALL_ARCH, 0, 4 + COUNT(check)),
         LOAD(nr),
+        IF_EQUAL(SYS_renameat, 2, 0),
         IF_EQUAL(SYS_openat2, 1, 0),
         IF_EQUAL(SYS_fchmodat, 0, COUNT(check)),
     };
@@ -163,6 +168,7 @@ static int load_with_listener(bool answers_sysinfo) {
         add_key_check(&program);
     if (answers_sysinfo)
         add_sysinfo_checks(&program);
+    buf_add(&program, buf_data(&diversions), buf_size(&diversions));
     buf_add(&program, buf_data(&root_rules), buf_size(&root_rules));
     if (allows_tracing)
         buf_add(&program, TRACING_FILTER, sizeof TRACING_FILTER);

@@ -22,8 +22,13 @@ void syscall_filter_allow_tracing(void);
 /* Before syscall_filter_apply(): puts root_rules.h before the filter. */
 void syscall_filter_allow_root(const Setup *setup);
 
+/* Before syscall_filter_apply(): rules added here send further calls to the listener, if there
+ * turns out to be one. They must be calls that the filter allows. */
+Buf *syscall_filter_diversions(void);
+
 /* For hutch-init, before it applies the filter: makes a random key, which lets syscall_with_key()
- * make openat2 and fchmodat unfiltered. No process whose memory the code can read may call this. */
+ * make openat2, fchmodat and renameat unfiltered. No process whose memory the code can read may
+ * call this. */
 void syscall_filter_make_key(void);
 /* Returns the call's result or a negative errno. */
 int syscall_with_key(long number, int dir, const char *path, uintptr_t third, uintptr_t fourth);

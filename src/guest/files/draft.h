@@ -13,3 +13,8 @@ typedef enum DraftKind { NO_DRAFT, DRAFT_OF_NEW, DRAFT_OF_REPLACEMENT } DraftKin
 
 /* What draft_name() was told, for the last segment of a name that it gave. */
 DraftKind draft_kind(const char *name);
+
+/* rename(), which hutch-init must not call itself: its filter may have that wait for its own
+ * answer.
+ */
+int rename_in_init(const char *from, const char *to);

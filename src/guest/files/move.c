@@ -86,7 +86,7 @@ static int move_by_copy(const char *from, const char *to, Error *error) {
     if (access(parent, W_OK) < 0)
         return fail_errno(error, "cannot move %s", from);
     int result = copy_tree(from, draft, 0, &(CopyBudget){0}, error);
-    if (result == 0 && rename(draft, to) < 0)
+    if (result == 0 && rename_in_init(draft, to) < 0)
         result = fail_errno(error, "cannot move %s to %s", from, to);
     if (result < 0) {
         remove_tree(AT_FDCWD, draft);
@@ -107,7 +107,7 @@ int move_serve(Stream *stream, Reader *reader, Error *error) {
     cleanup_account Account owner = {0};
     TRY(account_find(request.user, &owner, error));
     TRY(make_parents(request.destination, &owner, error));
-    if (rename(request.path, request.destination) < 0) {
+    if (rename_in_init(request.path, request.destination) < 0) {
         if (errno != EXDEV)
             return fail_errno(error, "cannot move %s to %s", request.path, request.destination);
         TRY(move_by_copy(request.path, request.destination, error));

@@ -48,7 +48,7 @@ static int add_mount(Policy *policy, const char *from, const char *to, bool writ
 
     for (size_t i = 0; i < policy->mount_count; i++) {
         Mount *mount = &policy->mounts[i];
-        if (!streq(mount->target, target))
+        if (mount->is_project || !streq(mount->target, target))
             continue;
         if (!streq(mount->source, source))
             return fail(error, EINVAL, "%s and %s are both mounted at %s", mount->source, source,
@@ -76,8 +76,8 @@ static void mounts_copy(const Field *field, Policy *to, const Policy *from) {
     to->mount_count = 0;
     for (size_t i = 0; i < from->mount_count; i++) {
         const Mount *mount = &from->mounts[i];
-        *APPEND(to->mounts, to->mount_count) =
-            (Mount){xstrdup(mount->source), xstrdup(mount->target), mount->writable};
+        *APPEND(to->mounts, to->mount_count) = (Mount){
+            xstrdup(mount->source), xstrdup(mount->target), mount->writable, mount->is_project};
     }
 }
 
@@ -128,9 +128,10 @@ static json_t *mounts_to_json(const Field *field, const Policy *policy, PolicyVi
     json_t *list = json_array();
     for (size_t i = 0; i < policy->mount_count; i++) {
         const Mount *mount = &policy->mounts[i];
-        json_array_append_new(list, json_pack("{so so sb}", "source", json_from_text(mount->source),
-                                              "target", json_from_text(mount->target), "writable",
-                                              mount->writable));
+        if (!mount->is_project)
+            json_array_append_new(
+                list, json_pack("{so so sb}", "source", json_from_text(mount->source), "target",
+                                json_from_text(mount->target), "writable", mount->writable));
     }
     return list;
 }

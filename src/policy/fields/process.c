@@ -88,6 +88,7 @@ static int cwd_from_flag(const Field *field, Policy *policy, const char *text, E
         return fail(error, EINVAL, "expected a path of 1 to %d bytes", PATH_MAX - 1);
     free(policy->cwd);
     policy->cwd = path_normalize(joined);
+    policy->cwd_is_relative = text[0] != '/';
     return 0;
 }
 

@@ -10,9 +10,12 @@
 #define SETTINGS_PATH SANDBOX_ASSETS "/gitconfig"
 #define ASK_TIMEOUT_MS 2000
 
-/* The records of worktrees that are out of sight are read-only, and `git gc` would fail on their
+/* Owners and devices differ from those in the index, and git would read every file again.
+ * The records of worktrees that are out of sight are read-only, and `git gc` would fail on their
  * reflogs. One that the host adds later is not, and must not expire. */
-static const char SETTINGS[] = "[gc]\n"
+static const char SETTINGS[] = "[core]\n"
+                               "\tcheckStat = minimal\n"
+                               "[gc]\n"
                                "\treflogExpire = never\n"
                                "\treflogExpireUnreachable = never\n"
                                "\tworktreePruneExpire = never\n"
@@ -38,7 +41,7 @@ static const struct {
 static const Mount *find_mount(const Policy *policy) {
     const Mount *found = NULL;
     for (size_t i = 0; i < policy->mount_count; i++) {
-        if (!policy->mounts[i].writable)
+        if (!policy->mounts[i].writable && !policy->mounts[i].is_project)
             continue;
         found = &policy->mounts[i];
         cleanup_free char *git_dir = path_join(found->source, ".git");
@@ -104,7 +107,7 @@ static void ask_identity(const char *folder, Buf *settings) {
 }
 
 void git_add_to_layout(const Policy *policy, Layout *layout) {
-    /* Requests cannot change a server's mounts, so it waits for git only once. */
+    /* A server waits for git only when the folder is not the last one's. */
     static char *asked_for;
     static Buf settings;
     const Mount *mount = find_mount(policy);
@@ -122,7 +125,7 @@ void git_add_to_layout(const Policy *policy, Layout *layout) {
 
 /* As the system's settings, these give way to the repository's and to the code's own. */
 void git_add_to_env(const Policy *policy, Strv *env) {
-    if (has_writable_mount(policy))
+    if (has_writable_mount(policy) || policy->project)
         env_put(env, "GIT_CONFIG_SYSTEM=" SETTINGS_PATH);
 }
 

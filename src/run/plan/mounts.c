@@ -9,10 +9,9 @@
 #include "run/plan/repository.h"
 #include "wire/places.h"
 
-static void add_mount(Layout *layout, const char *source, const char *target, bool writable) {
+static void add_mount(Layout *layout, const char *source, const char *target, unsigned flags) {
     layout_add_mount(layout, source, target,
-                     MOUNT_CAN_HIDE | (writable ? MOUNT_WRITABLE : 0) |
-                         (streq(source, target) ? MOUNT_IN_PLACE : 0));
+                     flags | MOUNT_CAN_HIDE | (streq(source, target) ? MOUNT_IN_PLACE : 0));
 }
 
 static bool overlap(const char *a, const char *b) {
@@ -71,14 +70,17 @@ static void add_repository(Layout *layout, const Strv *sources, const char *sour
         !repeats_a_mount(repository.source, source, sources) &&
         mount_check_source(repository.source, writable, &checked, NULL) == 0 &&
         streq(checked, repository.source))
-        add_mount(layout, checked, repository.target, writable);
+        add_mount(layout, checked, repository.target,
+                  mount->is_project ? MOUNT_WRITABLE | MOUNT_REPOSITORY
+                  : writable        ? MOUNT_WRITABLE
+                                    : 0);
     if (!repository.git_file)
         return;
     cleanup_free char *on_host = path_join(source, ".git");
     cleanup_free char *inside = path_join(mount->target, ".git");
     bool elsewhere = is_free(layout, repository.git_file);
     if (elsewhere)
-        add_mount(layout, on_host, repository.git_file, false);
+        add_mount(layout, on_host, repository.git_file, 0);
     if (elsewhere || streq(inside, repository.git_file))
         mark_worktree(layout, mount->target);
 }
@@ -114,14 +116,20 @@ int mounts_add_to_layout(const Policy *policy, Layout *layout, Error *error) {
     cleanup_strv Strv sources = {0};
     for (const Mount *at = policy->mounts; sources.count < policy->mount_count; at++) {
         char *source;
-        TRY(mount_check_source(at->source, at->writable, &source, error));
-        add_mount(layout, source, at->target, at->writable);
+        /* A project's changes are meant to reach the host, so it is judged as writable. */
+        bool changes = at->writable || at->is_project;
+        TRY(mount_check_source(at->source, changes, &source, error));
+        add_mount(layout, source, at->target,
+                  (changes ? MOUNT_WRITABLE : 0) | (at->is_project ? MOUNT_PROJECT : 0));
         strv_take(&sources, source);
+        if (at->is_project && !streq(source, at->source))
+            return fail_as(error, ERROR_MOUNT_REFUSED, "the project %s now leads to %s", at->source,
+                           source);
     }
     /* Of two worktrees of one repository, a writable one decides how it is mounted. */
     for (int writable = 1; writable >= 0; writable--)
         for (size_t i = 0; i < sources.count; i++)
-            if (policy->mounts[i].writable == writable &&
+            if ((policy->mounts[i].writable || policy->mounts[i].is_project) == writable &&
                 !hides_history(policy, layout, sources.items[i]))
                 add_repository(layout, &sources, sources.items[i], &policy->mounts[i]);
     link_callers_folder(policy, layout);

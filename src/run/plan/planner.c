@@ -109,6 +109,7 @@ static void draw_setup(const Limiter *limiter, const PlanSpec *spec, Plan *plan)
         if (spec->runtime)
             strv_extend(&setup->executable, &spec->runtime->executes);
     }
+    setup->copies_up = policy->writable_root || policy->project;
     setup->path = xstrdup(env_get(&plan->env, "PATH"));
     setup->memory_bytes = policy->memory_mb * MIB;
     setup->cpus = runtime_threads(policy);

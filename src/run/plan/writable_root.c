@@ -6,10 +6,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "confine/ids/id_range.h"
+#include "confine/landlock.h"
 #include "store/stack.h"
 #include "store/tree.h"
 #include "wire/places.h"
-#include "confine/landlock.h"
 
 #define APT_SETTINGS "/etc/apt/apt.conf.d"
 
@@ -59,7 +59,7 @@ static int add_layers(Plan *plan, Error *error) {
 
 static bool has_writable_mount(const Layout *layout) {
     for (size_t i = 0; i < layout->mount_count; i++)
-        if (layout->mounts[i].flags & MOUNT_WRITABLE)
+        if ((layout->mounts[i].flags & (MOUNT_WRITABLE | MOUNT_OVERLAID)) == MOUNT_WRITABLE)
             return true;
     return false;
 }
@@ -74,7 +74,7 @@ int writable_root_add_to_plan(Plan *plan, Error *error) {
 
     setup->root_ids = layout->ids.source == IDS_SINGLE ? ROOT_IDS_SINGLE : ROOT_IDS_RANGE;
     setup->user = xstrdup(plan->policy->user ?: setting_of(plan->image, "User") ?: "root");
-    /* A filter cannot tell one path from another, and only the overlay is out of the host's reach.
+    /* A filter cannot tell one path from another, and only overlays are out of the host's reach.
      */
     setup->makes_set_id = !has_writable_mount(layout);
     /* On the host's kernel, only Landlock keeps the code from reaching hutch-init's own file. */

@@ -21,6 +21,7 @@ int engine_new(struct event_base *base, const json_t *audit_settings,
     cleanup(engine_free_p) Engine *engine = NEW(Engine);
     engine->base = base;
     engine->packages = packages;
+    engine->audit_settings = json_deep_copy(audit_settings);
     raise_open_file_limit();
     TRY(workers_new(base, &engine->workers, error));
     engine->system = system_new(engine->workers);
@@ -53,6 +54,7 @@ void engine_free(Engine *engine) {
     system_free(engine->system);
     languages_free(engine->languages);
     audit_close(engine->audit);
+    json_decref(engine->audit_settings);
     workers_free(engine->workers);
     free(engine);
 }

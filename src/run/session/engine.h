@@ -17,6 +17,7 @@ struct Engine {
     Workers *workers;
     Limiter *limiter;
     Audit *audit;
+    json_t *audit_settings; /* or NULL */
     Languages *languages;
     System *system;
     Supervisor supervisor;
@@ -25,9 +26,10 @@ struct Engine {
     struct CacheBuild *cache_builds; /* a list of those in progress */
     char node[NODE_MAX + 1];         /* or empty */
 
-    /* A program may set these before its first run. Both are borrowed, and NULL by default. */
+    /* A program may set these before its first run. All are borrowed, and NULL by default. */
     const char *callers_path; /* see runtime_for_command() */
     const Layout *tools;      /* files for each one-shot run, whose command is a program of ours */
+    const char *reviewed; /* the folder of a change set, which a project is shown with, read-only */
 };
 
 /* `audit_settings` is as for audit_open(). */

@@ -3,6 +3,7 @@
 #include "run/session/session.h"
 
 #include "base/alloc.h"
+#include "base/path.h"
 
 /* An image in format 1 is copied into a layer once, when a writable root first needs one. */
 typedef struct LayerJob {
@@ -16,8 +17,17 @@ static void session_free(Session *session) {
     contexts_free(session->contexts);
     session->engine->packages->free(session->packages);
     strv_clear(&session->held_packages);
+    change_set_clear(&session->changes);
     sandbox_unref(session->sandbox);
     free(session);
+}
+
+static void on_sealed(void *arg, const Buf *answer, const Error *why) {
+    Session *session = arg;
+    change_set_clear(&session->changes);
+    if (session->sealed)
+        session->sealed(session->progress_arg, answer, why);
+    session_unref(session);
 }
 
 static void on_gone(void *arg, const Error *why) {
@@ -29,6 +39,10 @@ static void on_gone(void *arg, const Error *why) {
         task_cancel(session->layer_job->task);
     }
     session->engine->packages->free(TAKE(session->packages));
+    if (session->changes.path)
+        change_order_start(session->engine, session->changes.who,
+                           json_pack("{ss ss}", "do", "seal", "id", session->changes.id), on_sealed,
+                           session_ref(session));
     if (session->references == 0)
         session_free(session);
 }
@@ -88,12 +102,34 @@ static void order_layers(Session *session, const char *image) {
                             on_layers_made, job);
 }
 
+static int open_changes(Session *session, const char *id, const char *who, Plan *plan,
+                        Error *error) {
+    Layout *layout = &plan->layout;
+    ChangeSet *set = &session->changes;
+    layout->reviews_changes = session->engine->reviewed;
+    layout->changes = xstrdup(session->engine->reviewed);
+    if (layout->reviews_changes)
+        return 0;
+    TRY(disk_check_host(error));
+    *set =
+        (ChangeSet){xstrdup(id), .project = xstrdup(plan->policy->project),
+                    .who = xstrdup(who ?: ""), .backend = xstrdup(plan->backend->name), .live = -1};
+    for (size_t i = 0; i < layout->mount_count; i++)
+        if (layout->mounts[i].flags & MOUNT_REPOSITORY)
+            set->repository = xstrdup(layout->mounts[i].source);
+    TRY(change_set_create(set, error));
+    layout->changes = xstrdup(set->path);
+    return 0;
+}
+
 /* Empties `plan`. */
 static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
     Engine *engine = session->engine;
     bool lacks_layers = plan->lacks_layers;
     char id[ID_SIZE];
     engine_new_id(engine, id);
+    if (plan->policy->project)
+        TRY(open_changes(session, spec->id ?: id, spec->who, plan, error));
     TRY(sandbox_new(&engine->supervisor, spec->id ?: id, plan, &spec->origin, &session->sandbox,
                     error));
     if (lacks_layers)
@@ -103,12 +139,15 @@ static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, E
 
 int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error) {
     Session *session = NEW(Session);
-    *session = (Session){engine, .references = 1, .watcher = {.gone = on_gone, .arg = session}};
+    *session = (Session){engine, .references = 1, .changes = CHANGE_SET_INIT,
+                         .watcher = {.gone = on_gone, .arg = session}};
     cleanup(plan_clear) Plan plan = {0};
     if (plan_draw(engine->languages, engine->limiter, engine->system, &spec->plan, &plan, error) <
             0 ||
         add_packages(session, spec, &plan, error) < 0 ||
         make_sandbox(session, spec, &plan, error) < 0) {
+        if (session->changes.path)
+            remove_tree(AT_FDCWD, session->changes.path);
         session_free(session);
         return error_negative(-error->code);
     }

@@ -3,13 +3,16 @@
 #pragma once
 
 #include "run/plan/planner.h"
+#include "run/session/change_order.h"
 #include "run/session/context.h"
+#include "store/change_set.h"
 
 typedef struct SessionSpec {
     PlanSpec plan;
     const char *id;       /* that of a sandbox which it replaces, or NULL */
     const Strv *packages; /* or NULL. The sandbox is provisioning until they are installed */
     SandboxOrigin origin;
+    const char *who; /* whose a project's changes are; NULL for a trial, in which nothing runs */
 } SessionSpec;
 
 typedef struct Session {
@@ -20,6 +23,10 @@ typedef struct Session {
     /* The caller's to set and to clear: hears each line of an installer, safe to print. */
     void (*progress)(void *arg, const char *line);
     void *progress_arg;
+    /* With a project, its changes are summed up once the sandbox has gone. The caller may set
+     * `sealed` to hear of that, with `progress_arg`, for as long as `changes.path` is not NULL. */
+    ChangeSet changes;
+    ChangeAnswer *sealed;
 
     unsigned references;
     bool start_wanted, gone;

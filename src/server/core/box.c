@@ -79,7 +79,8 @@ static int open_session(Service *service, const Tenant *tenant, const BoxSpec *s
                         Error *error) {
     SessionSpec wanted = {
         .plan = {spec->policy, .long_lived = true, .network_changes = spec->network_changes},
-        .packages = &spec->packages};
+        .packages = &spec->packages,
+        .who = tenant->name};
     if (session_new(service->engine, &wanted, out, error) < 0)
         return error->kind == ERROR_DENIED ? -error->code : box_start_failure(error, error);
     cleanup_json json_t *fields =

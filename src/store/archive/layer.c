@@ -11,10 +11,10 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/archive/contents.h"
 #include "store/files/attributes.h"
 #include "store/files/walk.h"
 #include "store/tree.h"
-#include "store/archive/contents.h"
 
 #define BLOCK_SIZE (128 * KIB)
 #define NOBODY 65534U

@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 
 #include "confine/ids/id_range.h"
+#include "confine/landlock.h"
 #include "store/tool/worker.h"
 
 #define JAIL_MEMORY_MAX (4096 * MIB) /* xz and zstd headers say how much they want */
@@ -60,6 +61,10 @@ static const AllowedCall ALLOWED[] = {
     {SCMP_SYS(unlinkat)},
     {SCMP_SYS(rename)},
     {SCMP_SYS(renameat)},
+    {SCMP_SYS(renameat2)},
+    {SCMP_SYS(fchmod)},
+    {SCMP_SYS(fstatfs)},
+    {SCMP_SYS(syncfs)},
     {SCMP_SYS(mmap), 2, PROT_EXEC},
     {SCMP_SYS(mprotect), 2, PROT_EXEC},
     {SCMP_SYS(mremap)},
@@ -158,6 +163,16 @@ int jail_enter(const char *root, const char *source, Error *error) {
     if (jail_prepare(root, source, error) < 0 || jail_lock(error) < 0)
         return fail_prefix(error, "cannot confine the process that reads it");
     return 0;
+}
+
+int jail_enter_folders(const Strv *readable, const Strv *writable, Error *error) {
+    umask(022);
+    TRY(jail_enter_as_owner(error));
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno(error, "cannot set no-new-privileges");
+    TRY(landlock_apply(&(LandlockRules){.readable = readable, .writable = writable}, error));
+    TRY(set_limits(error));
+    return load_filter(error);
 }
 
 int jail_become_root(Error *error) {

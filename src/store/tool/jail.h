@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/strv.h"
 
 #define JAIL_SOURCE "source"
 
@@ -17,6 +18,9 @@ int jail_enter(const char *root, const char *source, Error *error);
 /* Its two halves, between which the worker can mount beneath its current folder, `root`. */
 int jail_prepare(const char *root, const char *source, Error *error);
 int jail_lock(Error *error);
+/* As jail_enter(), for folders that are not all ours to make a root of. Where the kernel has
+ * Landlock, no others can be opened. */
+int jail_enter_folders(const Strv *readable, const Strv *writable, Error *error);
 /* Until this, a jailed worker can open the caller's own files. From this on, what it makes belongs
  * to root as layers have it. */
 int jail_become_root(Error *error);

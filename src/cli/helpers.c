@@ -1,5 +1,4 @@
-/* `hutch image` and `hutch store` are programs of their own, so that `hutch` need not link
- * libarchive or the builder. */
+/* The commands that are programs of their own, so that a run does not pay for loading them. */
 #include "base/dirs.h"
 #include "cli/common/cli.h"
 #include "store/step.h"
@@ -21,4 +20,8 @@ int image_main(int argc, char **argv, Error *error) {
 int store_main(int argc, char **argv, Error *error) {
     argv[0] = (char *)STORE_OPTION;
     return become_helper("hutch-image", argv - 1, error);
+}
+
+int changes_main(int argc, char **argv, Error *error) {
+    return become_helper("hutch-changes", argv, error);
 }

@@ -1,0 +1,13 @@
+/* Reaching a file by a path in which anything may have been made a link, or a FIFO. */
+#pragma once
+
+#include "base/macro.h"
+
+/* For reading. Negative unless `path` is a regular file. `dir` may be negative. */
+int open_regular(int dir, const char *path);
+/* The folder that holds `path`, with O_PATH. */
+int open_parent(int dir, const char *path);
+/* NULL unless `path` is a symbolic link. */
+char *read_link(int dir, const char *path);
+/* Appends exactly `size` bytes of `from` to `to`. */
+int copy_bytes(int from, int to, uint64_t size);

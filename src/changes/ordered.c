@@ -1,0 +1,60 @@
+#include "changes/ordered.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "changes/actions.h"
+#include "changes/files.h"
+#include "changes/summary.h"
+
+#define ORDER_BYTES_MAX (16 * MIB)
+
+static void selection_clear(ChangeSelection *selection) {
+    strv_clear(&selection->paths);
+}
+
+static int print_patch(const Reviewer *reviewer, const ChangeSelection *selection, PatchForm form,
+                       Error *error) {
+    struct stat status;
+    cleanup_json json_t *summary = NULL;
+    cleanup_close int patch = changes_diff(reviewer, selection, form, &summary, error);
+    TRY(patch);
+    if (fstat(patch, &status) < 0 || copy_bytes(patch, STDOUT_FILENO, (uint64_t)status.st_size) < 0)
+        return fail(error, EIO, "cannot write the patch");
+    return 0;
+}
+
+static int carry_out(json_t **answer, Error *error) {
+    cleanup_buf Buf text = {0};
+    cleanup_json json_t *order = NULL;
+    if (read_all(STDIN_FILENO, ORDER_BYTES_MAX, &text) < 0)
+        return fail(error, EINVAL, "the order is too large");
+    TRY(json_parse(buf_data(&text), buf_size(&text), &order, error));
+    const char *verb = json_text_at(order, "do");
+    const json_t *audit = json_object_get(order, "audit"), *paths = json_object_get(order, "paths");
+    Reviewer reviewer = {json_text_at(order, "who"), json_is_object(audit) ? audit : NULL};
+    cleanup(selection_clear) ChangeSelection selection = {
+        json_text_at(order, "id"), .version = json_c_string(json_object_get(order, "version")),
+        .force = json_is_true(json_object_get(order, "force"))};
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        strv_take(&selection.paths, path_normalize(json_c_string(json_array_get(paths, i)) ?: ""));
+    if (streq(verb, "list"))
+        return changes_list(&reviewer, answer, error);
+    if (streq(verb, "diff") || streq(verb, "read"))
+        return print_patch(&reviewer, &selection,
+                           streq(verb, "diff") ? PATCH_TO_APPLY : PATCH_TO_READ, error);
+    if (streq(verb, "apply"))
+        return changes_apply(&reviewer, &selection, answer, error);
+    if (streq(verb, "discard"))
+        return changes_discard(&reviewer, selection.id, error);
+    return changes_show(&reviewer, selection.id, streq(verb, "seal"), SUMMARY_PATHS_MAX, answer,
+                        error);
+}
+
+int changes_for_engine(void) {
+    Error error;
+    cleanup_json json_t *answer = NULL;
+    if (carry_out(&answer, &error) >= 0)
+        return answer && json_dumpf(answer, stdout, JSON_COMPACT) < 0 ? EIO : 0;
+    fputs(error.message, stderr);
+    return error.code;
+}

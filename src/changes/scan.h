@@ -1,0 +1,9 @@
+/* Compares the upper folder of a project's overlay with the host's files. It looks only where the
+ * code has written, so it costs the same in a project of any size. */
+#pragma once
+
+#include "changes/review.h"
+
+/* Fills in the files of the review's manifest, and SCRATCH_TREE with the .gitignore files that bear
+ * on them. `wrote_git` is whether anything in the repository was written. */
+int scan_changes(Review *review, bool *wrote_git, Error *error);
