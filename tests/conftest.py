@@ -2,7 +2,7 @@
 
 import pytest
 from support import host
-from support.egress import certificates, web  # noqa: F401
+from support.egress import certificates, own_network, web  # noqa: F401
 from support.hutch import Hutch
 from support.ids import SubordinateHutch
 from support.sdks import e2b_node, node_project, python_package  # noqa: F401

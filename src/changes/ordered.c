@@ -2,11 +2,13 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "changes/actions.h"
 #include "changes/files.h"
 #include "changes/summary.h"
 
 #define ORDER_BYTES_MAX (16 * MIB)
+#define INLINE_PATCH_MAX (2 * MIB) /* escaped as JSON, it still fits an answer */
 
 static void selection_clear(ChangeSelection *selection) {
     strv_clear(&selection->paths);
@@ -20,6 +22,21 @@ static int print_patch(const Reviewer *reviewer, const ChangeSelection *selectio
     TRY(patch);
     if (fstat(patch, &status) < 0 || copy_bytes(patch, STDOUT_FILENO, (uint64_t)status.st_size) < 0)
         return fail(error, EIO, "cannot write the patch");
+    return 0;
+}
+
+/* The summary and the patch come from one reading, so that they agree while a sandbox runs. */
+static int show_with_patch(const Reviewer *reviewer, const ChangeSelection *selection,
+                           json_t **summary, Error *error) {
+    cleanup_buf Buf text = {0};
+    cleanup_close int patch = changes_diff(reviewer, selection, PATCH_TO_APPLY, summary, error);
+    if (patch < 0 && patch != -EFBIG)
+        return patch;
+    bool fits = patch >= 0 && read_all(patch, INLINE_PATCH_MAX, &text) >= 0;
+    json_object_set_new(*summary, "diff",
+                        fits ? json_from_bytes(buf_data(&text), buf_size(&text)) : json_null());
+    if (fits && !utf8_valid(buf_data(&text), buf_size(&text)))
+        json_object_set_new(*summary, "diff_base64", json_base64(buf_data(&text), buf_size(&text)));
     return 0;
 }
 
@@ -42,6 +59,8 @@ static int carry_out(json_t **answer, Error *error) {
     if (streq(verb, "diff") || streq(verb, "read"))
         return print_patch(&reviewer, &selection,
                            streq(verb, "diff") ? PATCH_TO_APPLY : PATCH_TO_READ, error);
+    if (streq(verb, "review"))
+        return show_with_patch(&reviewer, &selection, answer, error);
     if (streq(verb, "apply"))
         return changes_apply(&reviewer, &selection, answer, error);
     if (streq(verb, "discard"))

@@ -3,35 +3,45 @@
  * are counted here, where they outlive both a proxy and a change of rules. */
 #include "egress/egress.h"
 
-#include <poll.h>
 #include <sys/queue.h>
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "egress/secrets.h"
 #include "egress/trust.h"
+#include "wire/loop_pump.h"
 #include "wire/messages.h"
-#include "wire/pump.h"
 
 #define CA_WAIT_MS 30000
 /* Past this, denials are only counted, so that code cannot push the rest out of the log. */
 #define AUDITED_DENIALS_MAX 1000
 /* A resolver asks for a name twice, as IPv4 and as IPv6. */
 #define SAME_LOOKUP_MS 1000
+#define OUTGROWN_MAX 64
 
 typedef struct Relay {
     LIST_ENTRY(Relay) link;
     Egress *egress;
     Endpoint to;
-    struct event *ready;
-    Pump pump;
+    LoopPump pump;
 } Relay;
+
+/* A name that no rule allows, while the user is being asked about it. */
+typedef struct HeldLookup {
+    LIST_ENTRY(HeldLookup) link;
+    Stream *stream;
+    char host[HOST_SIZE];
+} HeldLookup;
 
 struct Egress {
     EgressSpec spec;
     const EgressHandler *handler;
     void *arg;
     EgressSession *session; /* NULL for a sandbox that has never had a rule */
+    /* Those of earlier, narrower rules, whose connections go on. */
+    EgressSession *outgrown[OUTGROWN_MAX];
+    size_t outgrown_count;
+    LIST_HEAD(, HeldLookup) held;
     SandboxCa ca;
     struct event *ca_timer;
     AuditWaiter rules_record;
@@ -86,8 +96,7 @@ static int check_totals(const Egress *egress, Error *error) {
 
 static void relay_free(void *arg) {
     Relay *relay = arg;
-    event_drop(&relay->ready);
-    close(relay->pump.fd);
+    loop_pump_clear(&relay->pump, &(Error){ECONNABORTED, "the connection is no longer allowed"});
     LIST_REMOVE(relay, link);
     relay->egress->relay_count--;
     free(relay);
@@ -96,25 +105,8 @@ static void relay_free(void *arg) {
 static void drop_relays(Egress *egress) {
     for (Relay *relay = LIST_FIRST(&egress->relays), *next; relay; relay = next) {
         next = LIST_NEXT(relay, link);
-        pump_stop(&relay->pump, &(Error){ECONNABORTED, "the connection is no longer allowed"});
         relay_free(relay);
     }
-}
-
-static void on_relay_ready(evutil_socket_t fd, short what, void *arg) {
-    pump_ready(&((Relay *)arg)->pump,
-               (short)((what & EV_READ ? POLLIN : 0) | (what & EV_WRITE ? POLLOUT : 0)));
-}
-
-static void on_relay_watch(void *arg, short events) {
-    Relay *relay = arg;
-    short what = (short)((events & POLLIN ? EV_READ : 0) | (events & POLLOUT ? EV_WRITE : 0));
-    event_drop(&relay->ready);
-    if (!what)
-        return;
-    relay->ready = xevent_new(relay->egress->spec.base, relay->pump.fd, what | EV_PERSIST,
-                              on_relay_ready, relay);
-    event_add(relay->ready, NULL);
 }
 
 static bool on_relay_bytes(void *arg, size_t size) {
@@ -130,7 +122,6 @@ static bool on_relay_bytes(void *arg, size_t size) {
 }
 
 static int start_relay(Egress *egress, Stream *stream, const Endpoint *to, Error *error) {
-    static const PumpHandler handler = {on_relay_watch, on_relay_bytes, relay_free};
     const Network *network = egress_network(egress);
     if (network->rule_count == 0) {
         Decision decision;
@@ -147,10 +138,12 @@ static int start_relay(Egress *egress, Stream *stream, const Endpoint *to, Error
     egress->requests += fd < 0;
     TRY(fd);
     Relay *relay = NEW(Relay);
-    *relay = (Relay){.egress = egress, .to = *to};
+    *relay = (Relay){.egress = egress,
+                     .to = *to,
+                     .pump = {egress->spec.base, on_relay_bytes, relay_free, relay}};
     LIST_INSERT_HEAD(&egress->relays, relay, link);
     egress->relay_count++;
-    pump_start(&relay->pump, stream, fd, &handler, relay);
+    loop_pump_start(&relay->pump, stream, fd);
     return 0;
 }
 
@@ -196,10 +189,7 @@ static size_t ports_for(const Network *network, const char *name, Endpoint *to, 
     return count;
 }
 
-static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
-    cleanup_free char *name = get_string(request, HOST_SIZE - 1);
-    if (!reader_done(request))
-        return false;
+static void answer_lookup(Egress *egress, Stream *stream, const char *name) {
     uint16_t ports[NET_RULES_MAX + 2];
     Endpoint to = {0};
     Error why;
@@ -213,18 +203,53 @@ static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
     if (count > 0) {
         memcpy(egress->unreached, to.host, HOST_SIZE);
         egress->unreached_ms = clock_ms();
-        return true;
+        return;
     }
 
     if (streq(to.host, egress->last_refused) &&
         clock_ms() - egress->last_refused_ms < SAME_LOOKUP_MS) {
         egress->handler->denied(egress->arg, to.host, why.message);
-        return true;
+        return;
     }
     memcpy(egress->last_refused, to.host, HOST_SIZE);
     egress->last_refused_ms = clock_ms();
     record_refusal(egress, &to, &why);
+}
+
+static void on_held_closed(void *arg, const Error *why) {
+    HeldLookup *held = arg;
+    LIST_REMOVE(held, link);
+    free(held);
+}
+
+static bool on_lookup(Egress *egress, Stream *stream, Reader *request) {
+    static const StreamHandler handler = {.closed = on_held_closed};
+    cleanup_free char *name = get_string(request, HOST_SIZE - 1);
+    cleanup_free HeldLookup *held = NEW(HeldLookup);
+    uint16_t port;
+    if (!reader_done(request))
+        return false;
+    if (host_canonical(name, strlen(name), held->host, NULL) < 0 ||
+        streq(held->host, EXPLICIT_PROXY_HOST) ||
+        network_ports_of(egress_network(egress), held->host, &port, 1, &(Decision){0}) > 0 ||
+        !egress->handler->asks(egress->arg, held->host)) {
+        answer_lookup(egress, stream, name);
+        return true;
+    }
+    held->stream = stream;
+    LIST_INSERT_HEAD(&egress->held, held, link);
+    stream_attach(stream, &handler, TAKE(held));
     return true;
+}
+
+void egress_resume(Egress *egress, const char *host) {
+    for (HeldLookup *held = LIST_FIRST(&egress->held), *next; held; held = next) {
+        next = LIST_NEXT(held, link);
+        if (!streq(held->host, host))
+            continue;
+        answer_lookup(egress, held->stream, host);
+        on_held_closed(held, NULL);
+    }
 }
 
 bool egress_open(Egress *egress, Stream *stream, unsigned kind, Reader *request) {
@@ -285,10 +310,9 @@ int egress_new(const EgressSpec *spec, const EgressHandler *handler, void *arg, 
     *egress = (Egress){*spec, handler, arg};
     TRY(secrets_check_hidden(network, spec->layout, error));
     secrets_add_placeholders(network, spec->env);
-    if (network->rule_count == 0 && !spec->may_change)
-        return 0;
-    start_session(egress, network);
-    bool needs_ca = network_inspects(network) || spec->may_change;
+    if (network->rule_count > 0 || spec->may_change)
+        start_session(egress, network);
+    bool needs_ca = egress->session && (network_inspects(network) || spec->may_change);
     /* Now, since a pool reads the environment as soon as the sandbox exists. */
     if (needs_ca || network->ca_pem)
         trust_add_to_env(spec->env);
@@ -311,7 +335,13 @@ static void on_rules_recorded(void *arg, const Error *why) {
         egress->handler->failed(egress->arg, why);
 }
 
-int egress_replace(Egress *egress, const Network *network, Error *error) {
+static void cut_connections(Egress *egress) {
+    drop_relays(egress);
+    while (egress->outgrown_count > 0)
+        egress_session_end(egress->outgrown[--egress->outgrown_count]);
+}
+
+int egress_replace(Egress *egress, const Network *network, bool only_adds, Error *error) {
     if (network_inspects(network) && !egress->ca.certificate)
         return fail(error, EINVAL,
                     "this sandbox was started without the proxy's CA, so it cannot be given "
@@ -324,7 +354,10 @@ int egress_replace(Egress *egress, const Network *network, Error *error) {
     TRY(audit_append(egress->spec.audit, "network_rules", egress->spec.sandbox_id, change, error));
     egress->rules_record = (AuditWaiter){on_rules_recorded, egress};
     audit_wait(egress->spec.audit, &egress->rules_record);
-    drop_relays(egress);
+    if (only_adds && egress->outgrown_count < OUTGROWN_MAX)
+        egress->outgrown[egress->outgrown_count++] = TAKE(egress->session);
+    else
+        cut_connections(egress);
     start_session(egress, network);
     return 0;
 }
@@ -332,7 +365,7 @@ int egress_replace(Egress *egress, const Network *network, Error *error) {
 void egress_free(Egress *egress) {
     if (!egress)
         return;
-    drop_relays(egress);
+    cut_connections(egress);
     audit_unwait(&egress->rules_record);
     uint64_t unrecorded = egress->denials - MIN(egress->denials, AUDITED_DENIALS_MAX);
     if (egress->bytes > 0 || unrecorded > 0) {

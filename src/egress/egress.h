@@ -27,6 +27,8 @@ typedef struct EgressHandler {
     /* The sandbox must not go on. */
     void (*failed)(void *arg, const Error *why);
     void (*denied)(void *arg, const char *target, const char *reason);
+    /* No rule allows this host. True holds its lookup until egress_resume(). */
+    bool (*asks)(void *arg, const char *host);
 } EgressHandler;
 
 /* `*out` is set even on failure. */
@@ -40,8 +42,11 @@ void egress_free(Egress *egress);
 /* For a stream that the guest opened. False if the request is not one that a guest may make. */
 bool egress_open(Egress *egress, Stream *stream, unsigned kind, Reader *request);
 
-/* Takes a copy of `network` for its rules. Open connections are cut and leases revoked. */
-int egress_replace(Egress *egress, const Network *network, Error *error);
+/* Takes a copy of `network` for its rules. Unless the caller has found that it `only_adds` rules,
+ * open connections are cut and leases revoked. */
+int egress_replace(Egress *egress, const Network *network, bool only_adds, Error *error);
+/* Answers the lookups of `host` that were held, by the rules as they are now. */
+void egress_resume(Egress *egress, const char *host);
 const Network *egress_network(const Egress *egress);
 /* The allowed name that was looked up last, if that was after `since_ms` and no connection to it
  * has followed. Otherwise NULL. */

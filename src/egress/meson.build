@@ -6,7 +6,7 @@ egress_sources = files(
   'trust.c',
 )
 
-egress_needs = [audit, proxy_messages, system]
+egress_needs = [audit, loop_pump, proxy_messages, system]
 egress = declare_dependency(
   link_with: static_library('egress', egress_sources, dependencies: egress_needs),
   dependencies: egress_needs,

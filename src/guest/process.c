@@ -260,6 +260,9 @@ static bool on_note(void *arg, unsigned kind, Reader *payload) {
         bool group = get_u8(payload);
         if (process->pid)
             kill(group ? -process->pid : process->pid, signal);
+        /* A shell on a terminal puts each job in a group of its own. */
+        if (process->pid && group && signal == SIGKILL)
+            signal_newcomers(&(Census){0}, process->pid, signal);
     } else if (kind == NOTE_CALL) {
         free(process->folder);
         process->folder = get_string(payload, PATH_MAX);

@@ -7,6 +7,7 @@
 #include "guest/affinity.h"
 #include "guest/exec.h"
 #include "guest/files/files.h"
+#include "guest/net/relay.h"
 #include "guest/process.h"
 #include "guest/setup.h"
 
@@ -17,7 +18,7 @@ static StreamService *const SERVICES[] = {
     [STREAM_LIST] = list_serve,     [STREAM_STAT] = stat_serve,
     [STREAM_MKDIR] = mkdir_serve,   [STREAM_MOVE] = move_serve,
     [STREAM_REMOVE] = remove_serve, [STREAM_CHANGES] = changes_serve,
-    [STREAM_LINK] = link_serve,
+    [STREAM_LINK] = link_serve,     [STREAM_DIAL] = dial_serve,
 };
 
 static bool on_open(void *arg, Stream *stream, unsigned kind, Reader *request) {

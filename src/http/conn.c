@@ -1,6 +1,7 @@
 /* Every event ends in advance(), which parses as far as the exchange allows, moves towards the
  * close, and sets the one deadline that applies. Calls from outside only change state and wake it.
  * The socket is read even while a response is owed, which is how a client's going is noticed. */
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -465,4 +466,20 @@ void http_pause(HttpConn *conn, bool paused) {
         return;
     conn->paused = paused;
     http_conn_wake(conn);
+}
+
+static void copy_out(struct evbuffer *from, Buf *to) {
+    size_t size = evbuffer_get_length(from);
+    if (size > 0)
+        buf_add(to, evbuffer_pullup(from, -1), size);
+}
+
+int http_conn_take_socket(HttpConn *conn, Buf *unsent, Buf *unread) {
+    struct bufferevent *socket = http_conn_detach(conn);
+    copy_out(bufferevent_get_output(socket), unsent);
+    copy_out(bufferevent_get_input(socket), unread);
+    int fd = fcntl(bufferevent_getfd(socket), F_DUPFD_CLOEXEC, 0);
+    bufferevent_disable(socket, EV_WRITE);
+    bufferevent_free(socket);
+    return fd;
 }

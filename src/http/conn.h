@@ -65,6 +65,8 @@ void http_conn_finish(HttpConn *conn);
  * `conn` and returns its socket with reading disabled and no callbacks, watermarks or timeouts.
  * What followed the head is in its input, and our own head may still be in its output. */
 struct bufferevent *http_conn_detach(HttpConn *conn);
+/* The same for a plain socket, as a descriptor. What was buffered each way is appended. */
+int http_conn_take_socket(HttpConn *conn, Buf *unsent, Buf *unread);
 struct bufferevent *http_conn_socket(HttpConn *conn);
 /* During `end`: the fields that followed the body. They may be changed. */
 HttpHead *http_conn_trailers(HttpConn *conn);

@@ -143,13 +143,18 @@ static int take_long(Parser *parser, const char *word, Error *error) {
     return refuse_flag(parser->line, spelled + 2, error);
 }
 
-static int take_short(Parser *parser, const char *word, Error *error) {
-    const char spelled[] = {'-', word[1], '\0'};
-    for (const Flag *flag = parser->line->flags; is_flag(flag); flag++)
-        if (flag->letter == word[1])
-            return take_own_flag(parser, flag, spelled, word[2] ? word + 2 : NULL, error);
-    return fail(error, EINVAL, "unknown flag %.*s; --help lists the flags",
-                (int)MIN(strcspn(word, "="), 100), word);
+/* Switches can share a word, as in -it. */
+static int take_short(Parser *parser, const char *letters, Error *error) {
+    const char spelled[] = {'-', letters[0], '\0'}, *rest = letters[1] ? letters + 1 : NULL;
+    for (const Flag *flag = parser->line->flags; is_flag(flag); flag++) {
+        if (flag->letter != letters[0])
+            continue;
+        bool shares = rest && !flag->value && rest[0] != '=';
+        TRY(take_own_flag(parser, flag, spelled, shares ? NULL : rest, error));
+        return shares ? take_short(parser, rest, error) : 0;
+    }
+    return fail(error, EINVAL, "unknown flag -%.*s; --help lists the flags",
+                (int)MIN(strcspn(letters, "="), 100), letters);
 }
 
 static int fill_policy(const Parser *parser, Policy *policy, Error *error) {
@@ -182,7 +187,7 @@ int command_line_parse(CommandLine *line, int argc, char **argv, Error *error) {
             strv_add(&line->words, word);
         else
             TRY(word[1] == '-' ? take_long(&parser, word, error)
-                               : take_short(&parser, word, error));
+                               : take_short(&parser, word + 1, error));
     }
     while (parser.at < argc)
         strv_add(&line->rest, argv[parser.at++]);

@@ -175,6 +175,12 @@ int policy_narrow_call(const Ceiling *ceiling, Policy *sandbox, const json_t *re
     return 0;
 }
 
+int policy_narrow_rules(const Ceiling *ceiling, Policy *sandbox, json_t *allow, Policy **out,
+                        Error *error) {
+    cleanup_json json_t *request = json_pack("{s{sO}}", "network", "allow", allow);
+    return narrow_from(ceiling, sandbox, request, out, error);
+}
+
 /* Only versions: "name @ URL" and "name@npm:other" would install something else. */
 static bool is_version_of(const char *package, const char *name) {
     const char *rest = text_after(package, name);

@@ -22,3 +22,7 @@ int ceiling_check_packages(const Ceiling *ceiling, const Strv *packages, Error *
 
 /* Whether a sandbox made with one could serve the other: all but the per-call fields agree. */
 bool policy_same_sandbox(const Policy *a, const Policy *b);
+
+/* The policy of a sandbox that was made with `sandbox`, with `allow` for its network.allow. */
+int policy_narrow_rules(const Ceiling *ceiling, Policy *sandbox, json_t *allow, Policy **out,
+                        Error *error);

@@ -367,12 +367,15 @@ static int admit(Run *run, Error *error) {
 /* A failure here is the run's outcome, whatever else has ended it meanwhile. */
 static void on_start_recorded(void *arg, const Error *why) {
     Run *run = arg;
+    Error error;
     run->audited = !why;
     if (why) {
         run->evidence.refused = false;
         error_set(&run->evidence.failure, why->code,
                   "the code was not run, because it could not be audited: %s", why->message);
         run_end(run, NULL);
+    } else if (run->phase != ENDING && run->fresh && session_publish(run->session, &error) < 0) {
+        run_end(run, &error);
     } else if (run->phase != ENDING) {
         run->cache = cache_loan_new(run->engine, run);
     }

@@ -3,6 +3,7 @@ sandbox_sources = files(
   'channel.c',
   'files.c',
   'plan.c',
+  'ports.c',
   'process.c',
   'sandbox.c',
   'upload.c',

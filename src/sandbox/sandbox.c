@@ -302,8 +302,14 @@ static void on_egress_denied(void *arg, const char *target, const char *reason) 
     sandbox_report_denial(arg, "network", target, reason);
 }
 
+static bool on_egress_asks(void *arg, const char *host) {
+    const Supervisor *supervisor = ((Sandbox *)arg)->supervisor;
+    return supervisor->asks && supervisor->asks(supervisor->asks_arg, arg, host);
+}
+
 static int open_egress(Sandbox *sandbox, Error *error) {
-    static const EgressHandler handler = {start_if_ready, on_egress_failed, on_egress_denied};
+    static const EgressHandler handler = {start_if_ready, on_egress_failed, on_egress_denied,
+                                          on_egress_asks};
     const Supervisor *supervisor = sandbox->supervisor;
     Plan *plan = &sandbox->plan;
     EgressSpec spec = {.base = supervisor->base,
@@ -343,13 +349,27 @@ void sandbox_start(Sandbox *sandbox) {
     start_if_ready(sandbox);
 }
 
-int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error) {
+static int replace_network(Sandbox *sandbox, const Network *network, bool only_adds, Error *error) {
     if (sandbox->state != SANDBOX_READY)
         return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox is not running");
     Policy changed = *sandbox->plan.policy;
     changed.network = *network;
     TRY(level_check_policy(&changed, sandbox->plan.long_lived, error));
-    return egress_replace(sandbox->egress, network, error);
+    return egress_replace(sandbox->egress, network, only_adds, error);
+}
+
+int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error) {
+    return replace_network(sandbox, network, false, error);
+}
+
+int sandbox_set_rules(Sandbox *sandbox, const Network *network, Error *error) {
+    bool only_adds = network_check_within(sandbox_network(sandbox), network, network, NULL) == 0;
+    return replace_network(sandbox, network, only_adds, error);
+}
+
+void sandbox_resume_lookups(Sandbox *sandbox, const char *host) {
+    if (sandbox->state == SANDBOX_READY)
+        egress_resume(sandbox->egress, host);
 }
 
 char *sandbox_unreached_host(const Sandbox *sandbox, double since_ms) {

@@ -11,6 +11,8 @@
 #include "sandbox/plan.h"
 #include "wire/mux.h"
 
+typedef struct Sandbox Sandbox;
+
 /* What the sandboxes of one process share. It owns none of it. */
 typedef struct Supervisor {
     struct event_base *base;
@@ -20,9 +22,11 @@ typedef struct Supervisor {
     struct ProxyProcess *proxy;
     Disks *disks;
     size_t sandbox_count; /* not yet gone */
+    /* May be NULL. Hears of a host that no rule allows. True holds its lookups until
+     * sandbox_resume_lookups(). */
+    bool (*asks)(void *arg, Sandbox *sandbox, const char *host);
+    void *asks_arg;
 } Supervisor;
-
-typedef struct Sandbox Sandbox;
 
 typedef enum SandboxState {
     SANDBOX_PROVISIONING,
@@ -81,6 +85,9 @@ void sandbox_kill(Sandbox *sandbox);
 /* Replaces the rules, pins and credentials of a ready sandbox with a copy of `network`, which the
  * caller has checked against its ceiling. Open connections are cut and leases revoked. */
 int sandbox_set_network(Sandbox *sandbox, const Network *network, Error *error);
+/* The same for one that differs in its rules alone. If it only adds some, connections go on. */
+int sandbox_set_rules(Sandbox *sandbox, const Network *network, Error *error);
+void sandbox_resume_lookups(Sandbox *sandbox, const char *host);
 /* The policy's, until it has been replaced. */
 const Network *sandbox_network(const Sandbox *sandbox);
 /* A copy of the allowed name that the code looked up last, if it did so after that clock_ms() and

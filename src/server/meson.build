@@ -16,6 +16,8 @@ server_sources = files(
   'core/service.c',
   'core/tenant.c',
   'core/tenant_run.c',
+  'core/work/background.c',
+  'core/work/exposure.c',
   'http/await.c',
   'http/call.c',
   'http/listener.c',
@@ -24,10 +26,27 @@ server_sources = files(
   'http/reading.c',
   'http/router.c',
   'http/transfer.c',
+  'ports/api.c',
+  'ports/forward.c',
   'serve.c',
 )
 server_sources += [
-  files('v1/api.c', 'v1/execute.c', 'v1/files.c', 'v1/images.c', 'v1/metrics.c', 'v1/run.c', 'v1/sandboxes.c'),
+  files(
+    'v1/api.c',
+    'v1/archive.c',
+    'v1/changes.c',
+    'v1/events.c',
+    'v1/execute.c',
+    'v1/feed.c',
+    'v1/files.c',
+    'v1/follow.c',
+    'v1/images.c',
+    'v1/metrics.c',
+    'v1/ports.c',
+    'v1/processes.c',
+    'v1/run.c',
+    'v1/sandboxes.c',
+  ),
   embed.process('v1/openapi.json'),
 ]
 server_sources += [
@@ -39,7 +58,9 @@ server_sources += [
     'mcp/rpc.c',
     'mcp/stdio.c',
     'mcp/tool.c',
+    'mcp/tool_changes.c',
     'mcp/tool_files.c',
+    'mcp/tool_process.c',
     'mcp/tool_run.c',
   ),
   # It lives in the Python SDK, which must be whole when it is installed alone.

@@ -10,3 +10,7 @@ proxy_link = declare_dependency(
   link_with: static_library('proxy_link', 'proxy_link.c', dependencies: [base, libevent]),
   dependencies: [base, libevent],
 )
+loop_pump = declare_dependency(
+  link_with: static_library('loop_pump', 'loop_pump.c', dependencies: [wire, libevent]),
+  dependencies: [wire, libevent],
+)

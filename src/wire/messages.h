@@ -17,6 +17,7 @@ typedef enum StreamKind {
     STREAM_REMOVE,    /* FileRequest. Removes folders with all in them */
     STREAM_CHANGES,   /* FileRequest: NOTE_WATCHING, then changes until either end closes it */
     STREAM_LINK,      /* FileRequest: NOTE_ENTRY. As WRITE, of a symbolic link to the destination */
+    STREAM_DIAL, /* a u16 port of the sandbox's loopback; then the connection's bytes, on lane 0 */
 
     /* Opened by the guest. */
     STREAM_LOOKUP = 64, /* a host name: NOTE_PORTS if it is allowed. The host closes it */

@@ -1,34 +1,9 @@
 """`hutch exec` from a terminal."""
 
-import fcntl
-import os
-import select
 import termios
 
 import pytest
-
-
-class Terminal:
-    def __init__(self, hutch, *args):
-        self.master, self.slave = os.openpty()
-        termios.tcsetwinsize(self.master, (30, 100))
-        self.before = termios.tcgetattr(self.slave)
-        self.seen = b""
-        self.process = hutch.start(
-            *args,
-            **dict.fromkeys(["stdin", "stdout", "stderr"], self.slave),
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-        )
-
-    def type(self, text):
-        os.write(self.master, text.encode())
-
-    def expect(self, text):
-        while text.encode() not in self.seen:
-            assert select.select([self.master], [], [], 60)[0], self.seen
-            self.seen += os.read(self.master, 4096)
-        self.seen = self.seen.partition(text.encode())[2]
+from support.terminal import Terminal
 
 
 @pytest.fixture
@@ -41,10 +16,7 @@ def terminal(any_hutch):
 
     yield start
     for each in opened:
-        each.process.kill()
-        each.process.wait()
-        os.close(each.master)
-        os.close(each.slave)
+        each.close()
 
 
 def test_bash_is_a_usable_shell(terminal, any_hutch):

@@ -16,7 +16,16 @@ from mcp.client.streamable_http import streamable_http_client
 from support import host
 
 HERE = Path(__file__).parent
-TOOLS = ["run_code", "run_command", "write_file", "read_file", "list_files", "reset"]
+TOOLS = [
+    "run_code",
+    "run_command",
+    "write_file",
+    "read_file",
+    "edit_file",
+    "list_files",
+    "process",
+    "reset",
+]
 CELLS = [
     "x = 20",
     "print('sum'); x + 22",

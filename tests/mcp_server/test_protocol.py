@@ -7,36 +7,13 @@ import uuid
 
 import pytest
 from support import host, indexes
+from support.mcp_stdio import converse, request, text_of, tool, use
 from support.server import Server, finish
 
 META = "io.modelcontextprotocol/"
 NEW = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
 MODERN = {"MCP-Protocol-Version": "2026-07-28"}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-
-
-def request(method, id=1, **params):
-    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
-
-
-def tool(name, id=1, **arguments):
-    return request("tools/call", id, name=name, arguments=arguments)
-
-
-def converse(hutch, *messages, flags=()):
-    """Pipes in all the messages at once, and returns the responses."""
-    lines = [each if isinstance(each, str) else json.dumps(each) for each in messages]
-    done = hutch("mcp", *flags, input="\n".join(lines))
-    assert (done.returncode, done.stderr) == (0, "")
-    return [json.loads(line) for line in done.stdout.splitlines()]
-
-
-def use(hutch, *calls, flags=()):
-    return [response["result"] for response in converse(hutch, *calls, flags=flags)]
-
-
-def text_of(result):
-    return result["content"][0]["text"]
 
 
 def test_every_revision_with_a_handshake(hutch):
@@ -92,7 +69,7 @@ def test_descriptions_tell_the_real_limits(hutch):
     run_code = limited["tools"][0]
     for fact in ["7 seconds", "99 MB", "only api.example.com"]:
         assert fact in run_code["description"]
-    assert set(run_code["inputSchema"]["properties"]) == {"code", "language"}
+    assert set(run_code["inputSchema"]["properties"]) == {"code", "language", "timeout_s"}
     languages = set(run_code["inputSchema"]["properties"]["language"]["enum"])
     assert {"python", "bash"} <= languages and "wasm" not in languages
 

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdtemp, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
+import { Readable } from "node:stream";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
@@ -127,4 +128,31 @@ test("a broken server", async () => {
     await assert.rejects(client.run("1"), hutch.UnreachableError);
     await assert.rejects(client.stream("1").next(), hutch.UnreachableError);
   }
+});
+
+test("a task in a project", async () => {
+  const project = await mkdtemp("project-");
+  await writeFile(`${project}/page`, "old\n");
+  await using client = new hutch.Client({ serve: [] });
+  await using box = await hutch.Sandbox.create({ client, project });
+  const server = await box.start(["python3", "-um", "http.server", "8000"]);
+  assert.match((await server.output(0, 100)).stdout, /Serving/);
+  await box.write("page", "new\n");
+  assert.equal(await (await fetch(`${await box.expose(8000)}page`)).text(), "new\n");
+  assert.equal(await server.wait(0.1), null);
+  assert.match((await server.kill()).stderr, /GET \/page/);
+  await box.allow("example.com");
+
+  const cat = await box.start(["cat"]);
+  await cat.send("in", { close: true });
+  assert.equal((await cat.wait()).stdout, "in");
+  assert.equal((await box.processes()).length, 2);
+  await box.writeTar("/tmp/a&b", Readable.from(box.readTar()));
+  assert.equal(String(await box.read("/tmp/a&b/page")), "new\n");
+
+  const changes = await box.changes();
+  assert.match(changes.diff ?? "", /-old\n\+new/);
+  assert.equal(await readFile(`${project}/page`, "utf8"), "old\n");
+  await changes.apply();
+  assert.equal(await readFile(`${project}/page`, "utf8"), "new\n");
 });

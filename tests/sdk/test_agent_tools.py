@@ -17,6 +17,11 @@ SCRIPT = [
     ("run_command", {"command": "echo hello > out.txt; exit 3"}, "exit code 3"),
     ("read_file", {"path": "/workspace/out.txt"}, "hello"),
     ("list_files", {"path": "."}, "out.txt (file, 6 bytes)"),
+    ("edit_file", {"path": "out.txt", "old_text": "ll", "new_text": "\nL"}, "Wrote 6 bytes"),
+    ("read_file", {"path": "out.txt", "start_line": 2, "end_line": None}, "Lo"),
+    ("run_command", {"command": "sleep 300", "timeout_s": 0.1}, "timeout"),
+    ("run_command", {"command": "echo served", "background": True}, "served"),
+    ("process", {"process": "1", "wait_s": 60}, "exit code 0"),
     ("run_code", {"code": "1 / 0", "language": "python"}, "ZeroDivisionError"),
     ("run_command", {"command": "seq 100000; head -c 4000000 /dev/zero > big"}, "left out ...]"),
     ("read_file", {"path": "big", "encoding": "base64"}, "too large"),
@@ -54,7 +59,7 @@ def test_openai_agents(named_server):
         async with aio.Sandbox(policy={"memory_mb": 200}) as box:
             agent = agents.Agent(name="coder", model=model, tools=openai_agents.tools(box))
             config = agents.RunConfig(tracing_disabled=True)
-            return await agents.Runner.run(agent, "go", max_turns=20, run_config=config)
+            return await agents.Runner.run(agent, "go", max_turns=30, run_config=config)
 
     assert asyncio.run(main()).final_output == "done"
     last = model.calls[-1]

@@ -149,9 +149,10 @@ def test_sandbox_files(sandbox):
         sandbox.read("a b")
     with pytest.raises(sdk.HutchError, match="not a folder"):
         sandbox.list_files(name)
-    for outside in ("../x", "/etc/passwd"):
-        with pytest.raises(sdk.BadRequestError):
-            sandbox.read(outside)
+    with pytest.raises(sdk.BadRequestError):
+        sandbox.read("../x")
+    sandbox.write(f"/tmp/{name}", "elsewhere")
+    assert sandbox.read(f"/tmp/{name}") == b"elsewhere"
     sandbox.remove(name)
     with pytest.raises(sdk.NotFoundError):
         sandbox.read(name)

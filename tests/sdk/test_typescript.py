@@ -8,7 +8,7 @@ from pathlib import Path
 from support import host
 
 
-def test_the_packed_sdk(node_project, served):
+def test_the_packed_sdk(node_project, served, hutch):
     source = shutil.copy(Path(__file__).with_name("client.test.ts"), node_project)
     flags = [
         "--strict",
@@ -26,8 +26,8 @@ def test_the_packed_sdk(node_project, served):
     done = subprocess.run(
         ["node", "--test-reporter=tap", "client.test.js"],
         cwd=node_project,
-        env={**os.environ, **served},
+        env={**hutch.env, "PATH": os.environ["PATH"], "HUTCH_BIN": hutch.program, **served},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "# pass 10\n" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "# pass 11\n" in done.stdout, done.stdout + done.stderr

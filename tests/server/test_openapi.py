@@ -22,6 +22,8 @@ CODE = {
     "packages": [],
 }
 EXECUTE = {"code": "", "language": "bash", "timeout": 60, "allow_network": False, "env_vars": {}}
+PROCESSES = "/v1/sandboxes/{id}/processes"
+PROCESS = PROCESSES + "/{process}"
 CALLS = [
     ("post", "/v1/run", {**CODE, "policy": POLICY}),
     ("post", "/v1/run", {"command": ["cat"], "stdin_base64": ""}),
@@ -34,6 +36,26 @@ CALLS = [
     ("get", "/v1/sandboxes/{id}/files/{path}", None),
     ("get", "/v1/sandboxes/{id}/files", None),
     ("delete", "/v1/sandboxes/{id}/files/{path}", None),
+    ("put", "/v1/sandboxes/{id}/files", b"x"),
+    ("delete", "/v1/sandboxes/{id}/files", None),
+    ("post", PROCESSES, {"command": ["cat"], "terminal": {"rows": 1, "columns": 1}}),
+    ("get", PROCESSES, None),
+    ("post", f"{PROCESS}/input", b"x"),
+    ("post", f"{PROCESS}/resize", {"rows": 2, "columns": 2}),
+    ("post", f"{PROCESS}/signal", {"signal": "CONT"}),
+    ("get", f"{PROCESS}/output", None),
+    ("get", PROCESS, None),
+    ("delete", PROCESS, None),
+    ("post", "/v1/sandboxes/{id}/ports", {"port": 1, "public": False}),
+    ("get", "/v1/sandboxes/{id}/ports", None),
+    ("get", "/v1/sandboxes/{id}/ports/{port}/tunnel", None),
+    ("delete", "/v1/sandboxes/{id}/ports/{port}", None),
+    ("get", "/v1/sandboxes/{id}/changes", None),
+    ("get", "/v1/changes", None),
+    ("get", "/v1/changes/{id}", None),
+    ("post", "/v1/changes/{id}/apply", {"paths": [], "force": False}),
+    ("post", "/v1/sandboxes/{id}/changes/apply", {}),
+    ("delete", "/v1/changes/{id}", None),
     ("post", "/v1/sandboxes/{id}/reset", None),
     ("delete", "/v1/sandboxes/{id}", None),
     ("post", "/v1/images", {"name": "a", "dockerfile": "FROM scratch", "args": {}}),
@@ -47,8 +69,10 @@ CALLS = [
 
 @pytest.fixture(scope="module")
 def server(bin_dir):
-    with Hutch(bin_dir) as hutch, Server(hutch, config={"builds": {}}) as instance:
-        yield instance
+    with Hutch(bin_dir) as hutch:
+        config = {"builds": {}, "max": {"projects": [str(hutch.dir)]}}
+        with Server(hutch, config=config) as instance:
+            yield instance
 
 
 @pytest.fixture(scope="module")
@@ -81,13 +105,19 @@ def test_every_route_is_described_and_called(document):
 
 
 def test_requests_and_responses_match_their_schemas(server, document):
-    box = server.create()
+    in_project = {"project": str(server.hutch.dir)}
+    box = server.create(policy=in_project)
+    left = server.run("open('left', 'w')", policy=in_project)
+    check(document, {"$ref": "#/components/schemas/Result"}, left)
     for method, path, body in CALLS:
         operation = document["paths"][path][method]
         if isinstance(body, dict):
             check(document, operation["requestBody"]["content"]["application/json"]["schema"], body)
-        target = path.format(id=box, path="f")
-        reply = server.request(method.upper(), target, body)
+        id = left["changes"]["id"] if (method, path) == ("delete", "/v1/changes/{id}") else box
+        query = "?path=/tmp" + "/f" * (method != "get") if path.endswith("/files") else ""
+        target = path.format(id=id, path="f", process=1, port=1) + query
+        upgrade = {"Connection": "upgrade", "Upgrade": "tcp"} if path.endswith("/tunnel") else {}
+        reply = server.request(method.upper(), target, body, upgrade)
         content = operation["responses"][str(reply.status)].get("content")
         assert bool(content) == bool(reply.body), path
         if content:

@@ -198,8 +198,14 @@ def certificates():
 
 
 @pytest.fixture
-def web(certificates):
+def own_network():
     if not host.IS_ROOT:
         pytest.skip("a network namespace needs root; run `sudo ./dev test` to cover it")
-    with network_namespace(), contextlib.closing(Web(certificates)) as servers:
+    with network_namespace():
+        yield
+
+
+@pytest.fixture
+def web(own_network, certificates):
+    with contextlib.closing(Web(certificates)) as servers:
         yield servers

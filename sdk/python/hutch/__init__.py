@@ -9,6 +9,7 @@
 
 from ._calls import RunOptions, SandboxOptions
 from ._sync import Client, Sandbox, run, stream
+from ._sync_work import Changes, Process
 from .errors import (
     AuthenticationError,
     BadRequestError,
@@ -21,11 +22,23 @@ from .errors import (
     SandboxGoneError,
     UnreachableError,
 )
-from .results import CodeError, Entry, File, Output, Result, SandboxInfo
+from .results import (
+    ChangeSummary,
+    CodeError,
+    Entry,
+    File,
+    Output,
+    ProcessInfo,
+    ProcessOutput,
+    Result,
+    SandboxInfo,
+)
 
 __all__ = [
     "AuthenticationError",
     "BadRequestError",
+    "ChangeSummary",
+    "Changes",
     "Client",
     "CodeError",
     "Entry",
@@ -35,6 +48,9 @@ __all__ = [
     "NotFoundError",
     "Output",
     "OverloadedError",
+    "Process",
+    "ProcessInfo",
+    "ProcessOutput",
     "RequestError",
     "Result",
     "RunError",

@@ -1,12 +1,11 @@
-"""The HTTP API with no I/O: each function describes a request and how to read its answer."""
+"""Runs and sandboxes in the HTTP API, with no I/O: each function describes a request and how to
+read its answer."""
 
 from __future__ import annotations
 
 import base64
-import dataclasses
 import json
 import os
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from email.message import Message
@@ -14,9 +13,8 @@ from typing import IO, Any, Callable, Generic, TypedDict, TypeVar, Union
 from urllib.parse import quote
 
 from . import errors
-from ._local import Replacement
 from ._server import Server
-from .results import Entry, Output, Result, SandboxInfo, exact_bytes, from_json, result_from_json
+from .results import Output, Result, SandboxInfo, exact_bytes, from_json, result_from_json
 
 T = TypeVar("T")
 
@@ -48,6 +46,7 @@ class RunOptions(TypedDict, total=False):
     packages: Sequence[str]
     policy: Mapping[str, Any]
     # Short for the keys of `policy`.
+    project: str | os.PathLike[str]
     timeout_s: float | None
     env: Mapping[str, str]
 
@@ -58,6 +57,8 @@ class SandboxOptions(TypedDict, total=False):
     packages: Sequence[str]
     ttl_s: float
     metadata: Mapping[str, str]
+    # Short for the key of `policy`.
+    project: str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def refusal(status: int, retry_after: str | None, body: bytes) -> errors.Request
     )
 
 
-def _reading(make: Callable[[Any], T]) -> Callable[[bytes], T]:
+def reading(make: Callable[[Any], T]) -> Callable[[bytes], T]:
     def parse(body: bytes) -> T:
         try:
             return make(json.loads(body))
@@ -98,11 +99,11 @@ def _reading(make: Callable[[Any], T]) -> Callable[[bytes], T]:
     return parse
 
 
-_read_result = _reading(result_from_json)
-_read_info = _reading(lambda raw: from_json(SandboxInfo, raw))
+_read_result = reading(result_from_json)
+_read_info = reading(lambda raw: from_json(SandboxInfo, raw))
 
 
-def _encode(body: Mapping[str, Any]) -> bytes:
+def encode(body: Mapping[str, Any]) -> bytes:
     return json.dumps(body).encode()
 
 
@@ -112,47 +113,56 @@ def _text_or_base64(data: Data, text_key: str, base64_key: str) -> dict[str, str
     )
 
 
-def _sandbox_path(sandbox: str) -> str:
+def sandbox_path(sandbox: str) -> str:
     return f"/v1/sandboxes/{quote(sandbox, safe='')}"
 
 
-def _relative(path: str) -> str:
+def in_workspace(path: str) -> str:
     return "" if path == "/workspace" else path.removeprefix("/workspace/")
 
 
-def _file_path(sandbox: str, path: str) -> str:
-    return f"{_sandbox_path(sandbox)}/files/{quote(_relative(path))}"
+def _with_policy(options: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """Moves `project`, and the other options that are short for a key of the policy."""
+    body = dict(options)
+    if body.get("project") is not None:
+        body["project"] = os.path.abspath(body["project"])
+    for key in ("project", *keys):
+        if key in body:
+            body["policy"] = {**(body.get("policy") or {}), key: body.pop(key)}
+    return body
 
 
-def run(
-    sandbox: str | None, program: Program, options: RunOptions, *, stream: bool = False
-) -> Call[Result]:
+def run_body(program: Program, options: RunOptions) -> dict[str, Any]:
     if "interpreter" in options:
         raise ValueError("`interpreter` is fixed when a sandbox is made: give it to Sandbox()")
     # The server refuses unknown options, and suggests the nearest.
     body: dict[str, Any] = (
         {"code": program} if isinstance(program, str) else {"command": list(program)}
     )
-    body.update(options)
-    for key in ("timeout_s", "env"):
-        if key in body:
-            body["policy"] = {**(body.get("policy") or {}), key: body.pop(key)}
+    body.update(_with_policy(options, "timeout_s", "env"))
     if body.get("stdin") is not None:
         body.update(_text_or_base64(body.pop("stdin"), "stdin", "stdin_base64"))
     if body.get("files") is not None:
         body["files"] = [
-            {"path": _relative(path), **_text_or_base64(data, "text", "base64")}
+            {"path": in_workspace(path), **_text_or_base64(data, "text", "base64")}
             for path, data in body["files"].items()
         ]
-    path = f"{_sandbox_path(sandbox)}/run" if sandbox is not None else "/v1/run"
+    return body
+
+
+def run(
+    sandbox: str | None, program: Program, options: RunOptions, *, stream: bool = False
+) -> Call[Result]:
+    body = run_body(program, options)
+    path = f"{sandbox_path(sandbox)}/run" if sandbox is not None else "/v1/run"
     accept = "text/event-stream" if stream else "application/json"
-    return Call("POST", path, _read_result, _encode(body), accept=accept)
+    return Call("POST", path, _read_result, encode(body), accept=accept)
 
 
 def attach(sandbox: str | None, options: SandboxOptions) -> Call[SandboxInfo]:
     """Finds the sandbox, or makes one if none is named."""
     if sandbox is None:
-        return Call("POST", "/v1/sandboxes", _read_info, _encode(options))
+        return Call("POST", "/v1/sandboxes", _read_info, encode(_with_policy(options)))
     if options:
         raise ValueError(f"{', '.join(options)} can be given only to a new sandbox, not with an id")
     return info(sandbox)
@@ -169,77 +179,33 @@ def attempts(
 
 
 def sandboxes() -> Call[list[SandboxInfo]]:
-    read = _reading(lambda raw: [from_json(SandboxInfo, each) for each in raw["sandboxes"]])
+    read = reading(lambda raw: [from_json(SandboxInfo, each) for each in raw["sandboxes"]])
     return Call("GET", "/v1/sandboxes", read)
 
 
 def info(sandbox: str) -> Call[SandboxInfo]:
-    return Call("GET", _sandbox_path(sandbox), _read_info)
+    return Call("GET", sandbox_path(sandbox), _read_info)
 
 
 def set_ttl(sandbox: str, ttl_s: float) -> Call[SandboxInfo]:
-    return Call("PATCH", _sandbox_path(sandbox), _read_info, _encode({"ttl_s": ttl_s}))
+    return Call("PATCH", sandbox_path(sandbox), _read_info, encode({"ttl_s": ttl_s}))
+
+
+def allow(now: SandboxInfo, host: str) -> Call[SandboxInfo]:
+    body = {"policy": {"network": {"allow": [*now.policy["network"]["allow"], host]}}}
+    return Call("PATCH", sandbox_path(now.id), _read_info, encode(body))
 
 
 def reset(sandbox: str) -> Call[SandboxInfo]:
-    return Call("POST", f"{_sandbox_path(sandbox)}/reset", _read_info)
+    return Call("POST", f"{sandbox_path(sandbox)}/reset", _read_info)
 
 
 def close(sandbox: str) -> Call[None]:
-    return Call("DELETE", _sandbox_path(sandbox), lambda body: None)
-
-
-_read_entry = _reading(lambda raw: from_json(Entry, raw))
-
-
-def write(sandbox: str, path: str, data: Data | IO[bytes]) -> Call[Entry]:
-    body = data.encode() if isinstance(data, str) else data
-    return Call("PUT", _file_path(sandbox, path), _read_entry, body, "application/octet-stream")
-
-
-def upload(sandbox: str, path: str, file: IO[bytes]) -> Call[Entry]:
-    call = write(sandbox, path, file)
-    mode = os.fstat(file.fileno()).st_mode
-    if not stat.S_ISREG(mode):
-        return call
-    # Only the like of a read-only file replaces it, so that one can be copied a second time.
-    force = "false" if mode & stat.S_IWUSR else "true"
-    query = f"?mode={mode & 0o777 | stat.S_IRUSR:o}&force={force}"
-    return dataclasses.replace(call, path=call.path + query)
-
-
-def download(sandbox: str, path: str, into: Replacement) -> Call[bytes]:
-    def begin(headers: Message) -> None:
-        into.mode = int(headers.get("Hutch-Mode", "666"), 8)
-
-    return dataclasses.replace(read(sandbox, path), on_headers=begin)
-
-
-def read(sandbox: str, path: str) -> Call[bytes]:
-    expect = ("application/octet-stream", f"{path} is a folder")
-    return Call("GET", _file_path(sandbox, path), bytes, expect=expect)
-
-
-def _entries(raw: dict[str, Any]) -> list[Entry]:
-    if raw["truncated"]:
-        why = raw.get("hint") or "there are too many files to list"
-        raise errors.HutchError(f"the list is not whole ({why}); ask for less depth or a subfolder")
-    return [from_json(Entry, each) for each in raw["entries"]]
-
-
-def list_files(sandbox: str, path: str, depth: int) -> Call[list[Entry]]:
-    expect = ("application/json", f"{path} is not a folder")
-    return Call(
-        "GET", f"{_file_path(sandbox, path)}?depth={depth}", _reading(_entries), expect=expect
-    )
-
-
-def remove(sandbox: str, path: str) -> Call[None]:
-    return Call("DELETE", _file_path(sandbox, path), lambda body: None)
+    return Call("DELETE", sandbox_path(sandbox), lambda body: None)
 
 
 class Events:
-    """Reads a run's server-sent events from pieces of any size."""
+    """Reads a run's or a process's server-sent events from pieces of any size."""
 
     def __init__(self, on_display: OnDisplay | None = None) -> None:
         self._on_display = on_display
@@ -258,9 +224,9 @@ class Events:
                 self._ended = True
                 yield _read_result(value)
             elif field == b"data" and self._name in (b"stdout", b"stderr"):
-                yield _reading(self._output)(value)
+                yield reading(self._output)(value)
             elif field == b"data" and self._name == b"display" and self._on_display:
-                self._on_display(_reading(dict)(value))
+                self._on_display(reading(dict)(value))
         self._partial += rest
 
     def _output(self, raw: dict[str, Any]) -> Output:

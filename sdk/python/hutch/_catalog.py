@@ -13,10 +13,14 @@ _FILE = json.loads(Path(__file__).with_name("tools.json").read_bytes())
 TOOLS: dict[str, dict[str, Any]] = _FILE["tools"]
 CAPS: dict[str, int] = _FILE["caps"]
 
-# The HTTP API does not say which languages are installed, and its files are the workspace's.
+# The HTTP API does not say which languages are installed.
 PERSISTENT = ["python", "javascript", "typescript", "bash", "r"]
 LANGUAGES = [*PERSISTENT, "c", "cpp", "go", "java", "rust"]
-PATH = "Relative to /workspace, or absolute within it."
+
+
+def top_folder(policy: dict[str, Any]) -> str:
+    """Where the HTTP API's relative paths start."""
+    return str(policy.get("project") or "/workspace")
 
 
 def _phrase(name: str, *values: object) -> str:
@@ -41,6 +45,7 @@ def _limits(policy: dict[str, Any]) -> str:
             _phrase("timeout", f"{policy['timeout_s']:g}") if policy["timeout_s"] else "",
             _phrase("resources", *amounts),
             _phrase("cwd", policy["cwd"]),
+            _phrase("project", policy["project"]) if policy.get("project") else "",
             _phrase("writable_root") if policy.get("writable_root") else "",
             _listing("commands", policy["commands"] or []),
             _listing("hosts", hosts) or _phrase("no_hosts"),
@@ -55,8 +60,9 @@ def description(name: str, policy: dict[str, Any]) -> str:
     return text + _limits(policy) if name in ("run_code", "run_command") else text
 
 
-def schema(name: str) -> dict[str, Any]:
+def schema(name: str, policy: dict[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = copy.deepcopy(TOOLS[name]["inputSchema"])
-    if "path" in result["properties"]:
-        result["properties"]["path"]["description"] = PATH
+    if "path" in result["properties"] and name != "changes":
+        where = f"Absolute, or relative to {top_folder(policy)}."
+        result["properties"]["path"]["description"] = where
     return result

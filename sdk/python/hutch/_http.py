@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from email.message import Message
 from typing import Any, TypeVar
 
-from ._calls import Call, refusal
+from ._calls import Call, Event, Events, OnDisplay, refusal
 from ._server import Endpoint, Server
 from .errors import HutchError, UnreachableError
 
@@ -119,6 +119,16 @@ def send(server: Server, call: Call[T]) -> T:
     return call.parse(b"".join(pieces(server, call)))
 
 
+def events(
+    server: Server, call: Call[Any], on_display: OnDisplay | None = None
+) -> Generator[Event, None, None]:
+    reader = Events(on_display)
+    with contextlib.closing(pieces(server, call)) as body:
+        for piece in body:
+            yield from reader.feed(piece)
+    reader.finish()
+
+
 class _AsyncResponse:
     """The standard library reads HTTP only from blocking files."""
 
@@ -215,3 +225,16 @@ async def pieces_async(server: Server, call: Call[Any]) -> AsyncGenerator[bytes,
 
 async def send_async(server: Server, call: Call[T]) -> T:
     return call.parse(b"".join([piece async for piece in pieces_async(server, call)]))
+
+
+async def events_async(
+    server: Server, call: Call[Any], on_display: OnDisplay | None = None
+) -> AsyncGenerator[Event, None]:
+    reader, body = Events(on_display), pieces_async(server, call)
+    try:
+        async for piece in body:
+            for event in reader.feed(piece):
+                yield event
+    finally:
+        await body.aclose()
+    reader.finish()

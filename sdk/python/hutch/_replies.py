@@ -94,6 +94,15 @@ def describe_result(result: Result, images: bool) -> Reply:
     return Reply(text or "Done, with no output.", tuple(shown))
 
 
+def describe_answer(response: dict[str, Any]) -> Reply:
+    """An MCP tool's answer, which is within the caps already."""
+    if "error" in response:
+        raise HutchError(response["error"]["message"])
+    result = response["result"]
+    text = "\n".join(each["text"] for each in result["content"] if each["type"] == "text")
+    return Reply(f"Error: {text}" if result["isError"] else text)
+
+
 def describe_entries(entries: list[Entry]) -> Reply:
     shown = entries[: CAPS["entries"]]
     lines = "\n".join(f"{each.path} ({each.type}, {each.size} bytes)" for each in shown)

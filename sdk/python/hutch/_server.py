@@ -211,10 +211,10 @@ class Server:
 
     def __init__(
         self,
-        url: str | None,
-        token: str | None,
-        serve: Sequence[str] | None,
-        read_timeout_s: float | None,
+        url: str | None = None,
+        token: str | None = None,
+        serve: Sequence[str] | None = None,
+        read_timeout_s: float | None = None,
     ) -> None:
         if isinstance(serve, str) or (url and serve is not None):
             raise ValueError("`serve` is a list of flags for a private server, and excludes `url`")
@@ -257,6 +257,10 @@ class Server:
         """The running servers that `choose` has given, and last this one."""
         others = [] if self._named else list(self._private.variants.values())[1:]
         return [*(self._with(each) for each in others if each.running()), self]
+
+    @property
+    def is_private(self) -> bool:
+        return self._named is None
 
     def ready(self) -> Endpoint | None:
         """Never blocks."""

@@ -8,25 +8,18 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from . import _calls as calls
+from . import _file_calls as files
+from . import _work_calls as work
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
-from ._http import pieces, send
+from ._http import events, pieces, send
 from ._local import LocalPath, Replacement
 from ._server import Server
+from ._sync_work import Changes, Process, changes_of
 from .errors import SandboxGoneError
 from .results import Entry, Result, SandboxInfo
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _events(
-    server: Server, call: calls.Call[Result], on_display: calls.OnDisplay | None = None
-) -> Generator[Event, None, None]:
-    events = calls.Events(on_display)
-    with contextlib.closing(pieces(server, call)) as body:
-        for piece in body:
-            yield from events.feed(piece)
-    events.finish()
 
 
 class Client:
@@ -56,11 +49,15 @@ class Client:
     ) -> Generator[Event, None, None]:
         """Yields each Output as it is written, then the Result. Stopping early cancels the run."""
         server, options = self._server.choose(options)
-        return _events(server, calls.run(None, program, options, stream=True))
+        return events(server, calls.run(None, program, options, stream=True))
 
     def sandboxes(self) -> list[SandboxInfo]:
         servers = self._server.family()
         return [box for each in servers for box in send(each, calls.sandboxes())]
+
+    def changes(self, id: str) -> Changes:
+        """The changes that a sandbox or a run left: `id` is its own, or `result.changes.id`."""
+        return changes_of(self._server, id)
 
     def close(self) -> None:
         """Stops the server that `serve` started."""
@@ -75,7 +72,8 @@ class Client:
 
 class Sandbox:
     """A new long-lived sandbox, or with `id` one that exists. Variables, files and background
-    processes last until it is closed or its TTL passes. Paths are relative to /workspace."""
+    processes last until it is closed or its TTL passes. A path is absolute, or relative to its
+    project, or else to /workspace."""
 
     def __init__(
         self,
@@ -108,29 +106,70 @@ class Sandbox:
         **options: Unpack[RunOptions],
     ) -> Generator[Event, None, None]:
         """`on_display` gets each plot or other display, by MIME type, as it is shown."""
-        return _events(self._server, calls.run(self.id, program, options, stream=True), on_display)
+        return events(self._server, calls.run(self.id, program, options, stream=True), on_display)
 
     def write(self, path: str, data: Data | IO[bytes]) -> Entry:
         """Makes the file, and its folders as needed."""
-        return send(self._server, calls.write(self.id, path, data))
+        return send(self._server, files.write(self, path, data))
 
     def read(self, path: str) -> bytes:
-        return send(self._server, calls.read(self.id, path))
+        return send(self._server, files.read(self, path))
 
     def upload(self, source: LocalPath, path: str | None = None) -> Entry:
         with open(source, "rb") as file:
-            return send(self._server, calls.upload(self.id, path or Path(source).name, file))
+            return send(self._server, files.upload(self, path or Path(source).name, file))
 
     def download(self, path: str, destination: LocalPath) -> None:
         with Replacement(destination) as file:
-            for piece in pieces(self._server, calls.download(self.id, path, file)):
+            for piece in pieces(self._server, files.download(self, path, file)):
                 file.write(piece)
 
     def list_files(self, path: str = "", depth: int = 1) -> list[Entry]:
-        return send(self._server, calls.list_files(self.id, path, depth))
+        return send(self._server, files.list_files(self, path, depth))
 
     def remove(self, path: str) -> None:
-        send(self._server, calls.remove(self.id, path))
+        send(self._server, files.remove(self, path))
+
+    def read_tar(self, path: str = "") -> Generator[bytes, None, None]:
+        """Yields a folder's contents as a tar archive. The code made it, so unpack it with care."""
+        return pieces(self._server, files.read_tar(self, path))
+
+    def write_tar(self, path: str, archive: bytes | IO[bytes]) -> None:
+        """Unpacks a tar archive into a folder, which is made as needed."""
+        send(self._server, files.write_tar(self, path, archive))
+
+    def start(
+        self,
+        program: Program,
+        *,
+        terminal: tuple[int, int] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Process:
+        """Starts a background process, on a terminal of (rows, columns) if that is given."""
+        call = work.start(self.id, program, terminal, options)
+        return Process(self._server, self.id, send(self._server, call))
+
+    def processes(self) -> list[Process]:
+        """Those that run, and the last that ended."""
+        listed = send(self._server, work.processes(self.id))
+        return [Process(self._server, self.id, each) for each in listed]
+
+    def expose(self, port: int, *, public: bool | None = None) -> str:
+        """The URL of a port inside. It holds a secret unless `public`, which is a private server's
+        default and gives the port an address on the server's loopback, for any TCP."""
+        public = self._server.is_private if public is None else public
+        return send(self._server, work.expose(self.id, port, public))
+
+    def unexpose(self, port: int) -> None:
+        send(self._server, work.unexpose(self.id, port))
+
+    def allow(self, host: str) -> None:
+        """Lets it reach a further host, within the server's `max`."""
+        self._adopt(send(self._server, calls.allow(self.info(), host)))
+
+    def changes(self) -> Changes:
+        """What it has changed in its project. They outlive it, until applied or discarded."""
+        return changes_of(self._server, self.id)
 
     def info(self) -> SandboxInfo:
         return send(self._server, calls.info(self.id))

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from . import _calls as calls
+from . import _file_calls as files
+from . import _work_calls as work
+from ._aio_work import Changes, Process, changes_of
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
-from ._http import pieces_async, send_async
+from ._http import events_async, pieces_async, send_async
 from ._local import LocalPath, Replacement
 from ._server import Server
 from .errors import HutchError, SandboxGoneError
@@ -19,20 +22,7 @@ from .results import Entry, Result, SandboxInfo
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Client", "Sandbox", "run", "stream"]
-
-
-async def _events(
-    server: Server, call: calls.Call[Result], on_display: calls.OnDisplay | None = None
-) -> AsyncGenerator[Event, None]:
-    events, body = calls.Events(on_display), pieces_async(server, call)
-    try:
-        async for piece in body:
-            for event in events.feed(piece):
-                yield event
-    finally:
-        await body.aclose()
-    events.finish()
+__all__ = ["Changes", "Client", "Process", "Sandbox", "run", "stream"]
 
 
 class Client:
@@ -56,11 +46,14 @@ class Client:
         self, program: Program, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         server, options = self._server.choose(options)
-        return _events(server, calls.run(None, program, options, stream=True))
+        return events_async(server, calls.run(None, program, options, stream=True))
 
     async def sandboxes(self) -> list[SandboxInfo]:
         servers = self._server.family()
         return [box for each in servers for box in await send_async(each, calls.sandboxes())]
+
+    async def changes(self, id: str) -> Changes:
+        return await changes_of(self._server, id)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._server.close)
@@ -106,29 +99,64 @@ class Sandbox:
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event, None]:
         """`on_display` gets each plot or other display, by MIME type, as it is shown."""
-        return _events(self._server, calls.run(self.id, program, options, stream=True), on_display)
+        return events_async(
+            self._server, calls.run(self.id, program, options, stream=True), on_display
+        )
 
     async def write(self, path: str, data: Data | IO[bytes]) -> Entry:
-        return await send_async(self._server, calls.write(self.id, path, data))
+        return await send_async(self._server, files.write(self, path, data))
 
     async def read(self, path: str) -> bytes:
-        return await send_async(self._server, calls.read(self.id, path))
+        return await send_async(self._server, files.read(self, path))
 
     async def upload(self, source: LocalPath, path: str | None = None) -> Entry:
         with open(source, "rb") as file:
-            call = calls.upload(self.id, path or Path(source).name, file)
+            call = files.upload(self, path or Path(source).name, file)
             return await send_async(self._server, call)
 
     async def download(self, path: str, destination: LocalPath) -> None:
         with Replacement(destination) as file:
-            async for piece in pieces_async(self._server, calls.download(self.id, path, file)):
+            async for piece in pieces_async(self._server, files.download(self, path, file)):
                 file.write(piece)
 
     async def list_files(self, path: str = "", depth: int = 1) -> list[Entry]:
-        return await send_async(self._server, calls.list_files(self.id, path, depth))
+        return await send_async(self._server, files.list_files(self, path, depth))
 
     async def remove(self, path: str) -> None:
-        await send_async(self._server, calls.remove(self.id, path))
+        await send_async(self._server, files.remove(self, path))
+
+    def read_tar(self, path: str = "") -> AsyncGenerator[bytes, None]:
+        return pieces_async(self._server, files.read_tar(self, path))
+
+    async def write_tar(self, path: str, archive: bytes | IO[bytes]) -> None:
+        await send_async(self._server, files.write_tar(self, path, archive))
+
+    async def start(
+        self,
+        program: Program,
+        *,
+        terminal: tuple[int, int] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Process:
+        call = work.start(self.id, program, terminal, options)
+        return Process(self._server, self.id, await send_async(self._server, call))
+
+    async def processes(self) -> list[Process]:
+        listed = await send_async(self._server, work.processes(self.id))
+        return [Process(self._server, self.id, each) for each in listed]
+
+    async def expose(self, port: int, *, public: bool | None = None) -> str:
+        public = self._server.is_private if public is None else public
+        return await send_async(self._server, work.expose(self.id, port, public))
+
+    async def unexpose(self, port: int) -> None:
+        await send_async(self._server, work.unexpose(self.id, port))
+
+    async def allow(self, host: str) -> None:
+        self._adopt(await send_async(self._server, calls.allow(await self.info(), host)))
+
+    async def changes(self) -> Changes:
+        return await changes_of(self._server, self.id)
 
     async def info(self) -> SandboxInfo:
         return await send_async(self._server, calls.info(self.id))

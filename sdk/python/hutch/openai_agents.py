@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from ._tools import AnySandbox, Tool, make_tools
 
@@ -12,6 +13,12 @@ except ModuleNotFoundError as error:
     raise ImportError("these tools need `pip install 'hutch[openai-agents]'`") from error
 
 __all__ = ["tools"]
+
+
+def _for_strict_mode(described: dict[str, Any], required: bool) -> dict[str, Any]:
+    """There the model gives every argument: defaults mean nothing, and null leaves one out."""
+    kept = {key: value for key, value in described.items() if key != "default"}
+    return kept if required or "default" in described else {**kept, "type": [kept["type"], "null"]}
 
 
 def _adapt(tool: Tool) -> agents.FunctionTool:
@@ -27,9 +34,9 @@ def _adapt(tool: Tool) -> agents.FunctionTool:
         ]
         return [agents.ToolOutputText(text=reply.text), *images] if images else reply.text
 
-    # OpenAI's strict mode has the model give every argument, so defaults mean nothing there.
+    required = tool.schema.get("required", [])
     properties = {
-        name: {key: value for key, value in described.items() if key != "default"}
+        name: _for_strict_mode(described, name in required)
         for name, described in tool.schema["properties"].items()
     }
     schema = {**tool.schema, "properties": properties}

@@ -37,7 +37,7 @@ class File:
 
 @dataclass(frozen=True)
 class Entry:
-    """Something in a sandbox's workspace."""
+    """A file, folder or link in a sandbox."""
 
     path: str
     type: str
@@ -68,6 +68,27 @@ class SandboxInfo:
 
 
 @dataclass(frozen=True)
+class ChangeSummary:
+    """What has been changed in a project. Paths are relative to it."""
+
+    id: str
+    project: str
+    version: str
+    added: list[str]
+    modified: list[str]
+    deleted: list[str]
+    ignored: list[dict[str, Any]]
+    refs: list[dict[str, Any]]
+    staged: bool
+    run_by_tools: list[str]
+    left_out: list[str]
+    truncated: bool
+    # None in a Result, and if it is over 2 MiB.
+    diff: str | None = field(default=None, repr=False)
+    diff_bytes: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class Result:
     """How a run ended. `raw` is the server's whole answer."""
 
@@ -94,6 +115,7 @@ class Result:
     stdout_tail: str = ""
     stderr_tail: str = ""
     deleted: list[str] = field(default_factory=list)
+    changes: ChangeSummary | None = None
 
     @property
     def ok(self) -> bool:
@@ -125,6 +147,37 @@ class Result:
         return self
 
 
+@dataclass(frozen=True)
+class ProcessInfo:
+    id: str
+    pid: int | None
+    command: list[str]
+    terminal: bool
+    running: bool
+    result: Result | None
+
+
+@dataclass(frozen=True)
+class ProcessOutput:
+    """A process's output from some offset on. `dropped` bytes of it are no longer kept."""
+
+    stdout: str
+    stderr: str
+    next: int
+    dropped: int
+    running: bool
+    stdout_base64: str | None = field(default=None, repr=False)
+    stderr_base64: str | None = field(default=None, repr=False)
+
+    @property
+    def stdout_bytes(self) -> bytes:
+        return exact_bytes(self.stdout, self.stdout_base64)
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        return exact_bytes(self.stderr, self.stderr_base64)
+
+
 def exact_bytes(text: str, encoded: str | None) -> bytes:
     return base64.b64decode(encoded) if encoded else text.encode()
 
@@ -139,4 +192,14 @@ def result_from_json(raw: dict[str, Any]) -> Result:
         for each in raw["files"]
     ]
     error = from_json(CodeError, raw["error"]) if raw["error"] else None
-    return from_json(Result, raw, files=files, error=error, raw=raw)
+    changes = summary_from_json(raw["changes"]) if raw.get("changes") else None
+    return from_json(Result, raw, files=files, error=error, changes=changes, raw=raw)
+
+
+def summary_from_json(raw: dict[str, Any]) -> ChangeSummary:
+    exact = None if raw.get("diff") is None else exact_bytes(raw["diff"], raw.get("diff_base64"))
+    return from_json(ChangeSummary, raw, diff_bytes=exact)
+
+
+def process_from_json(raw: dict[str, Any]) -> ProcessInfo:
+    return from_json(ProcessInfo, raw, result=raw["result"] and result_from_json(raw["result"]))

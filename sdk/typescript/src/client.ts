@@ -1,3 +1,4 @@
+import { type Changes, changesOf } from "./changes.js";
 import { send } from "./http.js";
 import type { Result } from "./result.js";
 import { runCall, runEvents, runWhole } from "./runs.js";
@@ -30,6 +31,11 @@ export class Client {
       send<{ sandboxes: SandboxInfo[] }>(server, call),
     );
     return (await Promise.all(lists)).flatMap((list) => list.sandboxes);
+  }
+
+  /** The changes that a sandbox or a run left: `id` is its own, or `result.changes.id`. */
+  changes(id: string): Promise<Changes> {
+    return changesOf(this.server, id);
   }
 
   /** Stops the server that `serve` started. */

@@ -1,7 +1,9 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** Runs untrusted code in a sandbox: `console.log((await run("print(6 * 7)")).stdout)`. */
+export type { Changes } from "./changes.js";
 export { Client, run, stream } from "./client.js";
 export * from "./errors.js";
+export { Process } from "./process.js";
 export { Result } from "./result.js";
 export { Sandbox } from "./sandbox.js";
 export type * from "./types.js";

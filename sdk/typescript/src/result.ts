@@ -1,5 +1,5 @@
 import { RunError } from "./errors.js";
-import type { RunFile } from "./types.js";
+import type { ChangeSummary, RunFile } from "./types.js";
 
 /** @internal */
 export interface RawResult {
@@ -34,6 +34,8 @@ export class Result {
   declare readonly files: RunFile[];
   /** Files that were in the workspace before the run, and are gone. */
   declare readonly deleted: string[];
+  /** What a one-shot run changed in its project. */
+  declare readonly changes: ChangeSummary | null;
   declare readonly results: Record<string, unknown>[];
   declare readonly main_result?: number | null;
   declare readonly error: { name: string; message: string; traceback: string } | null;

@@ -1,9 +1,11 @@
 /** A run's request, and its answer whole or as events. */
+import { resolve } from "node:path";
+
 import { UnreachableError } from "./errors.js";
 import { type Call, parseJson, pieces, send } from "./http.js";
 import { exactBytes, type RawResult, Result } from "./result.js";
 import type { Server } from "./server.js";
-import type { Data, Output, Program, RunOptions } from "./types.js";
+import type { Data, Output, Policy, Program, RunOptions } from "./types.js";
 
 export function inWorkspace(path: string): string {
   return path.replace(/^\/workspace(\/|$)/, "");
@@ -14,11 +16,15 @@ function textOrBase64(data: Data | undefined, textKey: string, base64Key: string
   return { [textKey]: data };
 }
 
+export function withProject(policy: Policy | undefined, project?: string): Policy | undefined {
+  return project === undefined ? policy : { ...policy, project: resolve(project) };
+}
+
 export function runCall(path: string, program: Program, options: RunOptions): Call {
   if (options.interpreter !== undefined) {
     throw new TypeError("`interpreter` is fixed when a sandbox is made: give it to Sandbox.create");
   }
-  const { stdin, files = {}, policy, timeout_s, env, signal, ...rest } = options;
+  const { stdin, files = {}, policy, project, timeout_s, env, signal, ...rest } = options;
   const json = {
     ...(typeof program === "string" ? { code: program } : { command: program }),
     // The server refuses unknown options, and suggests the nearest.
@@ -28,7 +34,11 @@ export function runCall(path: string, program: Program, options: RunOptions): Ca
       path: inWorkspace(name),
       ...textOrBase64(data, "text", "base64"),
     })),
-    policy: { ...policy, ...(timeout_s !== undefined && { timeout_s }), ...(env && { env }) },
+    policy: {
+      ...withProject(policy, project),
+      ...(timeout_s !== undefined && { timeout_s }),
+      ...(env && { env }),
+    },
   };
   return { method: "POST", path, json, signal };
 }

@@ -1,12 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { open, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import type { Readable } from "node:stream";
 
+import { type Changes, changesOf } from "./changes.js";
 import { Client } from "./client.js";
 import { HutchError, SandboxGoneError } from "./errors.js";
 import { type Call, pieces, send, sendForBytes } from "./http.js";
-import type { Result } from "./result.js";
-import { inWorkspace, type OnDisplay, runCall, runEvents, runWhole } from "./runs.js";
+import { Process, type RawProcess } from "./process.js";
+import { Result } from "./result.js";
+import { inWorkspace, type OnDisplay, runCall, runEvents, runWhole, withProject } from "./runs.js";
 import type { Server } from "./server.js";
 import type {
   Data,
@@ -16,6 +19,7 @@ import type {
   RunOptions,
   SandboxInfo,
   SandboxOptions,
+  TerminalSize,
 } from "./types.js";
 
 interface Listing {
@@ -24,40 +28,42 @@ interface Listing {
   hint?: string | null;
 }
 
+function sandboxPath(id: string): string {
+  return `/v1/sandboxes/${encodeURIComponent(id)}`;
+}
+
 /** A long-lived sandbox. Variables, files and background processes last until it is closed or its
- * TTL passes. Paths are relative to /workspace. */
+ * TTL passes. A path is absolute, or relative to its project, or else to /workspace. */
 export class Sandbox {
+  readonly id: string;
   readonly #server: Server;
   readonly #path: string;
+  readonly #hasProject: boolean;
 
-  private constructor(
-    server: Server,
-    readonly id: string,
-  ) {
+  private constructor(server: Server, { id, policy }: SandboxInfo) {
+    this.id = id;
     this.#server = server;
-    this.#path = `/v1/sandboxes/${encodeURIComponent(id)}`;
+    this.#path = sandboxPath(id);
+    this.#hasProject = Boolean(policy.project);
   }
 
-  static async create({ client = new Client(), ...rest }: SandboxOptions = {}): Promise<Sandbox> {
-    const [server, json] = client.server.choose(rest);
-    const call = { method: "POST", path: "/v1/sandboxes", json };
-    return new Sandbox(server, (await send<SandboxInfo>(server, call)).id);
+  static async create(options: SandboxOptions = {}): Promise<Sandbox> {
+    const { client = new Client(), project, policy, ...rest } = options;
+    const [server, json] = client.server.choose({ ...rest, policy: withProject(policy, project) });
+    return new Sandbox(server, await send(server, { method: "POST", path: "/v1/sandboxes", json }));
   }
 
   /** One that exists. */
   static async connect(id: string, { client = new Client() } = {}): Promise<Sandbox> {
+    const call = { method: "GET", path: sandboxPath(id) };
     for (const server of client.server.others()) {
-      const found = new Sandbox(server, id);
       try {
-        await found.info();
-        return found;
+        return new Sandbox(server, await send(server, call));
       } catch (error) {
         if (!(error instanceof SandboxGoneError)) throw error;
       }
     }
-    const sandbox = new Sandbox(client.server, id);
-    await sandbox.info();
-    return sandbox;
+    return new Sandbox(client.server, await send(client.server, call));
   }
 
   /** Runs code (a string) or a command (a list). */
@@ -73,8 +79,12 @@ export class Sandbox {
     return runEvents(this.#server, runCall(`${this.#path}/run`, program, options), on_display);
   }
 
-  #filePath(path: string): string {
-    return `${this.#path}/files/${inWorkspace(path).split("/").map(encodeURIComponent).join("/")}`;
+  /** Where there is a project, relative paths start at it, and /workspace is like any folder. */
+  #filePath(given: string, query = ""): string {
+    const path = this.#hasProject ? given : inWorkspace(given);
+    const encoded = path.split("/").map(encodeURIComponent).join("/");
+    const rest = path.startsWith("/") ? `?path=${encoded}&${query}` : `/${encoded}?${query}`;
+    return `${this.#path}/files${rest.replace(/[?&]$/, "")}`;
   }
 
   #readCall(path: string): Call {
@@ -99,7 +109,7 @@ export class Sandbox {
       // Only the like of a read-only file replaces it, so that one can be copied a second time.
       const force = String(!(status.mode & 0o200));
       const mode = ((status.mode & 0o777) | 0o400).toString(8);
-      const target = this.#filePath(path) + (status.isFile() ? `?mode=${mode}&force=${force}` : "");
+      const target = this.#filePath(path, status.isFile() ? `mode=${mode}&force=${force}` : "");
       const body = file.createReadStream();
       return await send(this.#server, { method: "PUT", path: target, body });
     } finally {
@@ -137,7 +147,7 @@ export class Sandbox {
   async listFiles(path = "", depth = 1): Promise<Entry[]> {
     const listing = await send<Listing>(this.#server, {
       method: "GET",
-      path: `${this.#filePath(path)}?depth=${depth}`,
+      path: this.#filePath(path, `depth=${depth}`),
       expect: ["application/json", `${path} is not a folder`],
     });
     if (listing.truncated) {
@@ -149,6 +159,61 @@ export class Sandbox {
 
   async remove(path: string): Promise<void> {
     await sendForBytes(this.#server, { method: "DELETE", path: this.#filePath(path) });
+  }
+
+  /** Yields a folder's contents as a tar archive. The code made it, so unpack it with care. */
+  readTar(path = ""): AsyncGenerator<Uint8Array> {
+    return pieces(this.#server, { method: "GET", path: this.#filePath(path, "archive=tar") });
+  }
+
+  /** Unpacks a tar archive into a folder, which is made as needed. */
+  async writeTar(path: string, archive: Uint8Array | Readable): Promise<void> {
+    const target = this.#filePath(path, "archive=tar");
+    await sendForBytes(this.#server, { method: "PUT", path: target, body: archive });
+  }
+
+  /** Starts a background process, on a terminal if its size is given. */
+  async start(
+    program: Program,
+    options: RunOptions & { terminal?: TerminalSize } = {},
+  ): Promise<Process> {
+    const call = runCall(`${this.#path}/processes`, program, options);
+    const raw = await send<RawProcess>(this.#server, call);
+    if (raw.pid === null && raw.result) new Result(raw.result).check();
+    return new Process(this.#server, this.#path, raw);
+  }
+
+  /** Those that run, and the last that ended. */
+  async processes(): Promise<Process[]> {
+    const call = { method: "GET", path: `${this.#path}/processes` };
+    const { processes } = await send<{ processes: RawProcess[] }>(this.#server, call);
+    return processes.map((raw) => new Process(this.#server, this.#path, raw));
+  }
+
+  /** The URL of a port inside. It holds a secret unless `public`, which is a private server's
+   * default and gives the port an address on the server's loopback, for any TCP. */
+  async expose(port: number, options: { public?: boolean } = {}): Promise<string> {
+    const json = { port, public: options.public ?? this.#server.isPrivate };
+    const call = { method: "POST", path: `${this.#path}/ports`, json };
+    const { url } = await send<{ url: string | null }>(this.#server, call);
+    if (url) return url;
+    throw new HutchError("the server has only a Unix socket: it needs ports.domain, or `public`");
+  }
+
+  async unexpose(port: number): Promise<void> {
+    await sendForBytes(this.#server, { method: "DELETE", path: `${this.#path}/ports/${port}` });
+  }
+
+  /** Lets it reach a further host, within the server's `max`. */
+  async allow(host: string): Promise<void> {
+    const { allow } = (await this.info()).policy.network as { allow: unknown[] };
+    const json = { policy: { network: { allow: [...allow, host] } } };
+    await send(this.#server, { method: "PATCH", path: this.#path, json });
+  }
+
+  /** What it has changed in its project. They outlive it, until applied or discarded. */
+  changes(): Promise<Changes> {
+    return changesOf(this.#server, this.id);
   }
 
   info(): Promise<SandboxInfo> {

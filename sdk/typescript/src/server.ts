@@ -178,6 +178,10 @@ export class Server {
     return variants.filter((each) => each.running).map((each) => this.#with(each));
   }
 
+  get isPrivate(): boolean {
+    return !this.#named;
+  }
+
   get ready(): boolean {
     return Boolean(this.#named ?? this.#private.running);
   }

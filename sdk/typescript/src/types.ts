@@ -27,7 +27,8 @@ export interface RunOptions {
   return_files?: boolean;
   packages?: readonly string[];
   policy?: Policy;
-  /** Short for the key of `policy`, as `env` is. */
+  /** Short for the key of `policy`, as `timeout_s` and `env` are. */
+  project?: string;
   timeout_s?: number | null;
   env?: Record<string, string>;
   /** Aborting it cancels the run. */
@@ -41,6 +42,8 @@ export interface SandboxOptions {
   policy?: Policy;
   packages?: readonly string[];
   ttl_s?: number;
+  /** Short for the key of `policy`. */
+  project?: string;
   metadata?: Record<string, string>;
 }
 
@@ -75,4 +78,37 @@ export interface SandboxInfo {
   metadata: Record<string, string>;
   policy: Policy;
   isolation: Record<string, unknown>;
+}
+
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
+
+/** A process's output from some offset on. `dropped` bytes of it are no longer kept. */
+export interface ProcessOutput {
+  stdout: string;
+  stderr: string;
+  /** The exact bytes, if they are not UTF-8. */
+  stdout_base64?: string;
+  stderr_base64?: string;
+  next: number;
+  dropped: number;
+  running: boolean;
+}
+
+/** What has been changed in a project. Paths are relative to it. */
+export interface ChangeSummary {
+  id: string;
+  project: string;
+  version: string;
+  added: string[];
+  modified: string[];
+  deleted: string[];
+  ignored: { path: string; files: number }[];
+  refs: { name: string; before: string | null; after: string | null }[];
+  staged: boolean;
+  run_by_tools: string[];
+  left_out: string[];
+  truncated: boolean;
 }

@@ -62,6 +62,8 @@ static int wasm_check(const Policy *policy, Error *error) {
     if (policy->network.rule_count > 0)
         return fail(error, EINVAL,
                     "a module cannot open connections, so the wasm backend takes no network.allow");
+    if (policy->publish.count > 0)
+        return fail(error, EINVAL, "a module cannot listen, so the wasm backend takes no publish");
     return find_library(&library, error);
 }
 

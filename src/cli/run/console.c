@@ -8,6 +8,7 @@
 #include "backend/backend.h"
 #include "base/loop/timer.h"
 #include "base/text.h"
+#include "cli/run/ask.h"
 #include "cli/run/early_exit.h"
 #include "cli/run/printer.h"
 #include "cli/run/review.h"
@@ -23,6 +24,8 @@ typedef struct Console {
     OutDir *out;
     Printer *printer;
     Shortcut *shortcut;
+    Asker *asker;
+    bool asking, backlogged, wants_input;
     struct event *input, *signals[COUNT(SIGNALS)];
     struct termios cooked;
     bool raw, shows_progress;
@@ -55,13 +58,16 @@ static void on_input(evutil_socket_t fd, short what, void *arg) {
     ssize_t got = read(fd, chunk, sizeof chunk);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    if (!console->run || !run_input(console->run, chunk, (size_t)MAX(got, 0)))
+    if (!console->run || !run_input(console->run, chunk, (size_t)MAX(got, 0))) {
+        console->wants_input = false;
         event_del(console->input);
+    }
 }
 
 static void on_wants_input(void *arg) {
     Console *console = arg;
-    if (!shortcut_start_input(console->shortcut))
+    console->wants_input = !shortcut_start_input(console->shortcut);
+    if (console->wants_input && !console->asking)
         event_add(console->input, NULL);
 }
 
@@ -89,8 +95,30 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
 
 static void on_backlog(void *arg, bool waiting) {
     Console *console = arg;
+    console->backlogged = waiting;
     if (console->run)
-        run_pause_output(console->run, waiting);
+        run_pause_output(console->run, waiting || console->asking);
+}
+
+static bool set_raw(const struct termios *cooked) {
+    struct termios raw = *cooked;
+    cfmakeraw(&raw);
+    return tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+}
+
+static void on_asking(void *arg, bool asking) {
+    Console *console = arg;
+    console->asking = asking;
+    printer_hold(console->printer, asking);
+    on_backlog(console, console->backlogged);
+    if (asking)
+        event_del(console->input);
+    else if (console->wants_input)
+        event_add(console->input, NULL);
+    if (console->raw && asking)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &console->cooked);
+    else if (console->raw)
+        set_raw(&console->cooked);
 }
 
 static void on_write_failed(void *arg, int code) {
@@ -175,18 +203,14 @@ static void make_terminal_raw(Console *console, RunRequest *request) {
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     request->terminal.rows = size.ws_row;
     request->terminal.columns = size.ws_col;
-    if (tcgetattr(STDIN_FILENO, &console->cooked) < 0)
-        return;
-    struct termios raw = console->cooked;
-    cfmakeraw(&raw);
-    console->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    console->raw = tcgetattr(STDIN_FILENO, &console->cooked) == 0 && set_raw(&console->cooked);
 }
 
 static void take_shortcut(Console *console, const Engine *engine, RunRequest *request) {
     bool module = request->language && request->language->is_module;
     const Backend *backend;
     Error error;
-    if (request->terminal.wanted ||
+    if (request->terminal.wanted || console->asker ||
         backend_choose(request->policy, engine->limiter, module, &backend, &error) < 0 ||
         !backend->takes_pipes)
         return;
@@ -199,6 +223,8 @@ static int conclude(Console *console) {
     for (size_t i = 0; i < COUNT(SIGNALS); i++)
         event_drop(&console->signals[i]);
     event_drop(&console->input);
+    asker_free(TAKE(console->asker));
+    printer_hold(console->printer, false);
     if (buf_size(&console->report) > 0)
         printer_write(console->printer, STDOUT_FILENO, buf_data(&console->report),
                       buf_size(&console->report));
@@ -224,6 +250,8 @@ int console_run(Engine *engine, RunRequest *request, const ConsoleOptions *optio
                                            on_progress};
     static const PrinterHandler printer_handler = {on_backlog, on_write_failed};
     Console console = {.json = json, .out = out};
+    if (options->asks)
+        TRY(asker_new(engine, request->policy, on_asking, &console, &console.asker, error));
     console.printer = printer_new(engine->base, &printer_handler, &console);
     console.input =
         xevent_new(engine->base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, &console);

@@ -21,6 +21,7 @@ struct Printer {
     Buf queue;      /* pieces: a descriptor, then bytes with their length */
     size_t written; /* of the first piece */
     WriteMode modes[3];
+    bool held;
     struct event *writable[3];
 };
 
@@ -70,6 +71,8 @@ static int write_queue(Printer *printer) {
 
 static void on_writable(evutil_socket_t fd, short what, void *arg) {
     Printer *printer = arg;
+    if (printer->held)
+        return;
     int waiting = write_queue(printer);
     if (waiting >= 0)
         event_add(printer->writable[waiting], NULL);
@@ -87,7 +90,7 @@ Printer *printer_new(struct event_base *base, const PrinterHandler *handler, voi
 
 void printer_write(Printer *printer, int fd, const void *data, size_t size) {
     bool idle = buf_size(&printer->queue) == 0;
-    size_t wrote = idle ? write_some(printer, fd, data, size) : 0;
+    size_t wrote = idle && !printer->held ? write_some(printer, fd, data, size) : 0;
     if (wrote == size)
         return;
     put_u8(&printer->queue, (uint8_t)fd);
@@ -96,6 +99,12 @@ void printer_write(Printer *printer, int fd, const void *data, size_t size) {
         event_add(printer->writable[fd], NULL);
         printer->handler->backlog(printer->arg, true);
     }
+}
+
+void printer_hold(Printer *printer, bool held) {
+    printer->held = held;
+    if (!held)
+        event_soon(printer->writable[STDOUT_FILENO]);
 }
 
 void printer_free(Printer *printer, bool finish) {

@@ -17,5 +17,7 @@ typedef struct PrinterHandler {
 Printer *printer_new(struct event_base *base, const PrinterHandler *handler, void *arg);
 /* `fd` is 1 or 2. */
 void printer_write(Printer *printer, int fd, const void *data, size_t size);
+/* While it is held, output only queues up. */
+void printer_hold(Printer *printer, bool held);
 /* With `finish`, first writes what is left, however long that takes. */
 void printer_free(Printer *printer, bool finish);

@@ -9,6 +9,7 @@
 #include "cli/common/outdir.h"
 #include "cli/common/subcommand.h"
 #include "cli/common/tree.h"
+#include "cli/sandbox/commands.h"
 #include "cli/sandbox/remote.h"
 #include "http/url.h"
 #include "server/http/transfer.h"
@@ -31,8 +32,7 @@ static void copy_clear(Copy *copy) {
 /* `query` is empty or begins with "?". `fd` has a file's contents, or is NULL. */
 static int put(const Copy *copy, const char *to, const char *query, const int *fd, json_t **reply,
                Error *error) {
-    cleanup_free char *file = remote_sandbox_path(copy->id, "/files/", to);
-    cleanup_free char *path = xasprintf("%s%s", file, query);
+    cleanup_free char *path = remote_file_path(copy->id, to, query);
     return remote_call(&copy->remote, &(RemoteCall){"PUT", path, .upload = fd}, reply, error);
 }
 
@@ -92,8 +92,8 @@ static int copy_in(const Copy *copy, const char *from, const char *to, Error *er
 /* A file's contents go to `call`'s `data`; a folder gives `*listing` instead. */
 static int fetch(const Copy *copy, const char *from, RemoteCall call, json_t **listing,
                  Error *error) {
-    cleanup_free char *file = remote_sandbox_path(copy->id, "/files/", from);
-    cleanup_free char *path = xasprintf("%s?depth=%d", file, LIST_DEPTH_MAX);
+    cleanup_free char *query = xasprintf("?depth=%d", LIST_DEPTH_MAX);
+    cleanup_free char *path = remote_file_path(copy->id, from, query);
     call.method = "GET";
     call.path = path;
     return remote_call(&copy->remote, &call, listing, error);
@@ -203,19 +203,22 @@ static int copy_out(const Copy *copy, const char *from, const char *to, Error *e
     return listing ? download_folder(copy, source, target, listing, error) : 0;
 }
 
-/* For ID:PATH, the path relative to the workspace; NULL for a local one. */
+/* For ID:PATH, the path; NULL for a local one. */
 static const char *path_inside(const char *word) {
     size_t size = strcspn(word, ":/");
     if (size == 0 || word[size] != ':')
         return NULL;
-    return path_within(word + size + 1, SANDBOX_WORKSPACE) ?: word + size + 1;
+    return streq(word + size + 1, SANDBOX_WORKSPACE) ? SANDBOX_WORKSPACE "/" : word + size + 1;
 }
 
 int sandbox_cp_main(int argc, char **argv, Error *error) {
     cleanup(command_line_clear) CommandLine line = {
         .usage = "hutch sandbox cp (SOURCE ID:PATH | ID:PATH DEST)",
-        .summary = "Copies a file or folder into or out of a sandbox's workspace. A PATH that is\n"
-                   "empty or ends with / is a folder to copy into. - is standard input or output.",
+        .summary =
+            "Copies a file or folder into or out of a sandbox. A relative PATH is in its project "
+            "or\n"
+            "workspace, and one that is empty or ends with / is a folder to copy into. - is\n"
+            "standard input or output.",
     };
     int parsed = subcommand_parse(&line, 2, argc, argv, error);
     if (parsed != 0)

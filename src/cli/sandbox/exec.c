@@ -5,107 +5,41 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/sandbox/attach.h"
+#include "cli/sandbox/commands.h"
+#include "cli/sandbox/events.h"
 #include "cli/sandbox/remote.h"
 #include "policy/flags.h"
 #include "run/run.h"
 #include "server/core/json_field.h"
 
-#define EVENT_MAX (256 * MIB)
-
-typedef struct Events {
-    Buf pending; /* a line whose end has not come */
-    char *name;
-    json_t *result;
-} Events;
-
-static void events_clear(Events *events) {
-    buf_clear(&events->pending);
-    free(events->name);
-    json_decref(events->result);
-}
-
-static int take_line(Events *events, const char *line, Error *error) {
-    const char *name = text_after(line, "event: "), *text = text_after(line, "data: ");
-    if (name) {
-        free(events->name);
-        events->name = xstrdup(name);
-    }
-    if (!text || !events->name)
-        return 0;
-    cleanup_json json_t *data = NULL;
-    TRY(json_parse(text, strlen(text), &data, error));
-    int fd = streq(events->name, "stdout") ? 1 : streq(events->name, "stderr") ? 2 : -1;
-    if (streq(events->name, "result") && !events->result)
-        events->result = TAKE(data);
-    if (fd < 0)
-        return 0;
-    cleanup_buf Buf bytes = {0};
-    if (json_field_get(data, "base64"))
-        json_object_del(data, "text");
-    TRY(json_field_bytes(data, "text", "base64", &bytes, error));
-    int result = write_all(fd, buf_data(&bytes), buf_size(&bytes));
-    return result < 0 ? fail(error, -result, "cannot write the output: %s", strerror(-result)) : 0;
-}
-
-static int on_data(void *arg, const void *data, size_t size, Error *error) {
-    Events *events = arg;
-    for (const char *at = data; size > 0;) {
-        const char *end = memchr(at, '\n', size);
-        size_t part = end ? (size_t)(end - at) : size;
-        if (buf_size(&events->pending) + part > EVENT_MAX)
-            return fail(error, EMSGSIZE, "the server sent too large an event");
-        buf_add(&events->pending, at, part);
-        if (!end)
-            break;
-        cleanup_free char *line = buf_take(&events->pending);
-        TRY(take_line(events, line, error));
-        at += part + 1;
-        size -= part + 1;
-    }
-    return 0;
-}
-
-static void print_lines(FILE *out, const char *prefix, const char *text) {
-    while (text && *text) {
-        size_t size = strcspn(text, "\n");
-        cleanup_free char *line = xmemdup(text, size), *safe = text_escape(line);
-        fprintf(out, "%s%s\n", prefix, safe);
-        text += size + (text[size] != '\0');
-    }
-    fflush(out);
-}
-
-static void show_ending(const json_t *result) {
-    const json_t *results = json_object_get(result, "results");
-    for (size_t i = 0; i < json_array_size(results); i++) {
-        const json_t *shown = json_array_get(results, i);
-        print_lines(stdout, "", json_string_value(json_object_get(shown, "text/plain")));
-        if (json_object_get(shown, "image/png"))
-            fprintf(stderr, "hutch: a picture was shown; --json would include it\n");
-    }
-    const json_t *raised = json_object_get(result, "error");
-    print_lines(stderr, "", json_string_value(json_object_get(raised, "traceback")));
-    print_lines(stderr, "hutch: ", json_string_value(json_object_get(result, "hint")));
-}
-
 static int call_sandbox(const char *id, const json_t *body, bool as_json, Error *error) {
     cleanup(remote_clear) Remote remote = {0};
     cleanup(events_clear) Events events = {0};
     cleanup_free char *path = remote_sandbox_path(id, "/run", "");
-    RemoteCall call = {
-        "POST",          path,          body, .accept = as_json ? NULL : "text/event-stream",
-        .data = on_data, .arg = &events};
+    RemoteCall call = {"POST",
+                       path,
+                       body,
+                       .accept = as_json ? NULL : "text/event-stream",
+                       .data = events_take,
+                       .arg = &events};
     TRY(remote_open(&remote, error));
     TRY(remote_call(&remote, &call, &events.result, error));
-    uint64_t status = EXIT_HUTCH;
-    if (!events.result)
-        return fail(error, EPROTO, "the server sent no result");
-    TRY(json_field_count(events.result, "exit_code", 0, 255, &status, error));
+    return events_conclude(&events, as_json, error);
+}
+
+static int start_detached(const char *id, const json_t *body, bool as_json, Error *error) {
+    cleanup_free char *path = remote_sandbox_path(id, "/processes", "");
+    cleanup_json json_t *process = NULL;
+    TRY(remote_ask(&(RemoteCall){"POST", path, body}, &process, error));
     if (as_json)
-        remote_print(events.result);
+        remote_print(process);
+    else if (json_is_null(json_object_get(process, "pid")))
+        return events_conclude(&(Events){.result = json_object_get(process, "result")}, false,
+                               error);
     else
-        show_ending(events.result);
-    return (int)status;
+        printf("%llu\n", strtoull(json_text_at(process, "id"), NULL, 10));
+    return 0;
 }
 
 static int set_text(json_t *body, const char *key, const char *text, size_t size, Error *error) {
@@ -147,11 +81,13 @@ static int set_program(json_t *body, const CommandLine *line, const char *code, 
 
 int sandbox_exec_main(int argc, char **argv, Error *error) {
     const char *code = NULL, *language = NULL;
-    bool as_json = false, sends_input = false;
+    bool as_json = false, sends_input = false, terminal = false, detaches = false;
     const Flag flags[] = {
         {"code", 'c', "CODE", "run this code", .string = &code},
         {"language", 'l', "LANG", "its language; Python by default", .string = &language},
-        {"stdin", 'i', NULL, "read all of standard input and pass it on", .on = &sends_input},
+        {"stdin", 'i', NULL, "pass standard input on", .on = &sends_input},
+        {"tty", 't', NULL, "give it a terminal, and pass standard input on", .on = &terminal},
+        {"detach", 'd', NULL, "leave it running, and print its process id", .on = &detaches},
         {"json", 0, NULL, "print the result object instead of streaming", .on = &as_json},
         {0},
     };
@@ -171,10 +107,22 @@ int sandbox_exec_main(int argc, char **argv, Error *error) {
     TRY(remote_add_policy(body, &line, error));
     if (language)
         json_object_set_new(body, "language", json_from_text(language));
+    const char *id = line.words.items[0];
+    if (terminal)
+        json_object_set_new(body, "terminal", terminal_size());
+    if (detaches)
+        return start_detached(id, body, as_json, error);
+    if (terminal && as_json)
+        return fail(error, EINVAL, "--tty and --json go together only with --detach");
+    /* Code goes to its interpreter, which takes its input whole. */
+    if (terminal || (sends_input && !as_json && json_object_get(body, "command")))
+        return attach_to_new(id, body, error);
     cleanup_buf Buf input = {0};
     if (sends_input && read_all(STDIN_FILENO, RUN_CODE_MAX, &input) < 0)
-        return fail(error, EFBIG, "standard input is unreadable or over 16 MiB; use `cp` for it");
+        return fail(
+            error, EFBIG,
+            "standard input is unreadable or over 16 MiB; a command without --json takes any size");
     if (sends_input)
         json_object_set_new(body, "stdin_base64", json_base64(buf_data(&input), buf_size(&input)));
-    return call_sandbox(line.words.items[0], body, as_json, error);
+    return call_sandbox(id, body, as_json, error);
 }

@@ -1,17 +1,11 @@
-/* `hutch sandbox`, and its create, ls and rm. */
+/* `hutch sandbox`, and those of its commands that are one call or two. */
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
+#include "cli/sandbox/commands.h"
 #include "cli/sandbox/remote.h"
-
-static int ask(const RemoteCall *call, json_t **reply, Error *error) {
-    cleanup(remote_clear) Remote remote = {0};
-    TRY(remote_open(&remote, error));
-    TRY(remote_call(&remote, call, reply, error));
-    return reply && !*reply ? fail(error, EPROTO, "the server did not answer with JSON") : 0;
-}
 
 static char *cell(const json_t *object, const char *key) {
     return text_escape(json_string_value(json_object_get(object, key)) ?: "-");
@@ -51,7 +45,7 @@ static int create_main(int argc, char **argv, Error *error) {
     TRY(remote_add_policy(body, &line, error));
     if (ttl)
         TRY(add_ttl(body, ttl, error));
-    TRY(ask(&(RemoteCall){"POST", "/v1/sandboxes", body}, &created, error));
+    TRY(remote_ask(&(RemoteCall){"POST", "/v1/sandboxes", body}, &created, error));
     cleanup_free char *id = cell(created, "id");
     if (as_json)
         remote_print(created);
@@ -76,7 +70,7 @@ static int ls_main(int argc, char **argv, Error *error) {
     if (parsed != 0)
         return MIN(parsed, 0);
     cleanup_json json_t *reply = NULL;
-    TRY(ask(&(RemoteCall){"GET", "/v1/sandboxes"}, &reply, error));
+    TRY(remote_ask(&(RemoteCall){"GET", "/v1/sandboxes"}, &reply, error));
     const json_t *list = json_object_get(reply, "sandboxes");
     int width = (int)MIN(json_string_length(json_object_get(json_array_get(list, 0), "id")), 80);
     if (!as_json && !quiet)
@@ -109,10 +103,59 @@ static int rm_main(int argc, char **argv, Error *error) {
     int status = 0;
     STRV_FOREACH (id, &line.words) {
         cleanup_free char *path = remote_sandbox_path(id, "", "");
-        if (ask(&(RemoteCall){"DELETE", path}, NULL, error) < 0)
+        if (remote_ask(&(RemoteCall){"DELETE", path}, NULL, error) < 0)
             status = subcommand_exit_status(-1, error);
     }
     return status;
+}
+
+static int allow_main(int argc, char **argv, Error *error) {
+    cleanup(command_line_clear) CommandLine line = {
+        "hutch sandbox allow ID HOST[:PORT]",
+        "Lets a running sandbox reach a further host, within the server's max."};
+    int parsed = subcommand_parse(&line, 2, argc, argv, error);
+    if (parsed != 0)
+        return MIN(parsed, 0);
+    cleanup_free char *path = remote_sandbox_path(line.words.items[0], "", "");
+    cleanup_json json_t *sandbox = NULL;
+    TRY(remote_ask(&(RemoteCall){"GET", path}, &sandbox, error));
+    json_t *rules =
+        json_object_get(json_object_get(json_object_get(sandbox, "policy"), "network"), "allow");
+    json_array_append_new(rules, json_from_text(line.words.items[1]));
+    cleanup_json json_t *body = json_pack("{s{s{sO?}}}", "policy", "network", "allow", rules);
+    return remote_ask(&(RemoteCall){"PATCH", path, body}, NULL, error);
+}
+
+static int print_piece(void *arg, const void *data, size_t size, Error *error) {
+    if (!isatty(STDOUT_FILENO))
+        return fwrite(data, 1, size, stdout) == size ? 0
+                                                     : fail_errno(error, "cannot write the output");
+    for (const char *at = data, *end = at + size; at < end; at++)
+        putchar(*at == '\n' || *at == '\t' || (*at >= ' ' && *at <= '~') ? *at : '?');
+    return 0;
+}
+
+static int patch_main(int argc, char **argv, Error *error) {
+    bool applies = false, as_json = false;
+    cleanup(command_line_clear) CommandLine line = {
+        "hutch sandbox changes ID [--json] [--apply]",
+        "Prints what a sandbox has changed in its project so far, as a patch. On the server's own\n"
+        "machine, `hutch changes` takes the sandbox's id too.",
+        (const Flag[]){{"json", 0, NULL, "print the summary instead", .on = &as_json},
+                       {"apply", 0, NULL, "apply them, and print the summary", .on = &applies},
+                       {0}}};
+    int parsed = subcommand_parse(&line, 1, argc, argv, error);
+    if (parsed != 0)
+        return MIN(parsed, 0);
+    cleanup_free char *path =
+        remote_sandbox_path(line.words.items[0], applies ? "/changes/apply" : "/changes", "");
+    cleanup_json json_t *summary = NULL;
+    if (!applies && !as_json)
+        return remote_ask(&(RemoteCall){"GET", path, .accept = "text/x-diff", .data = print_piece},
+                          NULL, error);
+    TRY(remote_ask(&(RemoteCall){applies ? "POST" : "GET", path}, &summary, error));
+    remote_print(summary);
+    return 0;
 }
 
 int sandbox_main(int argc, char **argv, Error *error) {
@@ -121,6 +164,13 @@ int sandbox_main(int argc, char **argv, Error *error) {
         {"ls", "list sandboxes", ls_main},
         {"exec", "run code or a command in one", sandbox_exec_main},
         {"cp", "copy files into or out of one", sandbox_cp_main},
+        {"ps", "list its background processes", sandbox_ps_main},
+        {"logs", "print the output of one", sandbox_logs_main},
+        {"attach", "join this terminal to one", sandbox_attach_main},
+        {"kill", "end or signal one", sandbox_kill_main},
+        {"forward", "reach a port inside", sandbox_forward_main},
+        {"allow", "let it reach a further host", allow_main},
+        {"changes", "show what it has changed in its project", patch_main},
         {"rm", "delete sandboxes", rm_main},
         {0},
     };

@@ -60,6 +60,18 @@ char *remote_sandbox_path(const char *id, const char *rest, const char *file) {
     return buf_take(&path);
 }
 
+char *remote_file_path(const char *id, const char *file, const char *query) {
+    bool absolute = file[0] == '/';
+    cleanup_free char *path = remote_sandbox_path(id, absolute ? "/files?path=" : "/files/", file);
+    return xasprintf("%s%s%s", path, absolute && query[0] ? "&" : "",
+                     query + (absolute && query[0]));
+}
+
+char *remote_process_path(const char *id, const char *process, const char *rest) {
+    cleanup_free char *path = remote_sandbox_path(id, "/processes/", process);
+    return xasprintf("%s%s", path, rest);
+}
+
 /* `key` is NAME or GROUP.NAME. */
 static void copy_key(json_t *to, const json_t *from, const char *key) {
     const char *dot = strchr(key, '.');
@@ -112,6 +124,15 @@ static void on_head(void *arg, HttpHead *head) {
     Exchange *exchange = arg;
     exchange->status = head->status;
     exchange->is_json = http_has_token(head, "Content-Type", "application/json");
+    if (head->upgrade && exchange->call->tunnel) {
+        cleanup_buf Buf unsent = {0}, early = {0};
+        *exchange->call->tunnel = http_conn_take_socket(TAKE(exchange->conn), &unsent, &early);
+        exchange->call->data(exchange->call->arg, buf_data(&early), buf_size(&early),
+                             &exchange->error);
+        exchange->status = 200;
+        exchange->over = true;
+        return;
+    }
     const char *mode = http_get(head, "Hutch-Mode");
     if (mode && exchange->call->mode)
         *exchange->call->mode = strtoul(mode, NULL, 8) & 0777;
@@ -145,7 +166,8 @@ static void send_request(const Remote *remote, const RemoteCall *call, HttpConn 
         .method = xstrdup(call->method),
         .target = xasprintf("%s%s", remote->prefix, call->path),
         .length = call->upload ? upload_length(*call->upload) : HTTP_NO_BODY,
-        .close = true,
+        .upgrade = call->tunnel,
+        .close = !call->tunnel,
     };
     http_add(&head, "Host", remote->host);
     http_add(&head, AUDIENCE_HEADER, "cli");
@@ -153,6 +175,12 @@ static void send_request(const Remote *remote, const RemoteCall *call, HttpConn 
         http_add(&head, "Authorization", bearer);
     if (call->accept)
         http_add(&head, "Accept", call->accept);
+    if (call->tunnel)
+        http_add(&head, "Upgrade", "tcp");
+    if (call->bytes) {
+        buf_add(&body, buf_data(call->bytes), buf_size(call->bytes));
+        head.length = buf_size(&body);
+    }
     if (call->json) {
         json_append(&body, call->json, 0);
         head.length = buf_size(&body);
@@ -219,4 +247,11 @@ int remote_call(const Remote *remote, const RemoteCall *call, json_t **reply, Er
     int result = interpret(&exchange, reply, error);
     buf_clear(&exchange.body);
     return result;
+}
+
+int remote_ask(const RemoteCall *call, json_t **reply, Error *error) {
+    cleanup(remote_clear) Remote remote = {0};
+    TRY(remote_open(&remote, error));
+    TRY(remote_call(&remote, call, reply, error));
+    return reply && !*reply ? fail(error, EPROTO, "the server did not answer with JSON") : 0;
 }

@@ -18,6 +18,7 @@
 #define ADDRESS_COUNT 0xfffeU
 /* Beyond this, the name that has gone longest unused is forgotten until it is looked up again. */
 #define LISTENERS_MAX 512
+#define DIAL_WAIT_MS 20
 
 typedef struct RelayListener {
     LIST_ENTRY(RelayListener) link;
@@ -54,13 +55,45 @@ static void on_ready(void *arg, short events) {
     pump_ready(&((Relayed *)arg)->pump, events);
 }
 
+static void carry(Stream *stream, int fd) {
+    static const PumpHandler handler = {.watch = on_watch, .ended = on_ended};
+    Relayed *relayed = NEW(Relayed);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    watch_start(&relayed->watch, fd, 0, on_ready, relayed);
+    pump_start(&relayed->pump, stream, fd, &handler, relayed);
+}
+
+/* On loopback the answer comes at once, unless the listener's queue is full. Then the pump waits.
+ */
+static int dial(const void *address, socklen_t size) {
+    struct pollfd pending = {socket(((const struct sockaddr *)address)->sa_family,
+                                    SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                             POLLOUT};
+    cleanup_close int fd = pending.fd;
+    if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS) ||
+        (poll(&pending, 1, DIAL_WAIT_MS) == 1 && (pending.revents & POLLERR)))
+        return -1;
+    return take_fd(&fd);
+}
+
+/* A server that was told "localhost" may have taken either address. */
+int dial_serve(Stream *stream, Reader *request, Error *error) {
+    uint16_t port = get_u16(request);
+    const struct sockaddr_in v4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    const struct sockaddr_in6 v6 = {AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int fd = dial(&v4, sizeof v4);
+    if (fd < 0 && (fd = dial(&v6, sizeof v6)) < 0)
+        return fail(error, ECONNREFUSED, "nothing in the sandbox listens on port %u", port);
+    carry(stream, fd);
+    return 0;
+}
+
 static void touch(Name *name) {
     TAILQ_REMOVE(&names, name, link);
     TAILQ_INSERT_TAIL(&names, name, link);
 }
 
 static void on_connection(void *arg, short events) {
-    static const PumpHandler handler = {.watch = on_watch, .ended = on_ended};
     RelayListener *listener = arg;
     cleanup_close int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
@@ -70,12 +103,8 @@ static void on_connection(void *arg, short events) {
     put_string(&request, listener->name->text);
     put_u16(&request, listener->port);
     Stream *stream = stream_open(uplink_mux(), STREAM_CONNECT, &request, NULL, NULL, NULL);
-    if (!stream)
-        return;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    Relayed *relayed = NEW(Relayed);
-    watch_start(&relayed->watch, take_fd(&fd), 0, on_ready, relayed);
-    pump_start(&relayed->pump, stream, relayed->watch.fd, &handler, relayed);
+    if (stream)
+        carry(stream, take_fd(&fd));
 }
 
 /* A port that the code has bound for itself is left to it. */

@@ -35,7 +35,7 @@ int publication_parse(const char *text, Publication *out, Error *error) {
     *out = (Publication){"127.0.0.1"};
     bool good = text_to_u64(take_last(&rest), UINT16_MAX, &port) && port > 0;
     host_port = port;
-    good &= !rest || text_to_u64(take_last(&rest), UINT16_MAX, &host_port);
+    good &= !rest || (text_to_u64(take_last(&rest), UINT16_MAX, &host_port) && host_port > 0);
     if (!good || (rest && !read_address(rest, out)))
         return fail(error, EINVAL,
                     "expected [[ADDRESS:]HOSTPORT:]PORT, such as 5173 or 0.0.0.0:8080:80, not "
@@ -47,7 +47,11 @@ int publication_parse(const char *text, Publication *out, Error *error) {
 }
 
 static int publish_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
-    TRY(publication_parse(text, &(Publication){0}, error));
+    Publication wanted, earlier;
+    TRY(publication_parse(text, &wanted, error));
+    STRV_FOREACH (other, &policy->publish)
+        if (publication_parse(other, &earlier, NULL) == 0 && earlier.port == wanted.port)
+            return fail(error, EINVAL, "port %u is published twice", wanted.port);
     if (policy->publish.count == PUBLISHED_MAX)
         return fail(error, EINVAL, "at most %d ports can be published", PUBLISHED_MAX);
     strv_add(&policy->publish, text);

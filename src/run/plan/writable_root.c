@@ -80,7 +80,7 @@ int writable_root_add_to_plan(Plan *plan, Error *error) {
     /* On the host's kernel, only Landlock keeps the code from reaching hutch-init's own file. */
     if (!plan->backend->wall && landlock_abi() == 0)
         setup->makes_set_id = false;
-    setup->shifts_ports = plan->network_changes || plan->policy->network.rule_count > 0;
+    setup->shifts_ports = plan->long_lived || plan->policy->network.rule_count > 0;
     strv_add(&setup->readable, "/");
     strv_add(&setup->writable, "/");
     /* apt checks that it has become its own account before it downloads. */

@@ -34,6 +34,7 @@ static void on_gone(void *arg, const Error *why) {
     Session *session = arg;
     sandbox_unwatch(session->sandbox, &session->watcher);
     session->gone = true;
+    ports_close(&session->ports);
     if (session->layer_job) {
         session->layer_job->session = NULL;
         task_cancel(session->layer_job->task);
@@ -45,6 +46,10 @@ static void on_gone(void *arg, const Error *why) {
                            session_ref(session));
     if (session->references == 0)
         session_free(session);
+}
+
+static void on_ready(void *arg) {
+    ports_start(&((Session *)arg)->ports);
 }
 
 static void start_if_ready(Session *session) {
@@ -140,7 +145,7 @@ static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, E
 int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error) {
     Session *session = NEW(Session);
     *session = (Session){engine, .references = 1, .changes = CHANGE_SET_INIT,
-                         .watcher = {.gone = on_gone, .arg = session}};
+                         .watcher = {.ready = on_ready, .gone = on_gone, .arg = session}};
     cleanup(plan_clear) Plan plan = {0};
     if (plan_draw(engine->languages, engine->limiter, engine->system, &spec->plan, &plan, error) <
             0 ||
@@ -152,8 +157,19 @@ int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *e
         return error_negative(-error->code);
     }
     session->contexts = contexts_new(engine, session->sandbox);
+    session->ports.sandbox = session->sandbox;
     sandbox_watch(session->sandbox, &session->watcher);
     *out = session;
+    return 0;
+}
+
+int session_publish(Session *session, Error *error) {
+    STRV_FOREACH (text, &sandbox_policy(session->sandbox)->publish) {
+        Publication where;
+        Port *port;
+        TRY(publication_parse(text, &where, error));
+        TRY(ports_open(&session->ports, where.port, &where, &port, error));
+    }
     return 0;
 }
 

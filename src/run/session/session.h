@@ -5,6 +5,7 @@
 #include "run/plan/planner.h"
 #include "run/session/change_order.h"
 #include "run/session/context.h"
+#include "sandbox/ports.h"
 #include "store/change_set.h"
 
 typedef struct SessionSpec {
@@ -19,6 +20,7 @@ typedef struct Session {
     Engine *engine;
     Sandbox *sandbox; /* watch it to hear `ready` and `gone` */
     Contexts *contexts;
+    Ports ports;
     Strv held_packages; /* see PackageSupplier */
     /* The caller's to set and to clear: hears each line of an installer, safe to print. */
     void (*progress)(void *arg, const char *line);
@@ -38,6 +40,8 @@ typedef struct Session {
 /* Draws the plan, orders the packages and makes the sandbox, which waits for session_start(). Fails
  * at once for what the policy alone decides, such as a refused mount. */
 int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *error);
+/* Opens the ports of its policy's `publish`. */
+int session_publish(Session *session, Error *error);
 void session_start(Session *session);
 Session *session_ref(Session *session);
 /* Releasing the last reference kills the sandbox. NULL is accepted. */

@@ -2,6 +2,8 @@
  * until it has both gone and been released. */
 #include "server/core/box.h"
 
+#include <stdio.h>
+
 #include "backend/level.h"
 #include "base/alloc.h"
 #include "base/loop/timer.h"
@@ -28,7 +30,7 @@ static double time_left(const Box *box) {
 }
 
 static void restart_clock(Box *box) {
-    bool runs = box->ttl_s > 0 && !box->end_reason && (box->fixed_end || box->holds == 0);
+    bool runs = box->ttl_s > 0 && !box->end_reason && (box->fixed_end || !box->is_in_use);
     box->expires = runs ? clock_unix() + time_left(box) : 0;
     if (runs)
         timer_set(box->timer, MAX(time_left(box), 0) * 1000);
@@ -71,8 +73,16 @@ static void on_gone(void *arg, const Error *why) {
     box_release(box);
 }
 
+/* Whoever left a process running is told why it has gone, when they next ask. */
 static void on_expired(evutil_socket_t fd, short what, void *arg) {
-    box_end(arg, "expired");
+    Box *box = arg;
+    Service *service = box->service;
+    if (box->passive_holds > 0) {
+        Expiry *expiry = &service->expiries[service->expiry_count++ % COUNT(service->expiries)];
+        *expiry = (Expiry){box->tenant, .ttl_s = box->ttl_s};
+        snprintf(expiry->id, sizeof expiry->id, "%s", sandbox_id(box->sandbox));
+    }
+    box_end(box, "expired");
 }
 
 static int open_session(Service *service, const Tenant *tenant, const BoxSpec *spec, Session **out,
@@ -153,6 +163,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .created = clock_unix(),
         .fixed_end = spec->fixed_end,
         .holds = 1,
+        .is_in_use = true,
         .promise = promise,
         .watcher = {.gone = on_gone, .arg = box},
         .record = {on_recorded, box},
@@ -160,6 +171,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     };
     charge_add(&box->charge, cost);
     TAILQ_INIT(&box->processes);
+    TAILQ_INIT(&box->background);
     strv_extend(&box->packages, &spec->packages);
     sandbox_watch(box->sandbox, &box->watcher);
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
@@ -183,6 +195,10 @@ int box_find(Service *service, const Tenant *tenant, const char *id, Box **out, 
             return 0;
         }
     }
+    for (const Expiry *at = service->expiries; at < service->expiries + COUNT(service->expiries);
+         at++)
+        if (tenant && at->tenant == tenant && streq(at->id, id))
+            return fail_as(error, ERROR_SANDBOX_GONE, EXPIRY_SENTENCE, at->ttl_s);
     return fail_as(error, ERROR_SANDBOX_GONE,
                    "there is no sandbox \"%.80s\"; it may have expired or been deleted", id);
 }
@@ -194,18 +210,47 @@ int box_start_failure(const Error *why, Error *error) {
                    why ? why->message : "it was ended first");
 }
 
-Box *box_hold(Box *box) {
-    if (box->holds++ == 0 && !box->fixed_end)
+static void note_use(Box *box) {
+    bool was_in_use = box->is_in_use;
+    box->is_in_use = box->holds > box->passive_holds;
+    if (box->is_in_use != was_in_use && !box->fixed_end)
         restart_clock(box);
+}
+
+Box *box_hold(Box *box) {
+    box->holds++;
+    note_use(box);
     return box;
 }
 
 void box_release(Box *box) {
     if (!box)
         return;
-    if (--box->holds == 0 && !box->fixed_end)
-        restart_clock(box);
+    box->holds--;
+    note_use(box);
     free_if_unused(box);
+}
+
+void box_count_passive(Box *box, int change) {
+    box->passive_holds += change;
+    note_use(box);
+}
+
+void box_touch(Box *box) {
+    if (!box->fixed_end)
+        restart_clock(box);
+}
+
+int box_set_rules(Box *box, json_t *allow, Error *error) {
+    cleanup(policy_unref_p) Policy *policy = NULL;
+    if (json_is_heavy(allow))
+        return fail(error, EMSGSIZE, "network.allow is over 64 KiB");
+    TRY(policy_narrow_rules(box->service->config->ceiling, sandbox_policy(box->sandbox), allow,
+                            &policy, error));
+    TRY(sandbox_set_rules(box->sandbox, &policy->network, error));
+    json_decref(box->shown_policy);
+    box->shown_policy = policy_for_client(policy);
+    return 0;
 }
 
 int box_promise_memory(Box *box, Error *error) {

@@ -3,6 +3,10 @@
 
 #include "server/core/service.h"
 
+#define EXPIRY_SENTENCE                                                                            \
+    "the sandbox expired %g s after its last call, which ended its background processes; give it " \
+    "a longer ttl_s, or follow their output"
+
 typedef struct BoxSpec {
     Policy *policy;
     Strv packages;        /* borrowed */
@@ -31,8 +35,13 @@ struct Box {
     void *extension;
     void (*extension_free)(void *extension);
 
+    TAILQ_HEAD(, Background) background; /* see server/core/work/background.h */
+    unsigned background_started;
+    char port_secret[33]; /* see server/core/work/exposure.h */
+
     unsigned holds;
-    bool gone, is_being_reset;
+    unsigned passive_holds; /* those of `holds` that leave the TTL's clock running */
+    bool gone, is_being_reset, is_in_use;
     Promise promise;
     SandboxWatcher watcher;
     AuditWaiter record; /* the sandbox does not start until it is in the audit log */
@@ -54,10 +63,16 @@ int box_start_failure(const Error *why, Error *error);
  * end is fixed. box_release() accepts NULL. */
 Box *box_hold(Box *box);
 void box_release(Box *box);
+/* Adds to `passive_holds`, or takes from it. */
+void box_count_passive(Box *box, int change);
+/* Restarts the TTL, as a call does. */
+void box_touch(Box *box);
 /* Must succeed before anything is put or started in the box, other than by tenant_run_start(). */
 int box_promise_memory(Box *box, Error *error);
 /* Keeps a reference, if the tenant's budget has room. */
 int box_set_metadata(Box *box, json_t *metadata, Error *error);
+/* Replaces its network.allow with the list `allow`, if the server's ceiling lets a request. */
+int box_set_rules(Box *box, json_t *allow, Error *error);
 /* Counts from now. */
 void box_set_ttl(Box *box, double ttl_s);
 /* `reason` is a literal for the audit log, such as "deleted". Watchers hear `gone` later. */

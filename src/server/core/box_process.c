@@ -7,13 +7,14 @@
 /* A process that lasts longer gives its place among the server's runs back. If servers and idle
  * terminals kept theirs, the commands that are meant to talk to them could never start. */
 #define SETTLING_MS 1000
+#define HOLDS 2 /* on the box: its own, and its run's */
 
 struct BoxProcess {
     ProcessInfo info;
     Box *box;
     TenantRun *run;
     Charge charge; /* for the command, its name and its description */
-    bool wants_input;
+    bool wants_input, is_passive;
     struct event *settling, *feed;
     SandboxWatcher watcher;
     LIST_HEAD(, ProcessFollower) followers;
@@ -51,6 +52,7 @@ static void end(BoxProcess *process, const Result *result, const Error *why) {
     event_free(process->feed);
     json_decref(process->info.description);
     free(process->info.name);
+    box_count_passive(box, process->is_passive ? -HOLDS : 0);
     free(process);
     box_release(box);
 }
@@ -171,6 +173,11 @@ int box_process_start(Box *box, RunRequest *request, const char *name, json_t *d
     sandbox_watch(box->sandbox, &process->watcher);
     process->run = tenant_run_start(box->service, box->tenant, box, request, &handler, process);
     return 0;
+}
+
+void box_process_make_passive(BoxProcess *process) {
+    process->is_passive = true;
+    box_count_passive(process->box, HOLDS);
 }
 
 const ProcessInfo *box_process_info(const BoxProcess *process) {

@@ -25,6 +25,8 @@ typedef struct ProcessInfo {
  * could learn of it. */
 int box_process_start(Box *box, RunRequest *request, const char *name, json_t *description,
                       BoxProcess **out, Error *error);
+/* From now on it does not keep its sandbox from expiring. At most once. */
+void box_process_make_passive(BoxProcess *process);
 const ProcessInfo *box_process_info(const BoxProcess *process);
 
 /* These see only processes that have a pid, oldest first. `previous` is NULL for the first. */

@@ -53,6 +53,21 @@ static int read_bounds(Config *config, const json_t *file, Error *error) {
     return json_field_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
 }
 
+static int read_ports(Config *config, const json_t *file, Error *error) {
+    json_t *ports = NULL;
+    TRY(json_field_object(file, "ports", &ports, error));
+    if (!ports)
+        return 0;
+    TRY(json_fields_check(ports, "ports", KEYS("domain", "https", "public"), error));
+    TRY(json_field_string(ports, "domain", &config->port_domain, error));
+    char host[HOST_SIZE];
+    const char *domain = config->port_domain;
+    if (domain && host_canonical(domain, strlen(domain), host, error) < 0)
+        return fail_prefix(error, "ports.domain");
+    TRY(json_field_bool(ports, "https", &config->port_tls, error));
+    return json_field_bool(ports, "public", &config->public_ports, error);
+}
+
 static int read_settings(Config *config, Policy *policy, Error *error) {
     const json_t *file = config->file;
     json_t *tokens = NULL, *given_policy = NULL;
@@ -60,9 +75,10 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
                           KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
                                "hosts", "origins", SHARE_KEYS, "body_mb", "queue_timeout_s",
                                "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s",
-                               "drain_sandboxes", "builds"),
+                               "drain_sandboxes", "builds", "ports"),
                           error));
     TRY(read_bounds(config, file, error));
+    TRY(read_ports(config, file, error));
     TRY(json_field_string(file, "listen", &config->listen, error));
     TRY(json_field_string(file, "node", &config->node, error));
     TRY(json_field_strings(file, "hosts", &config->hosts, error));

@@ -22,6 +22,8 @@ typedef struct Config {
     json_t *audit, *pools; /* or NULL */
     Policy *build_policy;  /* of a build's steps; NULL unless builds are offered */
     double build_timeout_s;
+    const char *port_domain; /* or NULL */
+    bool public_ports, port_tls;
 } Config;
 
 /* Reads the file that --config names, then lets the flags of `line` and the POLICY flags override

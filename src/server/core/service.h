@@ -10,6 +10,13 @@ typedef struct Box Box;
 typedef struct TenantRun TenantRun;
 typedef struct McpTask McpTask;
 
+/* A box whose TTL ran out while it had background processes. */
+typedef struct Expiry {
+    const Tenant *tenant;
+    char id[ID_SIZE];
+    double ttl_s;
+} Expiry;
+
 typedef struct Service {
     struct event_base *base;
     const Config *config;
@@ -18,6 +25,8 @@ typedef struct Service {
     Health health;
     Metrics metrics;
     TAILQ_HEAD(, Box) boxes;
+    Expiry expiries[256]; /* the latest, as a ring */
+    size_t expiry_count;
     LIST_HEAD(, TenantRun) runs;
     TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
     size_t call_count, connection_count, build_count;

@@ -225,6 +225,21 @@ void call_begin(Call *call, int status, const char *content_type, int64_t length
     http_send_head(call->client->conn, &call->reply);
 }
 
+void call_begin_as_is(Call *call) {
+    if (call->client)
+        http_send_head(call->client->conn, &call->reply);
+}
+
+int call_take_socket(Call *call, Buf *unsent, Buf *unread) {
+    Client *client = call->client;
+    if (!client)
+        return -1;
+    conclude(call, call->reply.status);
+    int fd = http_conn_take_socket(TAKE(client->conn), unsent, unread);
+    client->leave(client);
+    return fd;
+}
+
 static void charge_reply(Call *call, uint64_t size) {
     if (charge_of(call, &call->reply_charge))
         charge_add(&call->reply_charge, size);

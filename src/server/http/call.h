@@ -18,6 +18,7 @@ typedef struct Client {
     HttpConn *conn;
     Call *call; /* the one under way, or NULL */
     char peer[INET6_ADDRSTRLEN];
+    void (*leave)(struct Client *client); /* frees it, once `conn` has been taken */
 } Client;
 
 typedef enum BodyKind {
@@ -29,7 +30,7 @@ typedef enum BodyKind {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that a table reads */
 typedef struct Route {
-    const char *method; /* GET serves HEAD too */
+    const char *method; /* GET serves HEAD too, and "*" all */
     /* "{name}" matches one segment, and a last "{name*}" all the rest, even nothing. */
     const char *pattern;
     BodyKind body;
@@ -47,6 +48,7 @@ typedef struct Api {
     bool (*authenticate)(Call *call);
     json_t *(*error_body)(const Call *call, int status, const char *code, const char *detail);
     bool serves_one_sandbox; /* a call is authenticated by a token of that sandbox's own */
+    bool forwards;           /* its requests are a sandbox's to judge: Origin, escapes and all */
 } Api;
 
 /* Any member may be NULL. */
@@ -137,6 +139,11 @@ void call_heartbeat(Call *call, const char *text);
 void call_heartbeat_bytes(Call *call, const void *data, size_t size);
 /* The call is over once the connection has taken all that was sent. */
 void call_end(Call *call);
+/* Responds with `call->reply` as it is, which may be a 101, and nothing of the server's own. */
+void call_begin_as_is(Call *call);
+/* After a 101: ends the call, and returns a descriptor of its socket. `unsent` and `unread` get
+ * what was buffered each way. Negative if the client has gone. */
+int call_take_socket(Call *call, Buf *unsent, Buf *unread);
 /* Cuts the connection. `status` is what the cause would have been answered with, for the log. */
 void call_abort(Call *call, int status);
 

@@ -12,8 +12,8 @@
 #define ACCEPTS_PER_TURN 32
 
 typedef struct ClientConnection {
-    Listener *listener;
     Client client;
+    Listener *listener;
     TAILQ_ENTRY(ClientConnection) link;
 } ClientConnection;
 
@@ -33,6 +33,10 @@ static void connection_free(ClientConnection *connection) {
     TAILQ_REMOVE(&connection->listener->connections, connection, link);
     connection->listener->service->connection_count--;
     free(connection);
+}
+
+static void on_leave(Client *client) {
+    connection_free((ClientConnection *)client);
 }
 
 static void on_head(void *arg, HttpHead *head) {
@@ -116,6 +120,7 @@ static void add_connection(Listener *listener, int fd, const struct sockaddr *pe
     };
     ClientConnection *connection = NEW(ClientConnection);
     connection->listener = listener;
+    connection->client.leave = on_leave;
     if (peer->sa_family == AF_UNIX) {
         strcpy(connection->client.peer,
                "unix"); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */

@@ -47,7 +47,7 @@ static void find_route(Call *call, const ApiList *apis, Span params[static CALL_
             if (!matches(route->pattern, call->path, params))
                 continue;
             call->api = api;
-            if (streq(route->method, method)) {
+            if (streq(route->method, method) || streq(route->method, "*")) {
                 call->route = route;
                 return;
             }
@@ -188,6 +188,11 @@ void router_begin(Call *call, const ApiList *apis, const Address *address) {
     cleanup_strv Strv allowed = {0};
     call->api = apis->fallback;
     find_route(call, apis, params, &allowed);
+    if (call->api->forwards && call->route) {
+        if (admit(call))
+            call->route->handle(call);
+        return;
+    }
     if (!check_host(call, address_is_local(address)) || !check_origin(call, address))
         return;
     if (!call->route) {

@@ -101,6 +101,8 @@ static void describe_resources(Buf *text, const Policy *policy) {
     strv_addf(&amounts, "%" PRIu64, policy->disk_mb);
     add_phrase(text, "resources", amounts.items);
     add_phrase(text, "cwd", &policy->cwd);
+    if (policy->project)
+        add_phrase(text, "project", &policy->project);
     if (policy->writable_root)
         add_phrase(text, "writable_root", NULL);
 }
@@ -128,7 +130,8 @@ static bool describe_limits(Buf *text, const Policy *policy) {
     describe_resources(text, policy);
     for (size_t i = 0; i < policy->mount_count; i++) {
         const Mount *mount = &policy->mounts[i];
-        strv_addf(&mounts, "%s (%s)", mount->target, mount->writable ? "writable" : "read-only");
+        strv_addf(&mounts, "%s (%s)", mount->target,
+                  mount->writable || mount->is_project ? "writable" : "read-only");
         writes_host |= mount->writable;
     }
     add_list(text, "mounts", &mounts);
@@ -179,6 +182,8 @@ json_t *catalog_tools(const McpPeer *peer) {
     const char *name;
     complete(json_object_get(tools, "run_code"), peer, true);
     complete(json_object_get(tools, "run_command"), peer, false);
+    if (!peer->service->config->ceiling->policy->project)
+        json_object_del(tools, "changes");
     json_object_foreach (tools, name, tool)
         json_array_append(list, tool);
     return list;

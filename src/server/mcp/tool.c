@@ -7,7 +7,10 @@
 #include "server/core/json_field.h"
 
 static void finish_reset(ToolCall *call) {
-    tool_add_text(call, json_string("The sandbox is new and empty."));
+    tool_add_text(call, json_string(sandbox_policy(call->box->sandbox)->project
+                                        ? "The sandbox is new, and has the project as the user has "
+                                          "it. Any earlier changes are kept apart for the user."
+                                        : "The sandbox is new and empty."));
     tool_finish(call, json_object(), false);
 }
 
@@ -42,7 +45,8 @@ static int begin_reset(ToolCall *call, Error *error) {
 const Tool *tool_find(const char *name) {
     static const Tool reset = {"reset", NULL, begin_reset, .replaces_sandbox = true};
     static const Tool *const tools[] = {&RUN_CODE_TOOL,  &RUN_COMMAND_TOOL, &WRITE_FILE_TOOL,
-                                        &READ_FILE_TOOL, &LIST_FILES_TOOL,  &reset};
+                                        &READ_FILE_TOOL, &EDIT_FILE_TOOL,   &LIST_FILES_TOOL,
+                                        &PROCESS_TOOL,   &CHANGES_TOOL,     &reset};
     for (size_t i = 0; i < COUNT(tools); i++)
         if (streq(tools[i]->name, name))
             return tools[i];
@@ -252,6 +256,9 @@ void tool_call_free(ToolCall *call) {
         return;
     stop_watching(call);
     reset_free(call->reset);
+    background_unwatch(&call->background);
+    event_drop(&call->patience);
+    change_order_abandon(call->order);
     tenant_run_release(call->run);
     file_job_cancel(call->file);
     /* Nobody has been told its id. */

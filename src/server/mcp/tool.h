@@ -5,6 +5,7 @@
 #include "sandbox/files.h"
 #include "server/core/reset.h"
 #include "server/core/tenant_run.h"
+#include "server/core/work/background.h"
 #include "server/mcp/excerpt.h"
 #include "server/mcp/mcp.h"
 
@@ -41,7 +42,11 @@ struct ToolCall {
     char *path;
     Buf contents;
     Charge charge; /* for `contents` that are read, or `outcome` */
-    uint64_t depth;
+    uint64_t depth, file_size;
+    uint64_t line, first_line, last_line; /* the one being read, and those that are wanted */
+    BackgroundWatcher background;
+    struct event *patience; /* for that process; or NULL */
+    ChangeOrder *order;
     bool base64;
 
     json_t *content;    /* the blocks of the result so far */
@@ -53,7 +58,11 @@ struct ToolCall {
     void *arg;
 };
 
-extern const Tool RUN_CODE_TOOL, RUN_COMMAND_TOOL, WRITE_FILE_TOOL, READ_FILE_TOOL, LIST_FILES_TOOL;
+extern const Tool RUN_CODE_TOOL, RUN_COMMAND_TOOL, WRITE_FILE_TOOL, READ_FILE_TOOL, LIST_FILES_TOOL,
+    EDIT_FILE_TOOL, PROCESS_TOOL, CHANGES_TOOL;
+
+/* tool_process.c: starts `request` in the background, and answers with its first output. */
+int tool_start_background(ToolCall *call, bool timed, Error *error);
 
 /* NULL if there is none. */
 const Tool *tool_find(const char *name);

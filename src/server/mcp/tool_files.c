@@ -1,5 +1,5 @@
-/* write_file, read_file and list_files. Any path will do: it is opened inside the sandbox, with the
- * code's own rights. */
+/* write_file, read_file, edit_file and list_files. Any path will do: it is opened inside the
+ * sandbox, with the code's own rights. */
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -98,14 +98,24 @@ static void on_opened(void *arg, const Entry *entry) {
 
 static void on_contents(void *arg, const void *data, size_t size) {
     ToolCall *call = arg;
-    excerpt_add(&call->out, data, size);
+    if (!call->first_line)
+        excerpt_add(&call->out, data, size);
+    for (const char *at = data, *end = at + size, *stop;
+         call->first_line && at < end && call->line <= call->last_line; at = stop) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        stop = newline ? newline + 1 : end;
+        if (call->line >= call->first_line)
+            excerpt_add(&call->out, at, (size_t)(stop - at));
+        call->line += newline != NULL;
+    }
+    call->file_size += size;
     if (buf_size(&call->contents) <= catalog_cap("image_bytes"))
         buf_add(&call->contents, data, size);
 }
 
 static void describe_contents(ToolCall *call) {
     const Buf *bytes = &call->contents;
-    json_t *facts = file_facts(call, call->out.total), *text = NULL;
+    json_t *facts = file_facts(call, call->file_size), *text = NULL;
     if (call->base64)
         text = json_base64(buf_data(bytes), buf_size(bytes));
     else if (!memchr(buf_data(bytes), 0, buf_size(bytes)))
@@ -114,6 +124,12 @@ static void describe_contents(ToolCall *call) {
         tool_add_text(call, json_sprintf("The file is binary, and no picture of up to %zu MiB. "
                                          "Inspect it with code, or ask for base64.",
                                          (size_t)(catalog_cap("image_bytes") / MIB)));
+    if (text && call->first_line && call->out.total == 0) {
+        json_decref(TAKE(text));
+        call->is_error = true;
+        tool_add_text(call,
+                      json_sprintf("The file ends before line %" PRIu64 ".", call->first_line));
+    }
     if (text) {
         json_object_set(facts, "content", text);
         tool_add_text(call, text);
@@ -127,8 +143,96 @@ static void on_read(void *arg, const FileOutcome *outcome) {
         tool_offload(call, buf_size(&call->contents), describe_contents, tool_conclude);
 }
 
+static int prepare_read(ToolCall *call, Error *error) {
+    TRY(prepare_path(call, error));
+    if (!json_field_get(call->arguments, "start_line") &&
+        !json_field_get(call->arguments, "end_line"))
+        return 0;
+    call->line = call->first_line = 1;
+    call->last_line = UINT32_MAX;
+    TRY(json_field_count(call->arguments, "start_line", 1, UINT32_MAX, &call->first_line, error));
+    TRY(json_field_count(call->arguments, "end_line", call->first_line, UINT32_MAX,
+                         &call->last_line, error));
+    return call->base64 ? fail(error, EINVAL, "lines are for text, not for base64") : 0;
+}
+
 static int begin_read(ToolCall *call, Error *error) {
     static const FileHandler handler = {on_opened, on_contents, .done = on_read};
+    return start_job(call, STREAM_READ, &handler, error);
+}
+
+/* Leaves the new contents in place of the old, or else says why not. */
+static void replace_text(ToolCall *call) {
+    const json_t *old = json_object_get(call->arguments, "old_text"),
+                 *new = json_object_get(call->arguments, "new_text");
+    const char *at = buf_data(&call->contents), *end = at + buf_size(&call->contents);
+    size_t count = 0, most = catalog_cap("edit_bytes");
+    Buf edited = {0};
+    for (const char *found;
+         buf_size(&edited) <= most &&
+         (found = memmem(at, (size_t)(end - at), json_string_value(old), json_string_length(old)));
+         count++) {
+        buf_add(&edited, at, (size_t)(found - at));
+        buf_add(&edited, json_string_value(new), json_string_length(new));
+        at = found + json_string_length(old);
+    }
+    buf_add(&edited, at, (size_t)(end - at));
+    buf_clear(&call->contents);
+    call->contents = edited;
+    if (count == 0)
+        error_set(
+            &call->unprepared, EINVAL,
+            "old_text is not in the file. It must match exactly, spaces and line ends included.");
+    else if (count > 1 && !json_is_true(json_object_get(call->arguments, "replace_all")))
+        error_set(&call->unprepared, EINVAL,
+                  "old_text is in the file %zu times. Give more of what is around it, or set "
+                  "replace_all.",
+                  count);
+    else if (buf_size(&edited) > most)
+        error_set(&call->unprepared, EFBIG, "The file would be over %zu MiB.",
+                  (size_t)(most / MIB));
+}
+
+static void on_replaced(ToolCall *call) {
+    if (call->unprepared.code || begin_write(call, &call->unprepared) < 0)
+        tool_fail(call, &call->unprepared);
+}
+
+static void on_opened_to_edit(void *arg, const Entry *entry) {
+    ToolCall *call = arg;
+    Error error;
+    size_t most = catalog_cap("edit_bytes");
+    if (entry->size > most)
+        error_set(&error, EFBIG, "%s is over %zu MiB; edit it with run_command", call->path,
+                  (size_t)(most / MIB));
+    else if (charge_try(&call->charge, 2 * entry->size, &error) == 0)
+        return;
+    file_job_cancel(TAKE(call->file));
+    tool_fail(call, &error);
+}
+
+static void on_text(void *arg, const void *data, size_t size) {
+    buf_add(&((ToolCall *)arg)->contents, data, size);
+}
+
+static void on_read_to_edit(void *arg, const FileOutcome *outcome) {
+    ToolCall *call = arg;
+    if (!has_failed(call, outcome))
+        tool_offload(call, buf_size(&call->contents) + json_weight(call->arguments, LOOP_BYTES_MAX),
+                     replace_text, on_replaced);
+}
+
+static int prepare_edit(ToolCall *call, Error *error) {
+    TRY(json_field_bool(call->arguments, "replace_all", &(bool){false}, error));
+    if (json_string_length(json_object_get(call->arguments, "old_text")) == 0 ||
+        !json_is_string(json_object_get(call->arguments, "new_text")))
+        return fail(error, EINVAL,
+                    "\"old_text\" and \"new_text\" must be strings, and the first cannot be empty");
+    return prepare_path(call, error);
+}
+
+static int begin_edit(ToolCall *call, Error *error) {
+    static const FileHandler handler = {on_opened_to_edit, on_text, .done = on_read_to_edit};
     return start_job(call, STREAM_READ, &handler, error);
 }
 
@@ -165,5 +269,6 @@ static int begin_list(ToolCall *call, Error *error) {
 }
 
 const Tool WRITE_FILE_TOOL = {"write_file", prepare_write, begin_write};
-const Tool READ_FILE_TOOL = {"read_file", prepare_path, begin_read};
+const Tool READ_FILE_TOOL = {"read_file", prepare_read, begin_read};
+const Tool EDIT_FILE_TOOL = {"edit_file", prepare_edit, begin_edit};
 const Tool LIST_FILES_TOOL = {"list_files", prepare_path, begin_list};

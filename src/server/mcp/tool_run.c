@@ -85,6 +85,7 @@ static json_t *shorten(ToolCall *call, const Result *result) {
     json_object_del(shown, "id");
     json_object_del(shown, "isolation");
     json_object_del(shown, "main_result");
+    json_object_del(shown, "changes");
     return shown;
 }
 
@@ -156,8 +157,12 @@ static void on_refused(void *arg, const Error *why) {
 static int begin_run(ToolCall *call, Error *error) {
     static const TenantRunHandler handler = {NULL, on_output, on_done, on_refused};
     RunRequest *request = &call->request;
-    request->policy = policy_ref(sandbox_policy(call->box->sandbox));
+    json_t *timeout = json_field_get(call->arguments, "timeout_s");
+    cleanup_json json_t *asked = json_pack("{sO*}", "timeout_s", timeout);
+    TRY(request_policy(call->service, call->box, asked, &request->policy, error));
     request->audience.kind = AUDIENCE_MCP;
+    if (json_is_true(json_object_get(call->arguments, "background")))
+        return tool_start_background(call, timeout, error);
     request->file_return = FILES_LISTED;
     /* The engine's cap would keep the start alone. */
     request->discard_output = request->uncapped = true;
@@ -176,6 +181,7 @@ static int prepare_code(ToolCall *call, Error *error) {
 }
 
 static int prepare_command(ToolCall *call, Error *error) {
+    TRY(json_field_bool(call->arguments, "background", &(bool){false}, error));
     TRY(json_field_bytes(call->arguments, "command", NULL, &call->request.code, error));
     return request_language(call->service, "bash", &call->request.language, error);
 }

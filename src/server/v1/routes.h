@@ -26,3 +26,22 @@ void route_delete_sandbox(Call *call);
 void route_put_file(Call *call);
 void route_get_file(Call *call);
 void route_delete_file(Call *call);
+
+void route_start_process(Call *call);
+void route_list_processes(Call *call);
+void route_get_process(Call *call);
+void route_kill_process(Call *call);
+void route_process_output(Call *call);
+void route_process_input(Call *call);
+void route_signal_process(Call *call);
+void route_resize_process(Call *call);
+
+void route_open_port(Call *call);
+void route_list_ports(Call *call);
+void route_close_port(Call *call);
+void route_tunnel(Call *call);
+
+void route_list_changes(Call *call);
+void route_get_changes(Call *call);
+void route_apply_changes(Call *call);
+void route_discard_changes(Call *call);

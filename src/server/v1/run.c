@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "server/core/json_field.h"
 #include "server/http/reading.h"
+#include "server/v1/events.h"
 #include "server/v1/routes.h"
 
 typedef struct RunReply {
@@ -13,32 +14,16 @@ typedef struct RunReply {
     Buf held[2]; /* of stdout and stderr: the start of a character whose end has not come */
 } RunReply;
 
-/* Takes `data`. Compact JSON has no line breaks, so it is always one data line. */
-static void add_event(Buf *out, const char *name, json_t *data) {
-    buf_printf(out, "event: %s\ndata: ", name);
-    json_append(out, data, 0);
-    buf_add_text(out, "\n\n");
-    json_decref(data);
-}
-
 static void add_output_event(Buf *out, RunReply *reply, unsigned lane, size_t size) {
     Buf *held = &reply->held[lane == LANE_STDERR];
-    if (size == 0)
-        return;
-    json_t *data = json_pack("{so}", "text", json_from_bytes(buf_data(held), size));
-    if (!utf8_valid(buf_data(held), size))
-        json_object_set_new(data, "base64", json_base64(buf_data(held), size));
-    add_event(out, lane == LANE_STDERR ? "stderr" : "stdout", data);
+    events_add_output(out, lane == LANE_STDERR, buf_data(held), size);
     buf_drain(held, size);
 }
 
 static void on_started(void *arg) {
     RunReply *reply = arg;
-    if (!reply->streams)
-        return;
-    http_add(&reply->call->reply, "X-Accel-Buffering", "no");
-    call_begin(reply->call, 200, "text/event-stream", HTTP_STREAMED);
-    call_heartbeat(reply->call, ":\n\n");
+    if (reply->streams)
+        events_begin(reply->call, 200);
 }
 
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
@@ -55,7 +40,7 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
 }
 
 static void format_display(Buf *out, void *bundle) {
-    add_event(out, "display", json_incref(bundle));
+    events_add(out, "display", json_incref(bundle));
 }
 
 static void release_display(void *bundle) {
@@ -84,7 +69,7 @@ static void format_outcome(Buf *out, void *value) {
     const Outcome *outcome = value;
     cleanup_json json_t *shown = outcome->show(outcome->result);
     if (outcome->is_event)
-        add_event(out, "result", TAKE(shown));
+        events_add(out, "result", TAKE(shown));
     else
         json_append(out, shown, 0);
 }
@@ -144,7 +129,7 @@ static RunReply *start(Call *call, Box *box, RunRequest *request) {
 }
 
 static void run_in(Call *call, Box *box, RunRequest *request) {
-    bool streams = http_has_token(&call->head, "Accept", "text/event-stream");
+    bool streams = events_are_wanted(call);
     /* The default cap spares memory, of which a stream takes none. One that somebody set holds. */
     request->uncapped = streams && !request->policy->output_bytes_set &&
                         !call->service->config->ceiling->max->output_bytes_set;

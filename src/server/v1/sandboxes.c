@@ -76,12 +76,23 @@ void route_get_sandbox(Call *call) {
         call_reply_json(call, 200, box_to_json(box));
 }
 
+static int change_rules(const Call *call, Box *box, Error *error) {
+    const json_t *policy = json_field_get(call->json, "policy"),
+                 *network = json_field_get(policy, "network");
+    json_t *allow = json_field_get(network, "allow");
+    if (policy && (!allow || json_object_size(policy) + json_object_size(network) != 2))
+        return fail(error, EINVAL,
+                    "of a running sandbox's policy, only network.allow can be changed");
+    return policy ? box_set_rules(box, allow, error) : 0;
+}
+
 static int update(const Call *call, Box *box, Error *error) {
     double ttl_s = box->ttl_s;
     json_t *metadata = NULL;
-    TRY(json_fields_check(call->json, "the body", KEYS("ttl_s", "metadata"), error));
+    TRY(json_fields_check(call->json, "the body", KEYS("ttl_s", "metadata", "policy"), error));
     TRY(read_ttl(call, &ttl_s, error));
     TRY(request_metadata(call->json, &metadata, error));
+    TRY(change_rules(call, box, error));
     if (metadata)
         TRY(box_set_metadata(box, metadata, error));
     box_set_ttl(box, ttl_s);
