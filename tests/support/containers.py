@@ -89,7 +89,6 @@ def podman():
             program("podman"),
             *(f"--{flag}={top}/{flag}" for flag in ("root", "runroot", "tmpdir")),
             f"--network-config-dir={top}/network",
-            "--storage-driver=vfs",
             "--cgroup-manager=cgroupfs",
             "--events-backend=none",
             "--runtime=runc",
@@ -99,6 +98,7 @@ def podman():
         wrapper = top / "podman"
         wrapper.write_text(
             "#!/bin/sh\n"
+            'export STORAGE_DRIVER="${STORAGE_DRIVER:-vfs}"\n'
             f'if [ "$1" = run ]; then shift; set -- run {placing} "$@"; fi\n'
             f'exec {shlex.join(real)} "$@"\n'
         )
