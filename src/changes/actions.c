@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "changes/apply.h"
+#include "changes/guard.h"
 #include "changes/history.h"
 #include "changes/scan.h"
 #include "changes/summary.h"
@@ -22,10 +23,12 @@ static int load_manifest(Review *review, Error *error) {
     int found = manifest_load(review->dir, MANIFEST, &review->manifest, error);
     if (found != 0)
         return MIN(found, 0);
-    TRY(scan_changes(review, &wrote_git, error));
+    cleanup_strv Strv settings = {0};
+    TRY(guard_find_settings(review, &settings, error));
+    TRY(scan_changes(review, &settings, &wrote_git, error));
     TRY(tracking_judge(review, error));
     if (wrote_git)
-        TRY(history_find(review, error));
+        TRY(history_find(review, &settings, error));
     return review->live ? 0 : manifest_save(review->dir, MANIFEST, &review->manifest, error);
 }
 
@@ -135,7 +138,9 @@ int changes_apply(const Reviewer *reviewer, const ChangeSelection *selection, js
 
 int changes_discard(const Reviewer *reviewer, const char *id, Error *error) {
     cleanup_review Review review = REVIEW_INIT;
-    TRY(open_review(reviewer, id, &review, error));
+    int opened = open_review(reviewer, id, &review, error);
+    if (opened < 0)
+        TRY(stamp_at(review.dir, PLACED).mode ? apply_abandon(&review, error) : opened);
     if (review.live)
         return fail(error, EBUSY, "the sandbox %s is still running; end it first", id);
     return review_remove(&review, error);

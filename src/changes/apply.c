@@ -60,6 +60,7 @@ static int strike_off(const Review *review, const Manifest *journal, Error *erro
     for (size_t i = 0; i < all.ref_count && journal->ref_count == 0; i++)
         manifest_add_ref(&rest, &all.refs[i]);
     buf_add(&rest.index, buf_data(&all.index), rest.ref_count ? buf_size(&all.index) : 0);
+    strv_extend(&rest.committed, rest.ref_count ? &all.committed : &(Strv){0});
     strv_extend(&rest.left_out, &all.left_out);
     return manifest_save(review->dir, MANIFEST, &rest, error);
 }
@@ -67,8 +68,8 @@ static int strike_off(const Review *review, const Manifest *journal, Error *erro
 static int finish(Review *review, const Manifest *journal, Error *error) {
     if (history_move_refs(review, journal, error) < 0 ||
         history_move_head(review, journal, error) < 0)
-        return fail_prefix(error,
-                           "the files are applied, and `hutch changes ls` will try the rest again");
+        return fail_prefix(error, "the files are applied, but not all of git's part. `hutch "
+                                  "changes ls` tries again, and `discard` gives up");
     TRY(strike_off(review, journal, error));
     return close_journal(review, PLACED, error);
 }
@@ -83,6 +84,10 @@ int apply_recover(Review *review, Error *error) {
         return 0;
     TRY(undo(review, error));
     return record(review, "changes_undone", &journal, error);
+}
+
+int apply_abandon(Review *review, Error *error) {
+    return close_journal(review, PLACED, error);
 }
 
 /* With the folders that have to be made on the way to them. */
@@ -103,6 +108,7 @@ static void choose(const Manifest *all, const Strv *paths, Manifest *out) {
     for (size_t i = 0; i < all->ref_count; i++)
         manifest_add_ref(out, &all->refs[i]);
     buf_add(&out->index, buf_data(&all->index), buf_size(&all->index));
+    strv_extend(&out->committed, &all->committed);
     strv_extend(&out->left_out, &all->left_out);
 }
 

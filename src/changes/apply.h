@@ -10,3 +10,5 @@ int apply_changes(Review *review, const Strv *paths, bool force, Manifest *appli
 /* Undoes or finishes an apply that was cut short, if there was one. Before the manifest is loaded.
  */
 int apply_recover(Review *review, Error *error);
+/* Gives up an apply that cannot be finished. Its files stay in place. */
+int apply_abandon(Review *review, Error *error);

@@ -15,6 +15,8 @@
 #define TALK_BYTES_MAX (1024 * MIB)
 #define SAID_BYTES_MAX 500
 #define TIMEOUT_S 1800
+#define VIEW_TIMEOUT_S 30
+#define LONG_VIEW_TIMEOUT_S 600
 
 bool git_has_repository(const Review *review) {
     cleanup_close int project = open(review->set.project, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -23,7 +25,7 @@ bool git_has_repository(const Review *review) {
 
 static int make_scratch(const Review *review, Error *error) {
     static const char *const folders[] = {SCRATCH_GIT "/objects", SCRATCH_GIT "/refs",
-                                          SCRATCH_GIT "/info", SCRATCH_TREE};
+                                          SCRATCH_GIT "/info", SCRATCH_TREE, SCRATCH_HOST_TREE};
     static const char head[] = "ref: refs/heads/none\n";
     for (size_t i = 0; i < COUNT(folders); i++) {
         cleanup_close int made = make_dirs_beneath(review->dir, folders[i], 0700);
@@ -42,7 +44,8 @@ static void choose_env(const Review *review, GitPlace place, bool as_caller, Str
             strv_add(env, *at);
     env_put(env, "LC_ALL=C");
     env_put(env, "GIT_OPTIONAL_LOCKS=0");
-    env_putf(env, "GIT_CEILING_DIRECTORIES=%s", above);
+    if (place != IN_SURROUNDINGS)
+        env_putf(env, "GIT_CEILING_DIRECTORIES=%s", above);
     if (place == IN_SCRATCH) {
         env_putf(env, "GIT_DIR=%s/" SCRATCH_GIT, review->set.path);
         env_put(env, "GIT_WORK_TREE=.");
@@ -74,7 +77,7 @@ static int run_on_host(const Review *review, GitPlace place, Strv *argv, const i
     argv->items[0] = program;
     struct stat owner;
     /* A repository's settings name programs, which root must not run for another user. */
-    bool as_owner = place == IN_PROJECT && geteuid() == 0 &&
+    bool as_owner = place != IN_SCRATCH && geteuid() == 0 &&
                     stat(review->set.project, &owner) == 0 && owner.st_uid != 0;
     if (place == IN_SCRATCH)
         TRY(make_scratch(review, error));
@@ -103,8 +106,10 @@ int git_run(Review *review, GitPlace place, const char *const *args, int input, 
     cleanup_close int out = temporary_file(review, error), err = temporary_file(review, error);
     TRY(MIN(nothing, MIN(out, err)));
     const int fds[] = {input < 0 ? nothing : input, out, err};
-    int failed = place == IN_VIEW ? view_run(review, &argv, fds, error)
-                                  : run_on_host(review, place, &argv, fds, error);
+    int failed = place >= IN_VIEW
+                     ? view_run(review, &argv, fds,
+                                place == IN_VIEW ? VIEW_TIMEOUT_S : LONG_VIEW_TIMEOUT_S, error)
+                     : run_on_host(review, place, &argv, fds, error);
     TRY(failed);
     char said[SAID_BYTES_MAX] = "";
     if (failed && pread(err, said, sizeof said - 1, 0) >= 0)

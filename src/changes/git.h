@@ -5,8 +5,10 @@
 
 typedef enum GitPlace {
     IN_PROJECT, /* the host's repository, as its owner. It never reads what the code wrote there */
-    IN_SCRATCH, /* SCRATCH_GIT, which has no settings but the caller's own */
-    IN_VIEW,    /* a sandbox that shows the project as the code left it, settings and all */
+    IN_SURROUNDINGS,   /* the same, but it also finds a repository of which the project is a part */
+    IN_SCRATCH,        /* SCRATCH_GIT, which has no settings but the caller's own */
+    IN_VIEW,           /* a sandbox that shows the project as the code left it, settings and all */
+    IN_VIEW_AT_LENGTH, /* the same, with time to read whole commits */
 } GitPlace;
 
 #define GIT_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -3,10 +3,13 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "changes/git.h"
 #include "store/tree.h"
+
+#define LINKS_MAX 40 /* in one path, as for the kernel */
 
 /* Matched against each part of a path, so a folder stands for all that is in it. */
 static const char SELF_RUNNING[] =
@@ -23,6 +26,12 @@ static const char SELF_RUNNING[] =
 static const char *const SETTINGS[] = {
     "config",  "config.worktree", "commondir",    "hooks",
     "modules", "info/attributes", "info/exclude", "objects/info/alternates"};
+
+static const char HOOKS[] =
+    "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg "
+    "commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update "
+    "proc-receive post-receive post-update reference-transaction push-to-checkout pre-auto-gc "
+    "post-rewrite sendemail-validate post-index-change";
 
 bool guard_points_out(const char *path) {
     static Strv patterns;
@@ -60,56 +69,95 @@ void guard_note_settings(int upper, const char *path, Manifest *manifest) {
     }
 }
 
-/* Both as it is spelled and where it leads, since either could be changed. */
-static void add_place(const char *project, const char *dir, const char *path, Strv *out) {
-    cleanup_free char *joined = path_join(dir, path), *spelled = path_normalize(joined);
-    cleanup_free char *real = realpath(joined, NULL);
-    const char *const both[] = {spelled, real ?: spelled};
-    for (size_t i = 0; i < COUNT(both); i++) {
-        const char *inside = path_within(both[i], project);
-        if (inside && inside[0] && !strv_contains(out, inside))
-            strv_add(out, inside);
-    }
+bool guard_covers(const Strv *settings, const char *path) {
+    STRV_FOREACH (setting, settings)
+        if (path_within(path, setting) || path_within(setting, path))
+            return true;
+    return false;
 }
 
-/* A hook is often a link to a script in the tree, which need not exist yet. */
-static void add_hooks(const char *project, const char *hooks, Strv *out) {
-    cleanup_free char *path = path_join(project, hooks);
-    cleanup_dir DIR *entries = opendir(path);
-    add_place(project, project, hooks, out);
-    for (const char *name; entries && (name = next_entry(entries));) {
+static void add_inside(const char *project, const char *path, Strv *out) {
+    const char *inside = path_within(path, project);
+    if (inside && inside[0] && !strv_contains(out, inside))
+        strv_add(out, inside);
+}
+
+/* Adds where a path leads, which need not exist yet, and all that decides so: each link on the
+ * way, and each folder that is left by "..". Returns where it leads. */
+static char *add_place(const char *project, const char *dir, const char *path, Strv *out) {
+    cleanup_free char *home = home_dir();
+    cleanup_free char *whole =
+        home && text_after(path, "~/") ? path_join(home, path + 2) : path_join(dir, path);
+    char *at = xstrdup("/");
+    unsigned links = 0;
+    for (const char *rest = whole; *(rest += strspn(rest, "/"));) {
+        cleanup_free char *name = xmemdup(rest, strcspn(rest, "/")), *joined = path_join(at, name);
         char target[PATH_MAX] = "";
-        if (readlinkat(dirfd(entries), name, target, sizeof target - 1) > 0)
-            add_place(project, path, target, out);
+        bool is_link = links < LINKS_MAX && readlink(joined, target, sizeof target - 1) > 0;
+        rest += strlen(name);
+        if (is_link || streq(name, ".."))
+            add_inside(project, joined, out);
+        if (is_link) {
+            cleanup_free char *before = whole, *start = path_join(at, target);
+            rest = whole = xasprintf("%s/%s", start, rest);
+            links++;
+        }
+        free(at);
+        at = path_normalize(is_link ? "/" : joined);
+    }
+    add_inside(project, at, out);
+    return at;
+}
+
+/* A hook is often a link to a script in the tree. The project's top is a folder of hooks only by
+ * the names that hooks have. */
+static void add_hooks(const char *project, const char *dir, const char *hooks, Strv *out) {
+    cleanup_free char *path = add_place(project, dir, hooks, out);
+    cleanup_strv Strv names = {0};
+    strv_split(&names, HOOKS, " ");
+    STRV_FOREACH (name, &names)
+        free(add_place(project, path, name, out));
+}
+
+/* Git takes a relative path from the top of the repository, which may lie above the project. */
+static void add_settings(const char *project, const char *top, const Strv *settings, Strv *out) {
+    for (size_t i = 0; i + 1 < settings->count; i += 2) {
+        const char *origin = text_after(settings->items[i], "file:"),
+                   *setting = settings->items[i + 1];
+        const char *value = strchr(setting, '\n');
+        if (!origin || !value++)
+            continue;
+        cleanup_free char *file = path_join(top, origin), *beside = path_dirname(file);
+        free(add_place(project, top, origin, out));
+        if (text_after(setting, "core.hookspath\n"))
+            add_hooks(project, top, value, out);
+        else if (text_after(setting, "core.fsmonitor\n"))
+            free(add_place(project, top, value, out));
+        else if (text_after(setting, "include"))
+            free(add_place(project, beside, value, out));
     }
 }
 
 int guard_find_settings(Review *review, Strv *out, Error *error) {
     const char *project = review->set.project;
-    cleanup_strv Strv settings = {0};
-    if (!git_has_repository(review))
+    cleanup_strv Strv places = {0}, settings = {0};
+    int listed =
+        git_list(review, IN_SURROUNDINGS, GIT_ARGS("config", "-z", "--list", "--show-origin"), NULL,
+                 '\0', &settings, error);
+    if (listed == -ENOTSUP && !git_has_repository(review))
         return 0;
-    cleanup_free char *git_dir =
-        review->set.repository ? xstrdup(review->set.repository) : path_join(project, ".git");
-    cleanup_free char *hooks = path_join(git_dir, "hooks");
-    add_hooks(project, hooks, out);
-    add_place(project, git_dir, "config", out);
-    TRY(git_list(review, IN_PROJECT, GIT_ARGS("config", "-z", "--list", "--show-origin"), NULL,
-                 '\0', &settings, error));
-    for (size_t i = 0; i + 1 < settings.count; i += 2) {
-        const char *origin = text_after(settings.items[i], "file:"),
-                   *setting = settings.items[i + 1];
-        const char *value = strchr(setting, '\n');
-        if (!origin || !value++)
-            continue;
-        cleanup_free char *file = path_join(project, origin), *beside = path_dirname(file);
-        add_place(project, project, origin, out);
-        if (text_after(setting, "core.hookspath\n"))
-            add_hooks(project, value, out);
-        else if (text_after(setting, "core.fsmonitor\n"))
-            add_place(project, project, value, out);
-        else if (text_after(setting, "include"))
-            add_place(project, beside, value, out);
-    }
+    TRY(listed);
+    /* This fails where there is no repository. The code may make one, under the user's settings. */
+    int found =
+        git_list(review, IN_SURROUNDINGS, GIT_ARGS("rev-parse", "--show-cdup", "--git-common-dir"),
+                 NULL, '\n', &places, error);
+    TRY(found == -ECHILD ? 0 : found);
+    bool has_tree = places.count == 2;
+    cleanup_free char *above = path_join(project, has_tree ? places.items[0] : "");
+    cleanup_free char *top = path_normalize(above);
+    cleanup_free char *git_dir = path_join(project, has_tree ? places.items[1] : review->set.repository ?: ".git");
+    add_hooks(project, git_dir, "hooks", out);
+    free(add_place(project, git_dir, "config", out));
+    add_settings(project, top, &settings, out);
     return 0;
 }

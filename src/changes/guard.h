@@ -6,6 +6,8 @@
 
 /* The paths in the project from which the host's git takes hooks or settings. */
 int guard_find_settings(Review *review, Strv *out, Error *error);
+/* Whether a file or a link at `path` would be one of those, lie within one, or lead to one. */
+bool guard_covers(const Strv *settings, const char *path);
 /* Whether nothing called so may be changed, in any folder. */
 bool guard_reserves_name(const char *name);
 /* Whether git could take a folder for a repository, before or after its changes. Either of the two

@@ -1,26 +1,16 @@
 #include "changes/history.h"
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "changes/git.h"
+#include "changes/objects.h"
+#include <fnmatch.h>
 
 #define HEAD "HEAD"
 #define BRANCHES "refs/heads/"
 #define REFS_MAX 100000
 #define REASON "hutch changes apply"
-#define SUBMODULE_MODE "160000 "
-
-/* The length of the SHA-1 or SHA-256 that starts `text`, or 0. */
-static size_t id_length(const char *text) {
-    size_t size = strspn(text, "0123456789abcdef");
-    return size == 40 || size == 64 ? size : 0;
-}
-
-static bool is_id(const char *text) {
-    return id_length(text) > 0 && !text[id_length(text)];
-}
 
 static int read_head(Review *review, GitPlace place, json_t *refs, Error *error) {
     cleanup_strv Strv lines = {0};
@@ -112,8 +102,8 @@ static int read_index(Review *review, GitPlace place, json_t *index, Error *erro
         TRY(git_list(review, place, GIT_ARGS("ls-files", "-s", "-z"), NULL, '\0', &lines, error));
     STRV_FOREACH (line, &lines) {
         const char *path = strchr(line, '\t');
-        if (!path++ || !path[0] || strspn(line, "01234567") != 6 || line[6] != ' ' ||
-            !id_length(line + 7))
+        if (!path++ || !path[0] || fnmatch("1[026]0[067][045][045] * [0-3]\t*", line, 0) != 0 ||
+            line + 7 + id_length(line + 7) + 3 != path)
             return fail(error, ECHILD, "git listed a staged file that is malformed");
         if (!json_object_get(index, path))
             json_object_set_new_nocheck(index, path, json_array());
@@ -127,21 +117,19 @@ static void add_field(Buf *out, const char *text) {
     buf_add(out, text, text[0] ? strlen(text) + 1 : 0);
 }
 
-/* `only`, unless it is NULL, has the paths that may change. */
-static void compare_indexes(json_t *host, json_t *view, const json_t *only, Buf *out) {
+/* `kept` has the paths that stay as the host has them. */
+static void compare_indexes(json_t *host, json_t *view, const json_t *kept, Buf *out) {
     const char *path;
     json_t *lines;
     json_object_foreach (host, path, lines) {
-        if (json_equal(lines, json_object_get(view, path)) ||
-            (only && !json_object_get(only, path)))
+        if (json_equal(lines, json_object_get(view, path)) || json_object_get(kept, path))
             continue;
         const char *first = json_string_value(json_array_get(lines, 0));
         buf_printf(out, "0 %0*d\t", (int)id_length(first + 7), 0);
         add_field(out, path);
     }
     json_object_foreach (view, path, lines) {
-        if (json_equal(lines, json_object_get(host, path)) ||
-            (only && !json_object_get(only, path)))
+        if (json_equal(lines, json_object_get(host, path)) || json_object_get(kept, path))
             continue;
         for (size_t i = 0; i < json_array_size(lines); i++)
             add_field(out, json_string_value(json_array_get(lines, i)));
@@ -153,17 +141,31 @@ static const char *commit_of_head(const json_t *refs) {
     return is_id(head) ? head : json_text_at(refs, head);
 }
 
-/* Merely looking at a repository copies its index. If the host has staged something since, that
- * copy is out of date, and counts only for the files that the code changed, unless it has
- * committed. */
-static int find_staged(Review *review, bool copy_is_stale, Error *error) {
+/* Merely looking at a repository copies its index. If the host has written its own since, that copy
+ * is out of date. It then counts only for the files that the code has changed or committed; and if
+ * the code has moved HEAD, also for those of which the host has staged nothing. */
+static int find_staged(Review *review, bool copy_is_stale, bool moved_head, const Strv *committed,
+                       Error *error) {
     Manifest *manifest = &review->manifest;
-    cleanup_json json_t *host = json_object(), *view = json_object(), *changed = json_object();
+    cleanup_json json_t *host = json_object(), *view = json_object(), *kept = json_object();
+    cleanup_strv Strv staged = {0};
     TRY(read_index(review, IN_PROJECT, host, error));
     TRY(read_index(review, IN_VIEW, view, error));
+    if (copy_is_stale && moved_head) {
+        TRY(git_list(review, IN_PROJECT,
+                     GIT_ARGS("diff", "--cached", "--name-only", "--no-renames", "-z"), NULL, '\0',
+                     &staged, error));
+    } else if (copy_is_stale) {
+        json_object_update(kept, host);
+        json_object_update(kept, view);
+    }
+    STRV_FOREACH (path, &staged)
+        json_object_set_nocheck(kept, path, json_true());
+    STRV_FOREACH (path, committed)
+        json_object_del(kept, path);
     for (size_t i = 0; i < manifest->file_count; i++)
-        json_object_set_nocheck(changed, manifest->files[i].path, json_true());
-    compare_indexes(host, view, copy_is_stale ? changed : NULL, &manifest->index);
+        json_object_del(kept, manifest->files[i].path);
+    compare_indexes(host, view, kept, &manifest->index);
     return 0;
 }
 
@@ -172,11 +174,12 @@ static void forget_refs(Manifest *manifest) {
     manifest_clear(&refs);
     manifest->ref_count = 0;
     buf_clear(&manifest->index);
+    strv_clear(&manifest->committed);
 }
 
-int history_find(Review *review, Error *error) {
+int history_find(Review *review, const Strv *settings, Error *error) {
     Manifest *manifest = &review->manifest;
-    cleanup_strv Strv paths = {0};
+    cleanup_strv Strv paths = {0}, committed = {0};
     cleanup_json json_t *host = json_object(), *view = json_object();
     if (git_has_repository(review))
         TRY(git_list(
@@ -188,18 +191,25 @@ int history_find(Review *review, Error *error) {
     if (result == 0)
         result = compare_refs(review, &paths, host, view, error);
     if (result == 0)
-        result =
-            find_staged(review,
-                        written_ns(review, &paths, PATH_OF_INDEX, NULL) > review->set.started_ns &&
-                            streq(commit_of_head(host), commit_of_head(view)),
-                        error);
+        result = objects_list_paths(review, IN_VIEW, manifest, host, &committed, error);
+    if (result == 0)
+        result = find_staged(
+            review, written_ns(review, &paths, PATH_OF_INDEX, NULL) > review->set.started_ns,
+            !streq(commit_of_head(host), commit_of_head(view)), &committed, error);
     /* The code has wrecked its repository. Its files are still worth having. */
-    if (result == -ECHILD)
-        manifest_leave_out(manifest, ".git");
-    if (result == -ECHILD || (manifest->ref_count == 1 && buf_size(&manifest->index) == 0 &&
-                              streq(manifest->refs[0].before, manifest->refs[0].after)))
+    bool wrecked = result == -ECHILD;
+    TRY(wrecked ? 0 : result);
+    const char *guarded =
+        wrecked ? NULL : objects_judge(manifest, settings, &committed, &manifest->committed);
+    cleanup_free char *why =
+        guarded ? xasprintf("commits and staged files, which change %s", guarded) : NULL;
+    if (wrecked || guarded)
+        manifest_leave_out(manifest, why ?: ".git");
+    if (wrecked || guarded ||
+        (manifest->ref_count == 1 && buf_size(&manifest->index) == 0 &&
+         streq(manifest->refs[0].before, manifest->refs[0].after)))
         forget_refs(manifest);
-    return result == -ECHILD ? 0 : result;
+    return 0;
 }
 
 int history_check(Review *review, Manifest *journal, bool force, Strv *conflicts, Error *error) {
@@ -216,42 +226,12 @@ int history_check(Review *review, Manifest *journal, bool force, Strv *conflicts
     return 0;
 }
 
-static void list_wanted(const Manifest *journal, Buf *out) {
-    const char *end = buf_data(&journal->index) + buf_size(&journal->index);
-    for (size_t i = 0; i < journal->ref_count; i++)
-        if (is_id(journal->refs[i].after))
-            buf_printf(out, "%s\n", journal->refs[i].after);
-    for (const char *line = buf_data(&journal->index); line < end; line += strlen(line) + 1)
-        if (!text_after(line, "0 ") && !text_after(line, SUBMODULE_MODE))
-            buf_printf(out, "%.*s\n", (int)id_length(line + 7), line + 7);
-}
-
 int history_fetch(Review *review, const Manifest *journal, Error *error) {
-    cleanup_buf Buf revisions = {0}, objects = {0};
     cleanup_json json_t *host = json_object();
-    const char *name;
-    json_t *value;
     if (journal->ref_count == 0)
         return 0;
-    list_wanted(journal, &revisions);
     TRY(read_refs(review, IN_PROJECT, host, error));
-    json_object_foreach (host, name, value)
-        if (is_id(json_string_value(value)))
-            buf_printf(&revisions, "^%s\n", json_string_value(value));
-    TRY(git_talk(review, IN_VIEW, GIT_ARGS("rev-list", "--objects", "--ignore-missing", "--stdin"),
-                 &revisions, &objects, error));
-    cleanup_close int list = memory_file("objects", buf_data(&objects), buf_size(&objects), error);
-    TRY(list);
-    cleanup_close int pack =
-        git_run(review, IN_VIEW, GIT_ARGS("pack-objects", "-q", "--stdout"), list, error);
-    TRY(pack);
-    if (!git_has_repository(review))
-        TRY(git_talk(review, IN_PROJECT, GIT_ARGS("init", "-q"), NULL, NULL, error));
-    if (buf_size(&objects) == 0)
-        return 0;
-    cleanup_close int said =
-        git_run(review, IN_PROJECT, GIT_ARGS("index-pack", "--strict", "--stdin"), pack, error);
-    return MIN(said, 0);
+    return objects_fetch(review, journal, host, error);
 }
 
 int history_move_refs(Review *review, const Manifest *journal, Error *error) {

@@ -5,12 +5,14 @@
 
 #include "changes/review.h"
 
-/* Fills in the refs and the index of the review's manifest, once it has its files. */
-int history_find(Review *review, Error *error);
+/* Fills in the refs and the index of the review's manifest, once it has its files. All are left out
+ * if they would change one of `settings`, which are guard_find_settings()'s. */
+int history_find(Review *review, const Strv *settings, Error *error);
 
 /* Adds the names of the refs that the host has moved. With `force` it takes them as they are. */
 int history_check(Review *review, Manifest *journal, bool force, Strv *conflicts, Error *error);
-/* Gives the host the objects, which changes nothing that can be seen. */
+/* Gives the host the objects, which changes nothing that can be seen. It fails unless the host's
+ * git then finds them whole, and as the review was told. */
 int history_fetch(Review *review, const Manifest *journal, Error *error);
 /* These two may be repeated. The first moves all branches and tags, or none. */
 int history_move_refs(Review *review, const Manifest *journal, Error *error);

@@ -60,6 +60,7 @@ void manifest_clear(Manifest *manifest) {
     free(manifest->files);
     free(manifest->refs);
     buf_clear(&manifest->index);
+    strv_clear(&manifest->committed);
     strv_clear(&manifest->left_out);
     *manifest = (Manifest){0};
 }
@@ -105,6 +106,7 @@ void put_manifest(Buf *buf, const Manifest *manifest) {
     }
     put_bytes(buf, buf_data(&manifest->index), buf_size(&manifest->index));
     put_strv(buf, &manifest->left_out);
+    put_strv(buf, &manifest->committed);
 }
 
 static void get_manifest(Reader *reader, Manifest *manifest) {
@@ -131,6 +133,7 @@ static void get_manifest(Reader *reader, Manifest *manifest) {
     const void *index = get_bytes(reader, &size);
     buf_add(&manifest->index, index, size);
     get_strv(reader, &manifest->left_out);
+    get_strv(reader, &manifest->committed);
 }
 
 int manifest_save(int dir, const char *name, const Manifest *manifest, Error *error) {

@@ -48,8 +48,9 @@ typedef struct Manifest {
     size_t file_count;
     RefChange *refs; /* if anything of git's changes, HEAD is among them, perhaps unchanged */
     size_t ref_count;
-    Buf index;     /* for `git update-index -z --index-info` */
-    Strv left_out; /* the paths and refs whose changes will not be applied */
+    Buf index;      /* for `git update-index -z --index-info` */
+    Strv committed; /* of the paths that the new commits and `index` change, those that tools run */
+    Strv left_out;  /* the paths and refs whose changes will not be applied */
 } Manifest;
 
 Stamp stamp_of(const struct stat *status);

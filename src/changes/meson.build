@@ -10,6 +10,7 @@ changes = declare_dependency(
       'guard.c',
       'history.c',
       'manifest.c',
+      'objects.c',
       'ordered.c',
       'patch.c',
       'place.c',

@@ -6,10 +6,11 @@
 #include "store/change_set.h"
 #include "store/tool/worker.h"
 
-/* In the change set's folder: an empty repository of ours, and a tree for it to look at. */
+/* In the change set's folder: an empty repository of ours, and trees for it to look at. */
 #define SCRATCH "scratch"
 #define SCRATCH_GIT SCRATCH "/git"
 #define SCRATCH_TREE SCRATCH "/tree"
+#define SCRATCH_HOST_TREE SCRATCH "/host"
 /* In the project, with the id after it: where an apply keeps files on their way in and out. */
 #define STAGE_PREFIX ".hutch-apply-"
 

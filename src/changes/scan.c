@@ -21,7 +21,7 @@
 
 typedef struct Scan {
     const Review *review;
-    Strv settings; /* see guard_find_settings() */
+    const Strv *settings;
     Folders folders;
     Manifest found, known;
     json_t *known_at; /* by folder and then by name, lists of indexes into `known` */
@@ -34,6 +34,7 @@ typedef struct Pair {
     const char *path; /* "" for the top */
     bool replaced;    /* what the upper one lacks is deleted */
     bool host_wrote;  /* it, or the nearest folder above it that the host has */
+    bool host_moved;  /* it, or a folder above it, to this place */
     unsigned depth;
 } Pair;
 
@@ -54,13 +55,14 @@ static void index_known(Scan *scan) {
     }
 }
 
-static bool host_changed(const Scan *scan, const json_t *known, const Stamp *stamp) {
+static bool host_changed(const Scan *scan, const Pair *pair, const json_t *known,
+                         const Stamp *stamp) {
     for (size_t i = 0; i < json_array_size(known); i++) {
         const FileChange *ours = &scan->known.files[json_integer_value(json_array_get(known, i))];
         if (stamp_matches(stamp, &ours->before) || stamp_matches(stamp, &ours->after))
             return false;
     }
-    return stamp->changed_ns > scan->review->set.started_ns;
+    return (pair->host_moved && stamp->mode) || stamp->changed_ns > scan->review->set.started_ns;
 }
 
 static bool same_contents(const Pair *pair, const char *name) {
@@ -95,16 +97,15 @@ static bool is_opaque(int dir) {
     return fgetxattr(dir, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
-static void copy_ignore_file(const Scan *scan, const Pair *pair) {
+static bool copy_ignore_file(const Scan *scan, int from, const char *tree, const char *folder) {
     cleanup_buf Buf text = {0};
-    cleanup_close int file = open_regular(pair->upper, ".gitignore");
-    if (file < 0)
-        file = open_regular(pair->lower, ".gitignore");
+    cleanup_close int file = open_regular(from, ".gitignore");
     if (file < 0 || read_all(file, IGNORE_BYTES_MAX, &text) < 0)
-        return;
-    cleanup_free char *path = xasprintf(SCRATCH_TREE "/%s", pair->path);
+        return false;
+    cleanup_free char *path = xasprintf("%s/%s", tree, folder);
     cleanup_close int dir = make_dirs_beneath(scan->folders.set, path, 0700);
     write_new_file(dir, ".gitignore", 0600, buf_data(&text), buf_size(&text), NULL);
+    return true;
 }
 
 static int add_names(int dir, const char *path, Strv *names, Error *error) {
@@ -123,6 +124,15 @@ static int open_folder(int dir, const char *name, const Stamp *stamp, const char
     return 0;
 }
 
+/* The files of a folder that is renamed keep their times. The folder gets a new change time and
+ * keeps its modification time, and the folder above it gets both. */
+static bool host_moved(const Scan *scan, const Pair *above, const char *name, const Stamp *folder) {
+    return above->host_moved ||
+           (above->host_wrote && folder->changed_ns > scan->review->set.started_ns &&
+            folder->changed_ns != folder->modified_ns &&
+            !json_object_get(json_object_get(scan->known_at, above->path), name));
+}
+
 static int scan_pair(Scan *scan, const Pair *pair, bool *keeps, Error *error);
 
 static int scan_within(Scan *scan, const Pair *above, const char *name, const FileChange *change,
@@ -136,6 +146,7 @@ static int scan_within(Scan *scan, const Pair *above, const char *name, const Fi
                  above->replaced || upper < 0 || is_opaque(upper),
                  lower < 0 ? above->host_wrote
                            : change->before.modified_ns > scan->review->set.started_ns,
+                 lower >= 0 && host_moved(scan, above, name, &change->before),
                  above->depth + 1};
     return scan_pair(scan, &pair, keeps, error);
 }
@@ -169,13 +180,14 @@ static int scan_entry(Scan *scan, const Pair *pair, const char *name, const json
         note_repository(scan, pair->upper, name, path);
         return 0;
     }
-    if (guard_reserves_name(name) || strv_contains(&scan->settings, path)) {
+    if (guard_reserves_name(name) || strv_contains(scan->settings, path) ||
+        ((S_ISREG(after) || S_ISLNK(after)) && guard_covers(scan->settings, path))) {
         manifest_leave_out(&scan->found, path);
         *keeps |= before != 0;
         return 0;
     }
     change.changed_on_host =
-        (!S_ISDIR(before) || S_ISDIR(after)) && host_changed(scan, known, &change.before);
+        (!S_ISDIR(before) || S_ISDIR(after)) && host_changed(scan, pair, known, &change.before);
     change.in_changed_folder = !before && !known && pair->host_wrote;
     size_t at = scan->found.file_count;
     if (!unchanged)
@@ -206,7 +218,9 @@ static int scan_pair(Scan *scan, const Pair *pair, bool *keeps, Error *error) {
     json_object_foreach (known, key, ignored)
         strv_add(&names, key);
     strv_sort(&names);
-    copy_ignore_file(scan, pair);
+    copy_ignore_file(scan, pair->lower, SCRATCH_HOST_TREE, pair->path);
+    if (!copy_ignore_file(scan, pair->upper, SCRATCH_TREE, pair->path))
+        copy_ignore_file(scan, pair->lower, SCRATCH_TREE, pair->path);
     for (size_t i = 0; i < names.count; i++)
         if (i == 0 || !streq(names.items[i], names.items[i - 1]))
             TRY(scan_entry(scan, pair, names.items[i], json_object_get(known, names.items[i]),
@@ -232,16 +246,12 @@ static int scan_job(const void *arg, json_t **result, Error *error) {
     return manifest_save(folders->set, SCANNED, &scan.found, error);
 }
 
-int scan_changes(Review *review, bool *wrote_git, Error *error) {
-    Scan scan = {review, .folders = FOLDERS_INIT};
+int scan_changes(Review *review, const Strv *settings, bool *wrote_git, Error *error) {
+    Scan scan = {review, settings, .folders = FOLDERS_INIT};
     cleanup_json json_t *result = NULL;
     cleanup_manifest Manifest found = {0};
     remove_tree(review->dir, SCRATCH);
-    int outcome = guard_find_settings(review, &scan.settings, error);
-    if (outcome == 0)
-        outcome = worker_run(scan_job, &scan, -1, &result, error);
-    strv_clear(&scan.settings);
-    TRY(outcome);
+    TRY(worker_run(scan_job, &scan, -1, &result, error));
     TRY(manifest_load(review->dir, SCANNED, &found, error));
     unlinkat(review->dir, SCANNED, 0);
     *wrote_git = json_is_true(json_object_get(result, "wrote_git"));

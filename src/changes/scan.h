@@ -4,6 +4,7 @@
 
 #include "changes/review.h"
 
-/* Fills in the files of the review's manifest, and SCRATCH_TREE with the .gitignore files that bear
- * on them. `wrote_git` is whether anything in the repository was written. */
-int scan_changes(Review *review, bool *wrote_git, Error *error);
+/* Fills in the files of the review's manifest, and the two scratch trees with the .gitignore files
+ * that bear on them: the code's and the host's. `settings` are guard_find_settings()'s. `wrote_git`
+ * is whether anything in the repository was written. */
+int scan_changes(Review *review, const Strv *settings, bool *wrote_git, Error *error);

@@ -51,11 +51,13 @@ static void count_ignored(json_t *counts, const FileChange *change) {
 }
 
 static void add_files(json_t *summary, const Manifest *manifest, size_t most) {
-    cleanup_json json_t *counts = json_object();
+    cleanup_json json_t *counts = json_object(), *pointed_out = json_object();
     const FileChange *end = manifest->files + manifest->file_count;
     for (const FileChange *at = manifest->files; at < end; at++) {
-        if (deserves_a_look(at))
+        if (deserves_a_look(at)) {
             add(summary, "run_by_tools", json_from_text(at->path), most);
+            json_object_set_nocheck(pointed_out, at->path, json_true());
+        }
         if (at->ignored)
             count_ignored(counts, at);
         else
@@ -63,9 +65,15 @@ static void add_files(json_t *summary, const Manifest *manifest, size_t most) {
     }
     const char *top;
     json_t *count;
-    json_object_foreach (counts, top, count)
+    json_object_foreach (counts, top, count) {
+        if (text_ends_with(top, "/") && guard_points_out(top))
+            add(summary, "run_by_tools", json_from_text(top), most);
         add(summary, "ignored", json_pack("{so sO}", "path", json_from_text(top), "files", count),
             most);
+    }
+    STRV_FOREACH (path, &manifest->committed)
+        if (!json_object_get(pointed_out, path))
+            add(summary, "run_by_tools", json_from_text(path), most);
 }
 
 static json_t *value_of_ref(const char *value) {

@@ -38,27 +38,41 @@ static char *question(const FileChange *change, const char *end) {
 #define EACH_PART(end, path)                                                                       \
     for (const char *end = (path); *(end) && ((end) = strchrnul((end) + 1, '/'));) /* NOLINT */
 
+/* Git also fails to say that it ignores none. After any failure, all are listed. */
+static json_t *ask_ignored(Review *review, const char *tree, const Buf *questions) {
+    cleanup_strv Strv answers = {0};
+    cleanup_free char *path = path_join(review->set.path, tree);
+    git_list(review, IN_SCRATCH,
+             GIT_ARGS("-C", path, "check-ignore", "--no-index", "--stdin", "-z"), questions, '\0',
+             &answers, &(Error){0});
+    return set_of(&answers);
+}
+
+/* The code's own rules count only for what is wholly new, which the summary then names. */
 static void mark_ignored(Review *review) {
     Manifest *manifest = &review->manifest;
-    cleanup_json json_t *asked = json_object();
+    cleanup_json json_t *is_new = json_object();
     cleanup_buf Buf questions = {0};
-    cleanup_strv Strv answers = {0};
-    for (FileChange *at = manifest->files; at < manifest->files + manifest->file_count; at++)
+    bool has_new_rules = false;
+    for (FileChange *at = manifest->files; at < manifest->files + manifest->file_count; at++) {
+        has_new_rules |= streq(path_basename(at->path), ".gitignore");
         EACH_PART(end, at->path) {
             cleanup_free char *text = question(at, end);
-            if (!json_object_get(asked, text))
-                buf_add(&questions, text, strlen(text) + 1);
-            json_object_set_nocheck(asked, text, json_true());
+            if (json_object_get(is_new, text))
+                continue;
+            buf_add(&questions, text, strlen(text) + 1);
+            json_object_set_nocheck(is_new, text, json_boolean(!*end && !at->before.mode));
         }
+    }
     copy_exclude_file(review);
-    /* Git also fails to say that it ignores none. After any failure, all are listed. */
-    git_list(review, IN_SCRATCH, GIT_ARGS("check-ignore", "--no-index", "--stdin", "-z"),
-             &questions, '\0', &answers, &(Error){0});
-    cleanup_json json_t *ignored = set_of(&answers);
+    cleanup_json json_t *by_host = ask_ignored(review, SCRATCH_HOST_TREE, &questions);
+    cleanup_json json_t *by_code =
+        has_new_rules ? ask_ignored(review, SCRATCH_TREE, &questions) : json_incref(by_host);
     for (FileChange *at = manifest->files; at < manifest->files + manifest->file_count; at++)
         EACH_PART(end, at->path) {
             cleanup_free char *text = question(at, end);
-            if (!at->ignored && json_object_get(ignored, text))
+            if (!at->ignored && json_object_get(by_code, text) &&
+                (json_object_get(by_host, text) || json_is_true(json_object_get(is_new, text))))
                 at->ignored = (uint32_t)(end - at->path);
         }
 }

@@ -8,7 +8,6 @@
 
 #define INPUT_BYTES_MAX (256 * MIB)
 #define MEMORY_MB 2048
-#define TIMEOUT_S 600
 
 typedef struct Viewing {
     Run *run; /* NULL once it is done */
@@ -33,14 +32,16 @@ static void on_done(void *arg, const Result *result) {
     viewing->run = NULL;
     viewing->failed = result->status != STATUS_SUCCESS;
     if (result->status > STATUS_ERROR && !viewing->failure.code)
-        error_set(&viewing->failure, EIO, "cannot look at the code's repository: %s",
+        error_set(&viewing->failure,
+                  result->status == STATUS_TIMEOUT || result->limit ? ECHILD : EIO,
+                  "cannot look at the code's repository: %s",
                   result->hint ?: status_name(result->status));
 }
 
-static int make_policy(const ChangeSet *set, Policy *policy, Error *error) {
+static int make_policy(const ChangeSet *set, int timeout_s, Policy *policy, Error *error) {
     cleanup_json json_t *keys =
-        json_pack("{ss ss si si}", "project", set->project, "backend", set->backend, "memory_mb",
-                  MEMORY_MB, "timeout_s", TIMEOUT_S);
+        json_pack("{ss ss so si si}", "project", set->project, "backend", set->backend, "hide",
+                  json_from_strv(&set->hide), "memory_mb", MEMORY_MB, "timeout_s", timeout_s);
     TRY(policy_apply_json(policy, keys, "/", error));
     return policy_finish(policy, error);
 }
@@ -58,13 +59,14 @@ static int open_engine(Review *review, Error *error) {
     return result;
 }
 
-int view_run(Review *review, const Strv *argv, const int fds[static 3], Error *error) {
+int view_run(Review *review, const Strv *argv, const int fds[static 3], int timeout_s,
+             Error *error) {
     static const RunHandler handler = {.output = on_output, .done = on_done};
     cleanup(run_request_clear) RunRequest request = {policy_new(), xstrdup("hutch:changes"),
                                                      .discard_output = true, .uncapped = true};
     struct statfs host;
     strv_extend(&request.args, argv);
-    TRY(make_policy(&review->set, request.policy, error));
+    TRY(make_policy(&review->set, timeout_s, request.policy, error));
     if (read_all(fds[0], INPUT_BYTES_MAX, &request.input) < 0 || fstatfs(review->dir, &host) < 0)
         return fail(error, EFBIG, "the code's commits have too many objects");
     if (!review->engine)

@@ -4,5 +4,7 @@
 
 #include "changes/review.h"
 
-/* `fds` are files for its input, output and errors. Returns whether the command itself failed. */
-int view_run(Review *review, const Strv *argv, const int fds[static 3], Error *error);
+/* `fds` are files for its input, output and errors. Returns whether the command itself failed. One
+ * that reaches a limit, as the code can make it do, is -ECHILD. */
+int view_run(Review *review, const Strv *argv, const int fds[static 3], int timeout_s,
+             Error *error);

@@ -2,6 +2,7 @@
  * close, and sets the one deadline that applies. Calls from outside only change state and wake it.
  * The socket is read even while a response is owed, which is how a client's going is noticed. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -10,6 +11,7 @@
 
 /* Closing with input unread resets the connection, which can destroy a response on its way. */
 #define LINGER_MS 2000
+#define PROBE_MS 1000
 
 static bool is_server(const HttpConn *conn) {
     return conn->options.role == HTTP_SERVER;
@@ -17,6 +19,10 @@ static bool is_server(const HttpConn *conn) {
 
 static struct evbuffer *input_of(const HttpConn *conn) {
     return bufferevent_get_input(conn->socket);
+}
+
+static bool has_input_room(const HttpConn *conn) {
+    return evbuffer_get_length(input_of(conn)) < HTTP_BUFFER_SIZE / 2;
 }
 
 /* Whether the owner still wants to hear of the message being received. */
@@ -209,7 +215,9 @@ static Deadline deadline_now(const HttpConn *conn) {
     if (conn->life != LIFE_OPEN)
         return conn->life == LIFE_LINGERING ? DEADLINE_LINGER : DEADLINE_NONE;
     if (conn->paused || conn->in == PHASE_DONE)
-        return DEADLINE_NONE;
+        return is_server(conn) && conn->options.plain_socket && !has_input_room(conn)
+                   ? DEADLINE_PROBE
+                   : DEADLINE_NONE;
     if (conn->in == PHASE_BODY)
         return DEADLINE_BODY;
     if (http_conn_is_idle(conn))
@@ -234,6 +242,7 @@ static void set_deadline(HttpConn *conn) {
         [DEADLINE_HEAD] = conn->options.head_ms,
         [DEADLINE_BODY] = conn->options.body_ms,
         [DEADLINE_LINGER] = LINGER_MS,
+        [DEADLINE_PROBE] = PROBE_MS,
     };
     Deadline deadline = deadline_now(conn);
     double body_left_ms = pace_wait(&conn->in_pace, deadline == DEADLINE_BODY);
@@ -295,7 +304,7 @@ static void advance(HttpConn *conn) {
     set_deadline(conn);
     /* Not a watermark: libevent spins on a full buffer that its callback leaves full. */
     if (conn->life != LIFE_CLOSED && !conn->peer_done) {
-        bool wanted = evbuffer_get_length(input_of(conn)) < HTTP_BUFFER_SIZE / 2;
+        bool wanted = has_input_room(conn);
         if (wanted != !!(bufferevent_get_enabled(conn->socket) & EV_READ))
             (wanted ? bufferevent_enable : bufferevent_disable)(conn->socket, EV_READ);
     }
@@ -351,6 +360,14 @@ static void on_step(evutil_socket_t fd, short what, void *arg) {
     advance(arg);
 }
 
+static void probe_client(HttpConn *conn) {
+    struct pollfd socket = {bufferevent_getfd(conn->socket),
+                            conn->options.half_close ? 0 : POLLRDHUP};
+    conn->deadline = DEADLINE_NONE;
+    if (poll(&socket, 1, 0) > 0)
+        cut(conn, ECONNRESET, "the client went away");
+}
+
 static void on_deadline(evutil_socket_t fd, short what, void *arg) {
     HttpConn *conn = arg;
     Error late;
@@ -359,6 +376,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg) {
         conn->deadline = DEADLINE_NONE;
     } else if (conn->deadline == DEADLINE_LINGER) {
         report_closed(conn);
+    } else if (conn->deadline == DEADLINE_PROBE) {
+        probe_client(conn);
     } else if (conn->deadline == DEADLINE_IDLE) {
         http_conn_finish(conn);
     } else {

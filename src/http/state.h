@@ -23,6 +23,8 @@ typedef enum Deadline {
     DEADLINE_HEAD,
     DEADLINE_BODY,
     DEADLINE_LINGER,
+    DEADLINE_PROBE, /* no deadline, but the time to see whether a client that is not read has gone
+                     */
 } Deadline;
 
 struct HttpConn {

@@ -56,14 +56,15 @@ static char *missing_node_module(char *name) {
 
 static char *missing_header(char *name) {
     return xasprintf("%s is not in the sandbox. If it is a file of yours, copy it in with --file; "
-                     "otherwise install its library on the host.",
+                     "otherwise install its library: on the host, or in the image if there is one.",
                      name);
 }
 
 static char *missing_r_package(char *name) {
-    return xasprintf("The R package %s is not in the sandbox. Install it on the host, or with "
-                     "install.packages() and a network rule for CRAN.",
-                     name);
+    return xasprintf(
+        "The R package %s is not in the sandbox. Install it on the host or in the image, or with "
+        "install.packages() and a network rule for CRAN.",
+        name);
 }
 
 static const struct Complaint {

@@ -23,10 +23,10 @@ int change_sets_path(char **out, Error *error) {
 
 static int write_record(const ChangeSet *set, int dir, Error *error) {
     cleanup_buf Buf text = {0};
-    cleanup_json json_t *record =
-        json_pack("{si ss so ss ss sI}", "version", CHANGE_SET_FORMAT, "project", set->project,
-                  "repository", json_from_text(set->repository), "who", set->who, "backend",
-                  set->backend, "started_ns", (json_int_t)set->started_ns);
+    cleanup_json json_t *record = json_pack(
+        "{si ss so ss ss so sI}", "version", CHANGE_SET_FORMAT, "project", set->project,
+        "repository", json_from_text(set->repository), "who", set->who, "backend", set->backend,
+        "hide", json_from_strv(&set->hide), "started_ns", (json_int_t)set->started_ns);
     json_append(&text, record, JSON_INDENT(2));
     return write_new_file(dir, CHANGE_SET_RECORD, 0600, buf_data(&text), buf_size(&text), error);
 }
@@ -73,6 +73,9 @@ int change_set_load(const char *id, ChangeSet *out, Error *error) {
     out->repository = copy_member(record, "repository");
     out->who = copy_member(record, "who");
     out->backend = copy_member(record, "backend");
+    const json_t *hide = json_object_get(record, "hide");
+    for (size_t i = 0; i < json_array_size(hide); i++)
+        strv_add(&out->hide, json_c_string(json_array_get(hide, i)) ?: "");
     out->started_ns = (uint64_t)json_integer_value(json_object_get(record, "started_ns"));
     return out->project && out->who && out->backend ? 0
                                                     : fail(error, EBADMSG, "%s is damaged", path);
@@ -89,6 +92,7 @@ void change_set_clear(ChangeSet *set) {
     free(set->repository);
     free(set->who);
     free(set->backend);
+    strv_clear(&set->hide);
     *set = (ChangeSet)CHANGE_SET_INIT;
 }
 

@@ -19,6 +19,7 @@ typedef struct ChangeSet {
     char *project, *repository; /* on the host; the second is NULL unless it lies outside */
     char *who;                  /* as in the audit log */
     char *backend;
+    Strv hide;           /* the policy's, which holds for a review's sandboxes too */
     uint64_t started_ns; /* since 1970 */
     int live;            /* the lock, for the one who made it; else -1 */
 } ChangeSet;
@@ -28,7 +29,8 @@ typedef struct ChangeSet {
 /* The folder may not exist yet. */
 int change_sets_path(char **out, Error *error);
 
-/* From `id`, `project`, `repository`, `who` and `backend`. It is live until it is cleared. */
+/* From `id`, `project`, `repository`, `who`, `backend` and `hide`. It is live until it is cleared.
+ */
 int change_set_create(ChangeSet *set, Error *error);
 /* -ENOENT if there is none with that id. */
 int change_set_load(const char *id, ChangeSet *out, Error *error);

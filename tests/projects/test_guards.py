@@ -51,6 +51,109 @@ def test_nothing_that_steers_git_comes_out(any_hutch, place):
     assert canary.exists()
 
 
+@pytest.mark.parametrize(
+    ("layout", "name", "script"),
+    [
+        ("git config core.hooksPath tools/hooks", "project", "plant x/hooks; ln -s x tools"),
+        ("git config core.hooksPath a/hooks; ln -s b a; ln -s c b", "project", "plant c/hooks"),
+        (
+            "git config core.hooksPath a/h; ln -s b a; ln -s c b",
+            "project",
+            "plant d/h; ln -sfn d b",
+        ),
+        (
+            "git config core.hooksPath docs/../h",
+            "project",
+            "plant x/h x/y; rm -r docs; ln -s x/y docs",
+        ),
+        ("git config core.hooksPath .", "project", "plant ."),
+        ("git config core.hooksPath src/hooks", "project/src", "plant hooks"),
+        ("ln -s ../../src/pre-commit .git/hooks", "project/src", "plant ."),
+    ],
+)
+def test_no_way_leads_to_a_hook(hutch, layout, name, script):
+    canary = hutch.dir / "canary"
+    script = f"""plant() {{ for at; do
+        mkdir -p $at; printf '#!/bin/sh\\ntouch {canary}\\n' > $at/pre-commit; chmod +x $at/pre-commit
+    done; }}; touch ordinary; {script}"""
+    projects.make(hutch)
+    outside(hutch, layout, "project")
+    projects.twin(hutch)
+    summary = changes(hutch, script, name=name)
+    apply(hutch, summary)
+    outside(hutch, "git commit -q --allow-empty -m host", name)
+    assert summary["left_out"] and not canary.exists()
+    outside(
+        hutch, f"{script}; git commit -q --allow-empty -m host", name.replace("project", "twin")
+    )
+    assert canary.exists()
+
+
+COMMITS_ALONE = "echo planted > {0}; git add {0}; {1}; rm {0}; touch ordinary"
+
+
+@pytest.mark.parametrize("then", [":", "git commit -qm hook"])
+def test_no_commit_or_staged_file_carries_a_hook(hutch, then):
+    projects.make(hutch)
+    outside(hutch, "git config core.hooksPath docs", "project")
+    before = projects.history(hutch, "project")
+    script = COMMITS_ALONE.format("docs/pre-commit", then)
+    summary = changes(hutch, script)
+    assert "commits and staged files, which change docs/pre-commit" in summary["left_out"]
+    apply(hutch, summary)
+    (hutch.dir / "project/ordinary").unlink()
+    assert projects.history(hutch, "project") == before
+    summary = changes(hutch, COMMITS_ALONE.format("Makefile", then))
+    assert (summary["added"], summary["run_by_tools"]) == (["ordinary"], ["Makefile"])
+    apply(hutch, summary)
+
+
+@pytest.mark.parametrize("path", ["docs/pre-commit", "Makefile"])
+def test_git_in_the_sandbox_is_not_believed(hutch, path):
+    """A replacement hides a commit's tree from git log, though not from git pack-objects."""
+    project = projects.make(hutch)
+    outside(hutch, "git config core.hooksPath docs", "project")
+    hiding = f"""git commit -qm hidden; git rm -q --cached {path}
+        git replace HEAD $(git commit-tree -p HEAD~ -m seen HEAD~^{{tree}})
+        git tag tree $(git --no-replace-objects rev-parse HEAD^{{tree}})"""
+    summary = changes(hutch, COMMITS_ALONE.format(path, hiding))
+    assert summary["run_by_tools"] == [] and summary["refs"]
+    assert f"they change {path}" in hutch("changes", "apply", summary["id"]).stderr
+    assert git.git(hutch, project, "log", "--format=%s") == "first\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"echo {'1' * 40} > .git/HEAD",
+        f"git update-index --add --cacheinfo 100644,{'1' * 40},absent",
+    ],
+)
+def test_a_missing_object_is_refused_before_anything_moves(hutch, script):
+    project = projects.make(hutch)
+    before, summary = tree(project), changes(hutch, f"touch new; {script}")
+    assert "the files alone" in hutch("changes", "apply", summary["id"]).stderr
+    assert tree(project) == before
+    apply(hutch, summary, ".")
+    assert (project / "new").exists() and projects.history(hutch, "project")
+    assert hutch("changes", "discard", summary["id"]).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_repository_that_hangs_git_is_left_out(hutch):
+    projects.make(hutch)
+    summary = changes(hutch, "touch new; mkfifo .git/packed-refs")
+    assert (summary["added"], summary["left_out"]) == (["new"], [".git"])
+
+
+def test_git_cannot_be_made_to_read_a_hidden_file(hutch):
+    projects.make(hutch)
+    hutch.write("project/.env", "ref: refs/heads/secret\n")
+    script = "touch new; git symbolic-ref HEAD refs/heads/x; ln -s ../../../.env .git/refs/heads/x"
+    assert "secret" not in str(changes(hutch, script, "--hide=.env"))
+    assert "secret" in str(changes(hutch, script))
+
+
 def test_a_forged_object_is_refused(hutch):
     project = projects.make(hutch)
     script = """
@@ -114,6 +217,7 @@ def test_changes_count_against_the_disk(any_hutch):
     [
         (["--project=absent"], "No such file"),
         (["--project=project/README"], "not a folder"),
+        (["--project=project/.git/hooks"], "which git obeys"),
         (["--project=~/"], "a whole home folder"),
         (["--project=project", "--mount=project/src:/s:rw"], "change it on the host"),
         (["--project=project", "--backend=docker"], "cannot hold a project"),

@@ -26,6 +26,19 @@ def listed(hutch):
     return json.loads(hutch("changes", "ls", "--json").stdout)
 
 
+def changes_beside(hutch, inside, on_host):
+    """The summary of a run during which the host does something, after the code has."""
+    signals = hutch.mkdir("signals")
+    identity = [f"--env={key}={value}" for key, value in projects.IDENTITY.items()]
+    script = f"{inside}; touch /s/ready; until [ -e /s/go ]; do sleep 0.01; done"
+    flags = ["--json", "--project=project", "--mount=signals:/s:rw", *identity]
+    with hutch.start("exec", *flags, "--", "sh", "-ec", script) as process:
+        host.wait_until((signals / "ready").exists)
+        outside(hutch, on_host, "project")
+        (signals / "go").touch()
+        return json.load(process.stdout)["changes"]
+
+
 def test_the_summary(hutch):
     projects.make(hutch)
     summary = changes(hutch, EDITS)
@@ -42,6 +55,17 @@ def test_a_tracked_file_cannot_be_made_to_look_ignored(hutch):
     summary = changes(hutch, "echo '*' > .gitignore; echo x >> README; echo x > new")
     assert summary["modified"] == [".gitignore", "README"]
     assert summary["ignored"] == [{"path": "new", "files": 1}]
+
+
+def test_the_codes_rules_ignore_only_what_is_wholly_new(hutch):
+    projects.make(hutch)
+    hutch.write("project/untracked", "")
+    script = """echo '*' > .gitignore; echo x > untracked; touch src/lib/conftest.py
+        mkdir -p .github/workflows; touch .github/workflows/ci.yml"""
+    summary = changes(hutch, script)
+    assert summary["modified"] == [".gitignore", "untracked"]
+    assert [each["path"] for each in summary["ignored"]] == [".github/", "src/lib/conftest.py"]
+    assert summary["run_by_tools"] == ["src/lib/conftest.py", ".github/"]
 
 
 def test_git_applies_the_diff(any_hutch):
@@ -79,20 +103,15 @@ def test_paths_choose_what_is_shown_and_applied(hutch):
         ("rm README", "echo host > README", "README"),
         ("echo code > both", "echo host > both", "both"),
         ("rm -r docs", "echo host > docs/new", "docs"),
+        ("echo code > docs/guide", "mv docs old; mv spare docs", "docs/guide"),
         ("git commit -q --allow-empty -m code", "git commit -q --allow-empty -m host", "main"),
     ],
 )
 @pytest.mark.parametrize("when", ["during", "after"])
 def test_a_conflict_changes_nothing(hutch, inside, on_host, name, when):
-    project, signals = projects.make(hutch), hutch.mkdir("signals")
-    identity = [f"--env={key}={value}" for key, value in projects.IDENTITY.items()]
-    script = f"{inside}; touch other /s/ready; until [ -e /s/go ]; do sleep 0.01; done"
-    flags = ["--json", "--project=project", "--mount=signals:/s:rw", *identity]
-    with hutch.start("exec", *flags, "--", "sh", "-ec", script) as process:
-        host.wait_until((signals / "ready").exists)
-        outside(hutch, on_host if when == "during" else ":", "project")
-        (signals / "go").touch()
-        summary = json.load(process.stdout)["changes"]
+    project = projects.make(hutch)
+    hutch.write("project/spare/guide", "spare\n")
+    summary = changes_beside(hutch, f"{inside}; touch other", on_host if when == "during" else ":")
     outside(hutch, on_host if when == "after" else ":", "project")
     before = tree(project), history(hutch, "project")
     done = hutch("changes", "apply", summary["id"])
@@ -100,6 +119,24 @@ def test_a_conflict_changes_nothing(hutch, inside, on_host, name, when):
     assert (tree(project), history(hutch, "project")) == before
     apply(hutch, summary, "--force")
     assert (project / "other").exists()
+
+
+@pytest.mark.parametrize(
+    ("then", "status"), [("git add README", "M  README\n"), ("git commit -qam x", "")]
+)
+def test_what_the_host_has_staged_meanwhile_stays(hutch, then, status):
+    project = projects.make(hutch)
+    apply(hutch, changes_beside(hutch, f"echo x > README; {then}", "touch mine; git add mine"))
+    assert git.git(hutch, project, "status", "--short") == f"{status}A  mine\n"
+
+
+def test_an_apply_that_cannot_be_finished_can_be_given_up(hutch):
+    project = projects.make(hutch)
+    summary = changes(hutch, "touch new; git add new")
+    hutch.write("project/.git/index.lock", "")
+    assert "the files are applied" in hutch("changes", "apply", summary["id"]).stderr
+    assert hutch("changes", "discard", summary["id"]).returncode == 0
+    assert (project / "new").exists() and not list(project.glob(".hutch*")) and listed(hutch) == []
 
 
 def test_a_ref_that_cannot_move_takes_the_files_back(hutch):

@@ -1,5 +1,6 @@
 """A sandbox's ports on a server: by Host, by tunnel, and at an address of their own."""
 
+import contextlib
 import os
 from urllib.parse import urlsplit
 
@@ -128,6 +129,18 @@ def test_what_is_not_http_is_a_bad_gateway(server):
     site = Site(server, ports.ECHO)
     site.open()
     assert "port 8000" in site.get(token=TOKEN).expect(502)["detail"]
+
+
+def test_a_body_for_a_request_that_is_not_carried(server):
+    site = Site(server)
+    secret = site.open()["secret"]
+    head = f"POST / HTTP/1.1\r\nHost: {site.host}\r\nHutch-Secret: {secret}\r\nContent-Length: 9\r\n\r\nx"
+    with contextlib.ExitStack() as stack:
+        for _ in range(257):
+            connection = stack.enter_context(server.connect())
+            connection.sendall(head.encode())
+        assert b"HTTP/1.1 429" in connection.recv(99)
+    assert server.request("GET", site.api).status == 200
 
 
 def test_forward(hutch, server):

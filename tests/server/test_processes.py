@@ -3,13 +3,15 @@
 import hashlib
 import os
 import signal
+import socket
+import struct
 import subprocess
 import termios
 import time
 
 import pytest
 from support import host
-from support.server import Server, events
+from support.server import TOKEN, Server, events
 from support.terminal import Terminal
 
 
@@ -115,6 +117,29 @@ def test_a_process_does_not_keep_its_sandbox_and_the_expiry_is_explained(server)
     listed = lambda: server.request("GET", "/v1/sandboxes").body.decode()  # noqa: E731
     host.wait_until(lambda: processes.box not in listed())
     assert "background" in processes("GET", process, status=404)["detail"]
+
+
+def test_input_that_is_abandoned_does_not_keep_the_sandbox(server):
+    processes = Processes(server, ttl_s=1)
+    path = f"{processes.path}{processes.start('sleep 300')}/input"
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+    with server.connect() as connection:
+        connection.settimeout(1.5)
+        with pytest.raises(TimeoutError):
+            connection.sendall(f"{head}Content-Length: 99999999\r\n\r\n".encode() + bytes(90 << 20))
+        assert processes("GET")["processes"]
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    host.wait_until(
+        lambda: processes.box.encode() not in server.request("GET", "/v1/sandboxes").body
+    )
+
+
+def test_only_so_many_wait_for_one_process(processes, server):
+    path = f"{processes.path}{processes.start('sleep 300')}?wait="
+    waiting = [server.send("GET", f"{path}100") for _ in range(32)]
+    host.wait_until(lambda: server.request("GET", f"{path}0.01").status == 429)
+    for connection in waiting:
+        connection.close()
 
 
 @pytest.mark.parametrize(

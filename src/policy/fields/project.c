@@ -64,6 +64,9 @@ static int check_project(const Policy *policy, Error *error) {
     struct stat status;
     if (!utf8_valid(project, strlen(project)))
         return fail(error, EINVAL, "its path is not UTF-8");
+    if (path_has_segment(project, ".git"))
+        return fail(error, EINVAL, "%s is part of a repository's own files, which git obeys",
+                    project);
     if (stat(project, &status) < 0)
         return fail(error, EINVAL, "%s: %s", project, strerror(errno));
     if (!S_ISDIR(status.st_mode))

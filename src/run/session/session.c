@@ -122,6 +122,7 @@ static int open_changes(Session *session, const char *id, const char *who, Plan 
     for (size_t i = 0; i < layout->mount_count; i++)
         if (layout->mounts[i].flags & MOUNT_REPOSITORY)
             set->repository = xstrdup(layout->mounts[i].source);
+    strv_extend(&set->hide, &plan->policy->hide);
     TRY(change_set_create(set, error));
     layout->changes = xstrdup(set->path);
     return 0;

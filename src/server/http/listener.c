@@ -10,6 +10,7 @@
 #include "server/core/log.h"
 
 #define ACCEPTS_PER_TURN 32
+#define KEEPALIVE_S 60 /* a client that is gone must not hold its sandbox for hours */
 
 typedef struct ClientConnection {
     Client client;
@@ -129,6 +130,7 @@ static void add_connection(Listener *listener, int fd, const struct sockaddr *pe
                     NI_NUMERICHOST);
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
     }
     connection->client.conn =
         http_conn_new(bufferevent_socket_new(service->base, fd, BEV_OPT_CLOSE_ON_FREE), &options,

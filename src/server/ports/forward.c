@@ -126,16 +126,17 @@ void forward_request(Call *call, Box *box, Port *port) {
                                              on_over};
     static const HttpOptions options = {.role = HTTP_CLIENT, .plain_socket = true};
     Error error;
-    Forwarding *forwarding = NEW(Forwarding);
-    *forwarding = (Forwarding){call, box_hold(box), port->number};
-    call_attach(call, &call_handler, forwarding);
+    cleanup_free Forwarding *unattached = NEW(Forwarding);
     int fd = streq(call->head.method, "CONNECT")
                  ? fail(&error, EINVAL, "CONNECT is not carried")
-                 : connect_pair(port, &forwarding->connection, &error);
+                 : connect_pair(port, &unattached->connection, &error);
     if (fd < 0) {
         call_fail(call, &error);
         return;
     }
+    Forwarding *forwarding = TAKE(unattached);
+    *forwarding = (Forwarding){call, box_hold(box), port->number, NULL, forwarding->connection};
+    call_attach(call, &call_handler, forwarding);
     forwarding->inside =
         http_conn_new(bufferevent_socket_new(call->service->base, fd, BEV_OPT_CLOSE_ON_FREE),
                       &options, &inside_handler, forwarding);

@@ -180,12 +180,12 @@ json_t *background_to_json(const Background *process) {
 }
 
 int background_watch(Background *process, BackgroundWatcher *watcher, Error *error) {
-    size_t readers = 0;
+    size_t watchers = 0;
     const BackgroundWatcher *other;
     LIST_FOREACH (other, &process->watchers, link)
-        readers += other->reads;
-    if (watcher->reads && readers >= FOLLOWERS_MAX)
-        return fail_as(error, ERROR_OVERLOADED, "at most %d clients may follow one process",
+        watchers++;
+    if (watchers >= FOLLOWERS_MAX)
+        return fail_as(error, ERROR_OVERLOADED, "at most %d clients may wait for one process",
                        FOLLOWERS_MAX);
     watcher->process = process;
     LIST_INSERT_HEAD(&process->watchers, watcher, link);

@@ -48,7 +48,7 @@ int background_find(Box *box, const char *id, Background **out, Error *error);
 int background_running(const Background *process, BoxProcess **out, Error *error);
 json_t *background_to_json(const Background *process);
 
-/* At most FOLLOWERS_MAX that read. */
+/* At most FOLLOWERS_MAX. */
 int background_watch(Background *process, BackgroundWatcher *watcher, Error *error);
 /* It need not be watching. */
 void background_unwatch(BackgroundWatcher *watcher);
