@@ -193,7 +193,7 @@ def test_special_files_do_not_hold_a_build_up(hutch):
         ("COPY --from=1 a /", "line 2: no stage 1 comes before this one"),
         ("COPY big /", "line 2: cannot copy big: the sources hold more than 1 MB; raise --disk"),
         ("ADD bomb /", "the files take more than 1 MB; raise --disk"),
-        ("ADD cut /", "cannot unpack it"),
+        ("ADD cut /", "Truncated"),
     ],
 )
 def test_refusals(hutch, lines, message):

@@ -66,7 +66,7 @@ def test_nothing_that_steers_git_comes_out(any_hutch, place):
             "project",
             "plant x/h x/y; rm -r docs; ln -s x/y docs",
         ),
-        ("git config core.hooksPath .", "project", "plant ."),
+        ("git config core.hooksPath docs/..", "project", "plant ."),
         ("git config core.hooksPath src/hooks", "project/src", "plant hooks"),
         ("ln -s ../../src/pre-commit .git/hooks", "project/src", "plant ."),
     ],
