@@ -11,7 +11,8 @@ from bench.harness import HUTCH, ROOT, Options, command, from_tests, interleave,
 
 # Lists the files of these packages, and of all that they need.
 TOOLCHAIN = """apt-cache depends --recurse --important --installed \\
-    gcc libjansson-dev libmd-dev libc6-dev tar dash coreutils | grep '^[a-z]' | xargs dpkg-query -L 2>&1 | grep ^/"""
+    gcc libjansson-dev libmd-dev libc6-dev tar dash coreutils |
+    grep '^[a-z]' | xargs dpkg-query -L 2>&1 | grep ^/"""
 COMPILE = "tar xf source.tar; cd src; gcc -w -D_GNU_SOURCE -I. -c base/*.c; cd ..; rm -r src"
 
 

@@ -1,4 +1,4 @@
-"""What the code cannot do to the host through a project, before or after its changes are applied."""
+"""What the code cannot do to the host through a project, even once its changes are applied."""
 
 import os
 import socket
@@ -23,7 +23,8 @@ def steering(canary):
         git config -f shared.gitconfig core.fsmonitor 'touch {canary}'
         git init -q nested; git init -q --bare bare
         for config in nested/.git/config bare/config; do
-            git config -f $config core.fsmonitor 'touch {canary}'; git config -f $config core.bare false
+            git config -f $config core.fsmonitor 'touch {canary}'
+            git config -f $config core.bare false
         done
         git config -f bare/config core.worktree ..
     """
@@ -74,7 +75,8 @@ def test_nothing_that_steers_git_comes_out(any_hutch, place):
 def test_no_way_leads_to_a_hook(hutch, layout, name, script):
     canary = hutch.dir / "canary"
     script = f"""plant() {{ for at; do
-        mkdir -p $at; printf '#!/bin/sh\\ntouch {canary}\\n' > $at/pre-commit; chmod +x $at/pre-commit
+        mkdir -p $at; printf '#!/bin/sh\\ntouch {canary}\\n' > $at/pre-commit
+        chmod +x $at/pre-commit
     done; }}; touch ordinary; {script}"""
     projects.make(hutch)
     outside(hutch, layout, "project")

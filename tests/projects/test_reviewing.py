@@ -156,7 +156,7 @@ def test_a_ref_that_cannot_move_takes_the_files_back(hutch):
     [("renameat", "-q"), ("unlinkat", "-q"), ("renameat", "-f"), ("renameat2", "-f")],
 )
 def test_an_apply_that_is_killed_at_any_step(release_hutch, call, reach):
-    """strace kills the program as it makes the call for the Nth time, or with -f any of its workers."""
+    """strace kills the program at its Nth such call, or with -f any of its workers."""
     hutch, script = release_hutch, "echo 2 > README; mv src lib; git add -A; git commit -qm 2"
     project, twin = projects.make(hutch), projects.twin(hutch)
     before, summary = tree(project), changes(hutch, script)

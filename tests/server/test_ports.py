@@ -14,7 +14,8 @@ import http.server, json
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         if self.headers["Upgrade"]:
-            self.wfile.write(b"HTTP/1.1 101 OK\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket\\r\\n\\r\\nhi")
+            self.wfile.write(b"HTTP/1.1 101 OK\\r\\nConnection: Upgrade\\r\\n"
+                             b"Upgrade: websocket\\r\\n\\r\\nhi")
             while data := self.rfile.read1():
                 self.wfile.write(data)
             return
@@ -134,7 +135,8 @@ def test_what_is_not_http_is_a_bad_gateway(server):
 def test_a_body_for_a_request_that_is_not_carried(server):
     site = Site(server)
     secret = site.open()["secret"]
-    head = f"POST / HTTP/1.1\r\nHost: {site.host}\r\nHutch-Secret: {secret}\r\nContent-Length: 9\r\n\r\nx"
+    head = f"POST / HTTP/1.1\r\nHost: {site.host}\r\nHutch-Secret: {secret}\r\n"
+    head += "Content-Length: 9\r\n\r\nx"
     with contextlib.ExitStack() as stack:
         for _ in range(257):
             connection = stack.enter_context(server.connect())

@@ -1,4 +1,4 @@
-"""A project on the host, runs in it, and ways to compare the outcome with doing the same outside."""
+"""A project on the host, runs in it, and ways to compare them with doing the same outside."""
 
 import os
 import shutil
