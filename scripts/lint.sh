@@ -17,7 +17,8 @@ node_modules/.bin/eslint .
 for project in $(tracked '*tsconfig.json'); do
     node_modules/.bin/tsc --noEmit --project "$project"
 done
+python_headers=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
 if [ $# -gt 0 ]; then printf '%s\n' "$@"; else tracked '*.c'; fi |
     xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-sanitize \
-        --extra-arg=-Wno-unknown-warning-option 2> >(grep -v ' generated\.$' >&2)
+        --extra-arg=-isystem"$python_headers" --extra-arg=-Wno-unknown-warning-option 2> >(grep -v ' generated\.$' >&2)
 echo "lint: clean"

@@ -98,8 +98,10 @@ static char *add_place(const char *project, const char *dir, const char *path, S
         if (is_link || streq(name, ".."))
             add_inside(project, joined, out);
         if (is_link) {
-            cleanup_free char *before = whole, *start = path_join(at, target);
-            rest = whole = xasprintf("%s/%s", start, rest);
+            cleanup_free char *start = path_join(at, target);
+            char *followed = xasprintf("%s/%s", start, rest);
+            free(whole);
+            rest = whole = followed;
             links++;
         }
         free(at);

@@ -27,4 +27,4 @@ int groups_for_image(Policy *policy, const char *image, Policy **out, Error *err
 char *groups_hint(const Policy *policy, const Network *network, const Strv *refused);
 /* The pattern for a URL's host: on ports 80 and 443 if it has the usual one, since servers redirect
  * between them. */
-int group_host_of_url(const char *url, Strv *hosts, Error *error);
+int group_host_of_url(const char *text, Strv *hosts, Error *error);

@@ -195,17 +195,17 @@ static void on_parsed(void *arg, json_t *answer, const Error *why) {
 /* May take the contents of `line`. The end of a call, and its error, need keep no order. */
 static void take_line(Cell *cell, Buf *line) {
     cleanup_json json_t *answer = NULL;
+    bool is_read = buf_size(line) <= LOOP_BYTES_MAX &&
+                   result_parse_bundle(&cell->run->result.bundle_values, line, &answer, NULL) >= 0;
     if (buf_size(line) > LOOP_BYTES_MAX && !cell->parsing) {
         cell->parsing = conversion_start(cell->run, line, true, on_parsed, cell);
     } else if (buf_size(line) > LOOP_BYTES_MAX) {
         hold(cell, LANE_CONTROL)->bytes = *line;
         *line = (Buf){0};
-    } else if (result_parse_bundle(&cell->run->result.bundle_values, line, &answer, NULL) < 0) {
-        cell->left_out++;
-    } else if (!cell->parsing || json_object_get(answer, "done") ||
-               json_object_get(answer, "error")) {
+    } else if (is_read && (!cell->parsing || json_object_get(answer, "done") ||
+                           json_object_get(answer, "error"))) {
         take_answer(cell, answer);
-    } else if (cell->held_answers++ < RESULTS_MAX) {
+    } else if (is_read && cell->held_answers++ < RESULTS_MAX) {
         hold(cell, LANE_CONTROL)->answer = TAKE(answer);
     } else {
         cell->left_out++;

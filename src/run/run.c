@@ -294,9 +294,11 @@ static void on_step(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
     if (run->record.entry || awaits_changes(run))
         return;
-    if (run->check)
+    if (run->check) {
         tell_of_wait(run);
-    else if (run->phase == ENDING)
+        return;
+    }
+    if (run->phase == ENDING)
         deliver(run);
     else if (run->phase == EXITED)
         run_collect(run);

@@ -168,9 +168,10 @@ void port_close(Port *port) {
         next = LIST_NEXT(at, link);
         port_connection_cut(at);
     }
-    cleanup_close int listener = port->incoming ? event_get_fd(port->incoming) : -1;
+    int listener = port->incoming ? event_get_fd(port->incoming) : -1;
     event_drop(&port->incoming);
     event_drop(&port->retry);
+    close_fd(&listener);
     LIST_REMOVE(port, link);
     free(port->address);
     free(port);

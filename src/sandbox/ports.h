@@ -42,9 +42,9 @@ void ports_start(Ports *ports);
 void port_close(Port *port);
 void ports_close(Ports *ports);
 
-/* Joins the socket `fd`, which it takes, to the port. If nothing listens there, it is closed.
+/* Joins the socket `given`, which it takes, to the port. If nothing listens there, it is closed.
  * Unless `handle` is NULL, it points to the connection for as long as there is one. */
-int port_connect(Port *port, int fd, PortConnection **handle, Error *error);
+int port_connect(Port *port, int given, PortConnection **handle, Error *error);
 /* The connection goes on by itself, and clears its handle. NULL is accepted. */
 void port_connection_let_go(PortConnection *connection);
 /* The same, with the socket `fd` in place of the first. Each side is first sent what is given. */

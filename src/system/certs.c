@@ -15,7 +15,8 @@ static const char *const LINKS[][2] = {
 
 int certs_prepare(int dir, Error *error) {
     /* The last two are the mount point, which the host may lack. */
-    static const char *const folders[] = {PREPARED, PREPARED "/java", "etc/ssl", "." SYSTEM_CERTS};
+    static const char *const folders[] = {PREPARED, (PREPARED "/java"), "etc/ssl",
+                                          ("." SYSTEM_CERTS)};
     for (size_t i = 0; i < COUNT(folders); i++)
         if ((mkdirat(dir, folders[i], 0755) < 0 && errno != EEXIST) ||
             fchmodat(dir, folders[i], 0755, 0) < 0)

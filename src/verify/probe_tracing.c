@@ -37,8 +37,9 @@ static bool reaches_memory(long call, pid_t pid) {
 /* Seizing does not stop a process, and we let go when we exit. */
 static void probe_init(void) {
     pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        for (;;)
+            pause();
     kernel(trace(PTRACE_SEIZE, child, 0, 0) == 0 && trace(PTRACE_SEIZE, 1, 0, 0) < 0,
            "a child can be traced, and init cannot");
     kernel(reaches_memory(SYS_process_vm_readv, child) && !reaches_memory(SYS_process_vm_readv, 1),

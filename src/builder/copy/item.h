@@ -31,5 +31,5 @@ typedef struct Spool {
 } Spool;
 
 /* An ItemSink for a Spool. Items lose their owners, so they become root's. */
-int spool_add(void *spool, const Item *item, Error *error);
+int spool_add(void *arg, const Item *item, Error *error);
 int spool_replay(int fd, ItemSink *sink, void *arg, Error *error);

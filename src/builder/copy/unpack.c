@@ -73,7 +73,7 @@ static int place_member(Placer *placer, struct archive *archive, struct archive_
 int unpack_item(Placer *placer, const Item *item, Error *error) {
     cleanup_free Input *input = NEW(Input);
     cleanup(archive_read_free_p) struct archive *archive = archive_read_new();
-    struct archive_entry *entry;
+    struct archive_entry *entry = NULL;
     input->item = item;
     archive_read_support_format_tar(archive);
     archive_read_support_filter_gzip(archive);

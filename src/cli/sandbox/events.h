@@ -15,6 +15,6 @@ typedef struct Events {
 
 void events_clear(Events *events);
 /* A RemoteData for an Events. */
-int events_take(void *events, const void *data, size_t size, Error *error);
+int events_take(void *arg, const void *data, size_t size, Error *error);
 /* Prints what the result has beyond its output, and returns its exit code. */
 int events_conclude(const Events *events, bool as_json, Error *error);

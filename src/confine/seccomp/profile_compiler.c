@@ -177,7 +177,7 @@ static int judge_conditions(const json_t *object, unsigned *holding, unsigned *f
     if (arches.count > 0)
         ++*(strv_contains(&arches, native_arch()) ? holding : failing);
     if (member(object, "minKernel")) {
-        bool recent;
+        bool recent = false;
         TRY(kernel_is_at_least(member(object, "minKernel"), &recent, error));
         ++*(recent ? holding : failing);
     }

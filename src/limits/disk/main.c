@@ -64,7 +64,9 @@ static void *sample(void *arg) {
         double began_ms = clock_ms();
         uint64_t named;
         pause_ms = SAMPLE_MIN_MS;
-        if ((keeper->idle = !processes_have_run(&processes)))
+        bool idle = !processes_have_run(&processes);
+        keeper->idle = idle;
+        if (idle)
             continue;
         processes_find(&processes, keeper->init);
         if (folder_measure(&keeper->folder, &named, &outcome.error) < 0)

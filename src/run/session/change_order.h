@@ -18,8 +18,8 @@ typedef struct ChangeOrder ChangeOrder;
 /* Exactly one of the two is NULL. The ChangeOrder is gone. */
 typedef void ChangeAnswer(void *arg, const Buf *answer, const Error *why);
 
-/* Takes `order`. The orders of one `who` are carried out in turn. */
-ChangeOrder *change_order_start(Engine *engine, const char *who, json_t *order, ChangeAnswer *done,
+/* Takes `wanted`. The orders of one `who` are carried out in turn. */
+ChangeOrder *change_order_start(Engine *engine, const char *who, json_t *wanted, ChangeAnswer *done,
                                 void *arg);
 /* `done` does not follow, though an order that has begun is finished. NULL is accepted. */
 void change_order_abandon(ChangeOrder *order);

@@ -28,7 +28,6 @@ typedef enum BodyKind {
     BODY_STREAM, /* the route is called at once, and attaches a handler to hear it */
 } BodyKind;
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that a table reads */
 typedef struct Route {
     const char *method; /* GET serves HEAD too, and "*" all */
     /* "{name}" matches one segment, and a last "{name*}" all the rest, even nothing. */

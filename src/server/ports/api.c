@@ -115,7 +115,7 @@ static bool authenticate(Call *call) {
 }
 
 static void route_forward(Call *call) {
-    Box *box;
+    Box *box = NULL;
     Port *port = find_port(call, &box);
     forward_request(call, box, port);
 }

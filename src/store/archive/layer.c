@@ -336,7 +336,7 @@ static int apply_entry(Unpacker *u, struct archive_entry *entry, Error *error) {
     cleanup_free char *path = NULL;
     TRY(count_entry(u->layer->budget, error));
     TRY(clean_path(archive_entry_pathname(entry), &path, error));
-    if (streq(path, "."))
+    if (!path || streq(path, "."))
         return 0;
     if (u->layer->whiteouts)
         remember(u, path);
