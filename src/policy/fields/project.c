@@ -48,7 +48,8 @@ static json_t *project_schema(const Field *field) {
 
 static void drop_mount(Policy *policy) {
     size_t kept = 0;
-    for (const Mount *at = policy->mounts; at < policy->mounts + policy->mount_count; at++) {
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const Mount *at = &policy->mounts[i];
         if (!at->is_project) {
             policy->mounts[kept++] = *at;
             continue;
