@@ -198,7 +198,7 @@ static int build_sandbox(int initrd, const Boot *boot, Handover *out, Error *err
     TRY(refresh(boot, error));
     cleanup(trees_close) Trees trees = {xcalloc(layout->mount_count, sizeof(Tree))};
     for (size_t i = 0; i < layout->mount_count; i++) {
-        trees.items[trees.count++].fd = -1;
+        trees.items[trees.count++] = (Tree){.fd = -1, .changes = -1};
         TRY(open_tree_of(initrd, &layout->mounts[i], i, &trees.items[i], error));
     }
     cleanup_close int channel = open_port(PORT_CHANNEL, error);
