@@ -60,6 +60,7 @@ struct Backend {
     bool takes_forks;     /* the code can be a fork of a template interpreter */
     bool takes_disk;      /* it can make a Layout with `disk_bytes` */
     bool takes_layers;    /* it can make a Layout's `writable_root` and `changes` */
+    bool takes_snapshot;  /* it can make a Layout's `snapshot` */
     bool takes_runtime;   /* the policy's container.runtime */
     bool dies_unattended; /* after `kill`, the kernel alone ends it: hutch need not stay */
     Wall best_wall;       /* if some policy would get a better one than `wall` gives for this one */

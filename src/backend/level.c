@@ -79,6 +79,13 @@ bool level_could_use(const Policy *policy, const Backend *backend) {
     return MAX(backend->best_wall, wall_of(policy, backend)) >= WALLS[policy->level].wall;
 }
 
+int level_check_snapshots(const Policy *policy, Error *error) {
+    return policy->level >= LEVEL_CRITICAL ? fail_as(error, ERROR_DENIED,
+                                                     "level critical keeps no state, so it neither "
+                                                     "saves a snapshot nor starts from one")
+                                           : 0;
+}
+
 int level_check_policy(const Policy *policy, bool long_lived, Error *error) {
     const LevelSubject subject = {policy, long_lived};
     for (const struct Prohibition *rule = PROHIBITIONS; rule < PROHIBITIONS + COUNT(PROHIBITIONS);

@@ -12,6 +12,7 @@ bool level_could_use(const Policy *policy, const Backend *backend);
 
 /* What the policy alone decides. */
 int level_check_policy(const Policy *policy, bool long_lived, Error *error);
+int level_check_snapshots(const Policy *policy, Error *error);
 /* Before a start, what the backend promises. */
 int level_check_backend(const Policy *policy, const Backend *backend, const Limiter *limiter,
                         Error *error);

@@ -54,6 +54,10 @@ static int carry_out(json_t **answer, Error *error) {
         .force = json_is_true(json_object_get(order, "force"))};
     for (size_t i = 0; i < json_array_size(paths); i++)
         strv_take(&selection.paths, path_normalize(json_c_string(json_array_get(paths, i)) ?: ""));
+    if (streq(verb, "sweep")) {
+        review_sweep();
+        return 0;
+    }
     if (streq(verb, "list"))
         return changes_list(&reviewer, answer, error);
     if (streq(verb, "diff") || streq(verb, "read"))

@@ -25,3 +25,7 @@ int store_main(int argc, char **argv, Error *error) {
 int changes_main(int argc, char **argv, Error *error) {
     return become_helper("hutch-changes", argv, error);
 }
+
+int snapshot_main(int argc, char **argv, Error *error) {
+    return become_helper("hutch-snapshot", argv, error);
+}

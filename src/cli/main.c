@@ -26,6 +26,7 @@ static const struct {
     {"run", "run code in a fresh sandbox", run_main},
     {"exec", "run a command in a fresh sandbox", exec_main},
     {"changes", "review, apply or discard changes to a project", changes_main},
+    {"snapshot", "list, remove, export and import snapshots", snapshot_main},
     {"image", "add, build, list, push and remove images", image_main},
     {"store", "measure and prune stored layers", store_main},
     {"serve", "serve sandboxes over HTTP", hutchd_main},

@@ -41,6 +41,7 @@ programs += {
       'sandbox/manage.c',
       'sandbox/processes.c',
       'sandbox/remote.c',
+      'sandbox/state.c',
     ),
     'dependencies': server,
   },
@@ -51,3 +52,5 @@ programs += {'hutch-build': {'sources': files('build.c', 'common/subcommand.c'),
 programs += {
   'hutch-changes': {'sources': files('changes/main.c', 'changes/offer.c', 'changes/print.c', 'common/subcommand.c'), 'dependencies': changes},
 }
+
+programs += {'hutch-snapshot': {'sources': files('snapshot.c', 'common/subcommand.c'), 'dependencies': snapshots}}

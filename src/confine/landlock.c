@@ -76,7 +76,9 @@ int landlock_apply(const LandlockRules *rules, Error *error) {
         return fail_errno(error, "cannot create a Landlock ruleset");
     TRY(grant(ruleset, rules->listable, READ_DIR, error));
     TRY(grant(ruleset, rules->readable, READ_RIGHTS, error));
-    TRY(grant(ruleset, rules->writable, WRITE_RIGHTS & handled.filesystem, error));
+    TRY(grant(ruleset, rules->writable,
+              (WRITE_RIGHTS | (rules->makes_whiteouts ? MAKE_CHAR : 0)) & handled.filesystem,
+              error));
     TRY(grant(ruleset, rules->executable, EXECUTE, error));
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return fail_errno(error, "cannot apply the Landlock ruleset");

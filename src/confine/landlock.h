@@ -11,7 +11,8 @@
 typedef struct LandlockRules {
     const Strv *listable, *readable, *writable;
     const Strv *executable;
-    bool signals_out; /* may signal processes that are not under these rules */
+    bool signals_out;     /* may signal processes that are not under these rules */
+    bool makes_whiteouts; /* character devices in what is writable. A filter must allow only 0:0 */
 } LandlockRules;
 
 /* The kernel's ABI version, or 0 if it has none that we can use. */

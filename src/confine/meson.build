@@ -27,6 +27,7 @@ confine_sources = [
     'restrict.c',
     'ids/root_inside.c',
     'rootfs.c',
+  'snapshot.c',
     'launch/runsc.c',
     'seccomp/filter.c',
     'seccomp/root_rules.c',

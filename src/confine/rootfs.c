@@ -19,6 +19,7 @@
 #include "confine/namespaces.h"
 #include "confine/proc_view.h"
 #include "confine/project.h"
+#include "confine/snapshot.h"
 #include "confine/writable_root.h"
 #include "wire/places.h"
 
@@ -211,6 +212,13 @@ static int add_scratch(Root *root, Error *error) {
     return 0;
 }
 
+static int add_snapshot(Root *root, int overlay, Error *error) {
+    TRY(snapshot_cover_scratch(overlay, root->layout, error));
+    for (size_t i = 0; i < COUNT(SCRATCH_DIRS); i++)
+        root->scratch_mounts[i] = mount_id(AT_FDCWD, SCRATCH_DIRS[i] + 1);
+    return 0;
+}
+
 /* A disk that is a plain folder shares its device with the host's files, so its mounts are known by
  * their ids. */
 static bool is_ours(const Root *root, int folder) {
@@ -324,11 +332,18 @@ static int build(Root *root, const Trees *trees, Error *error) {
     TRY(create_root(root, error));
     TRY(add_disk(root, trees, error));
     TRY(add_scratch(root, error));
+    cleanup_close int snapshot = -1;
+    /* In memory, its changes go to the plain /tmp, which it is about to cover. */
+    if (trees->snapshot.count > 0)
+        TRY(snapshot =
+                snapshot_overlay(&trees->snapshot, root->layout->disk_bytes ? DISK : "tmp", error));
     TRY(remove_disk(root, error));
     TRY(add_files(root, error));
     TRY(add_dev(error));
     TRY(add_proc(root, error));
     TRY(add_links(root, error));
+    if (snapshot >= 0)
+        TRY(add_snapshot(root, snapshot, error));
     TRY(add_trees(root, trees, error));
     TRY(restrict_mount(".", MOUNT_ATTR_RDONLY, error));
     return pivot(error);

@@ -86,8 +86,22 @@ static int open_system_tree(const LayoutMount *mount, Tree *tree, Error *error) 
     return tree->fd == -ENOENT ? 0 : tree->fd;
 }
 
+static int open_snapshot(const Layout *layout, const Identity *identity, Trees *out, Error *error) {
+    Layers *layers = &out->snapshot;
+    STRV_FOREACH (path, &layout->snapshot) {
+        int layer = copy_at(AT_FDCWD, path, MOUNT_ATTR_RDONLY, error);
+        TRY(layer);
+        *APPEND(layers->fds, layers->count) = layer;
+    }
+    return identity->by_root && layers->count
+               ? idmap_trees(layers->fds, layers->count, identity, error)
+               : 0;
+}
+
 int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error *error) {
     cleanup(hidden_clear) Hidden hidden = {0};
+    if (open_snapshot(layout, identity, out, error) < 0)
+        return fail_prefix(error, "cannot mount the snapshot");
     TRY(hidden_find(layout, &hidden, error));
     out->items = xcalloc(layout->mount_count, sizeof *out->items);
     while (out->count < layout->mount_count) {
@@ -112,5 +126,6 @@ void trees_close(Trees *trees) {
     }
     free(trees->items);
     layers_close(&trees->layers);
+    layers_close(&trees->snapshot);
     *trees = (Trees){0};
 }

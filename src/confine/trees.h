@@ -19,6 +19,7 @@ typedef struct Trees {
     size_t count;
     int disk;      /* from disk_open(), if the layout has `disk_bytes`; not closed with the rest */
     Layers layers; /* of a writable root, which PID 1 opens itself */
+    Layers snapshot; /* the layout's, as mounts */
 } Trees;
 
 /* Needs CAP_SYS_ADMIN over the mount namespace: root calls it before the namespaces are made,

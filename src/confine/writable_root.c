@@ -9,7 +9,6 @@
 #include "wire/places.h"
 
 #define ABOVE "above"
-#define RUN "scratch"
 
 const OwnFolder OWN_FOLDERS[] = {
     {"/dev"}, {"/proc"}, {"/sys"}, {SANDBOX_ASSETS}, {SANDBOX_RUN, .writable = true}, {0},
@@ -24,7 +23,7 @@ static const struct {
 
 int writable_root_add_scratch(int storage, Error *error) {
     TRY(make_dirs(&SANDBOX_RUN[1], 0755, error));
-    cleanup_free char *run = xasprintf("/proc/self/fd/%d/" RUN, storage);
+    cleanup_free char *run = xasprintf("/proc/self/fd/%d/" WRITABLE_ROOT_RUN, storage);
     if (mkdir(run, 0755) < 0 || mount(run, &SANDBOX_RUN[1], NULL, MS_BIND, NULL) < 0)
         return fail_errno(error, "cannot mount " SANDBOX_RUN);
     for (size_t i = 0; i < COUNT(SCRATCH); i++) {

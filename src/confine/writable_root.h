@@ -13,6 +13,7 @@
 #include "wire/layout.h"
 
 #define WRITABLE_ROOT_OWN "own"
+#define WRITABLE_ROOT_RUN "scratch" /* in its storage: SANDBOX_RUN */
 #define WRITABLE_ROOT_MOUNT (&NESTED_ROOT[1])
 
 /* Folders of `own` that are mounted over the overlay, so that nothing inside can replace them. */

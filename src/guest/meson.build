@@ -3,6 +3,7 @@ guest_sources = files(
   'affinity.c',
   'core/account.c',
   'core/applied.c',
+  'core/freeze.c',
   'core/loop.c',
   'core/uplink.c',
   'exec.c',
@@ -11,7 +12,9 @@ guest_sources = files(
   'files/files.c',
   'files/labels.c',
   'files/listing.c',
+  'files/load.c',
   'files/move.c',
+  'files/save.c',
   'files/transfer.c',
   'gvisor.c',
   'interrupt.c',
@@ -81,6 +84,32 @@ gvisor_shim_inc = custom_target(
   output: 'gvisor_shim.so.inc',
   command: [find_program('../../scripts/embed.sh'), '@INPUT@', '@OUTPUT@'],
 )
+
+# A saved interpreter's two halves. They have no C library, so that they work in any root.
+freestanding = {
+  'include_directories': inc,
+  'override_options': ['b_sanitize=none', 'b_pie=false'],
+  'gnu_symbol_visibility': 'hidden',
+  'c_args': ['-fPIC', '-ffreestanding', '-fno-stack-protector', '-fno-sanitize=all', '-U_FORTIFY_SOURCE'] + cc.get_supported_arguments('-fcf-protection=none', '-fno-tree-loop-distribute-patterns'),
+}
+bare_link_args = ['-nostdlib', '-s', '-fno-sanitize=all', '-Wl,--no-undefined', '-Wl,-z,noseparate-code']
+memory_incs = []
+foreach name, target : {
+  'memory_save': shared_module('memory_save', 'memory/save.c', link_args: bare_link_args, kwargs: freestanding),
+  'memory_restore': executable(
+    'memory_restore',
+    'memory/restore.c',
+    # RESTORER_START in memory/image.h.
+    link_args: bare_link_args + ['-static', '-Wl,-Ttext-segment=0x200000000000'],
+    kwargs: freestanding,
+  ),
+}
+  memory_incs += custom_target(
+    input: target,
+    output: name + '.inc',
+    command: [find_program('../../scripts/embed.sh'), '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
 
 guest = declare_dependency(
   link_with: static_library('guest', guest_sources, dependencies: confine, build_by_default: false),

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "guest/adopt.h"
 #include "guest/affinity.h"
+#include "guest/core/freeze.h"
 #include "guest/exec.h"
 #include "guest/files/files.h"
 #include "guest/net/relay.h"
@@ -19,6 +20,8 @@ static StreamService *const SERVICES[] = {
     [STREAM_MKDIR] = mkdir_serve,   [STREAM_MOVE] = move_serve,
     [STREAM_REMOVE] = remove_serve, [STREAM_CHANGES] = changes_serve,
     [STREAM_LINK] = link_serve,     [STREAM_DIAL] = dial_serve,
+    [STREAM_FREEZE] = freeze_serve, [STREAM_SAVE] = save_serve,
+    [STREAM_LOAD] = load_serve,
 };
 
 static bool on_open(void *arg, Stream *stream, unsigned kind, Reader *request) {
@@ -40,6 +43,7 @@ int serve(const Handover *handover, Error *error) {
         return fail(error, EINVAL, "it must be PID 1 of its own namespace");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    save_note_start();
     TRY(process_start_reaping(error));
     exec_keep_oom_score(handover->oom_score);
     affinity_keep_host_stat(handover->host_stat);

@@ -9,6 +9,12 @@ static const unsigned char REQUEST_PY[] = {
 static const unsigned char CONTEXT_PY[] = {
 #include "hutch_context.py.inc"
 };
+static const unsigned char SAVING_PY[] = {
+#include "hutch_saving.py.inc"
+};
+static const unsigned char DESCRIPTORS_PY[] = {
+#include "hutch_descriptors.py.inc"
+};
 static const unsigned char IPYTHON_PY[] = {
 #include "hutch_ipython.py.inc"
 };
@@ -42,6 +48,8 @@ static const struct {
 } FILES[] = {
     {RUNTIME_LIB "/hutch_request.py", REQUEST_PY, sizeof REQUEST_PY, DRIVE_CONTEXTS | DRIVE_POOLED},
     {RUNTIME_LIB "/hutch_context.py", CONTEXT_PY, sizeof CONTEXT_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/hutch_saving.py", SAVING_PY, sizeof SAVING_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/hutch_descriptors.py", DESCRIPTORS_PY, sizeof DESCRIPTORS_PY, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/hutch_ipython.py", IPYTHON_PY, sizeof IPYTHON_PY, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.R", CONTEXT_R, sizeof CONTEXT_R, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context_r.bash", CONTEXT_R_BASH, sizeof CONTEXT_R_BASH, DRIVE_CONTEXTS},

@@ -15,8 +15,8 @@
 static const struct Place {
     const char *mount, *copy, *bin;
 } PLACES[] = {
-    [MANAGER_PIP] = {SANDBOX_ASSETS "/packages", SANDBOX_RUN "/packages", "bin"},
-    [MANAGER_NPM] = {"/node_modules", SANDBOX_RUN "/node_modules", ".bin"},
+    [MANAGER_PIP] = {SANDBOX_ASSETS "/packages", SANDBOX_PIP_COPIES, "bin"},
+    [MANAGER_NPM] = {"/node_modules", SANDBOX_NPM_COPIES, ".bin"},
 };
 
 const char *place_of(ManagerKind manager) {

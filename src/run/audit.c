@@ -22,6 +22,8 @@ int run_audit_start(const Engine *engine, const RunRequest *request, const char 
     if (request->args.count > 0)
         json_object_set_new(record, request->language ? "args" : "command",
                             raw_words(&request->args));
+    if (request->from)
+        json_object_set_new(record, "snapshot", json_string(request->from->id));
     if (request->packages.count > 0)
         json_object_set_new(record, "packages", json_from_strv(&request->packages));
     json_object_set_new(record, "policy", policy_to_json(request->policy, POLICY_REDACTED));

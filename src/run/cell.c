@@ -13,10 +13,14 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
+#include "language/needs.h"
 #include "run/conversion.h"
 #include "run/driver.h"
 #include "run/session/context_private.h"
+#include "run/session/context_saving.h"
+#include "run/session/origin.h"
 #include "sandbox/files.h"
+#include "wire/places.h"
 
 #define TICK_MS 400
 #define TICKS_MAX 5
@@ -113,6 +117,13 @@ static void lose_state(Result *result, const char *when) {
                     when);
 }
 
+static void lose_saved_state(Result *result, const char *what, const char *reason) {
+    result->state_lost = true;
+    result_add_hint(result,
+                    "The interpreter %s, since %.300s. Its variables are gone; files remain.", what,
+                    reason);
+}
+
 static void take_bundle(Cell *cell, json_t *bundle, bool is_main) {
     Result *result = &cell->run->result;
     if (!json_is_object(bundle) || json_array_size(result->results) >= RESULTS_MAX) {
@@ -144,6 +155,8 @@ static void take_answer(Cell *cell, const json_t *answer) {
     json_t *value;
     if ((value = json_object_get(answer, "done")))
         finish(cell, &(Exit){.code = (uint8_t)json_integer_value(value)}, NULL);
+    else if (json_object_get(answer, "lost") && !cell->run->result.state_lost)
+        lose_saved_state(&cell->run->result, "could not be restored", json_text_at(answer, "lost"));
     else if ((value = json_object_get(answer, "error")))
         take_error(cell, value);
     else if ((value = json_object_get(answer, "result")))
@@ -253,6 +266,10 @@ static void take_piece(Context *context, const char *piece, size_t size, bool en
 static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     Context *context = arg;
     Cell *cell = cell_in_progress(context);
+    if (context->saver && lane == LANE_CONTROL) {
+        context_saver_take(context->saver, data, size);
+        return;
+    }
     if (cell && (lane == LANE_STDOUT || lane == LANE_STDERR))
         take_output(cell, lane, data, size);
     for (const char *at = data, *end = at + size; lane == LANE_CONTROL && at < end;) {
@@ -268,8 +285,12 @@ static void forget_interpreter(Context *context) {
     free(TAKE(context->own_dir));
     free(TAKE(context->user));
     buf_clear(&context->line);
+    free(TAKE(context->memory));
+    free(TAKE(context->lost));
     context->interpreter = NULL;
     context->skipping = false;
+    if (context->saver)
+        context_saver_end(context->saver, "it ended meanwhile");
 }
 
 static void on_ended(void *arg, const Exit *exit, const Error *why) {
@@ -308,6 +329,11 @@ static int start_interpreter(Context *context, const Run *run, Error *error) {
     command.user = xstrdup(run->request.policy->user);
     context->user = xstrdup(command.user);
     context->own_dir = xasprintf("%s.context", run->own_dir);
+    if (context->memory) {
+        strv_add(&command.argv, MEMORY_RESTORER);
+        strv_addf(&command.argv, SANDBOX_SAVED "/%s", context->memory);
+        free(TAKE(context->memory));
+    }
     runtime_driver_command(&run->runtime, context->own_dir, &command.argv);
     strv_extend(&command.env, sandbox_env(run->sandbox));
     env_merge(&command.env, &run->runtime.env);
@@ -382,6 +408,9 @@ static int cell_start(Run *run, Error *error) {
                     context->user ?: "the image's user");
     if (context->died_unseen)
         lose_state(&run->result, "before this call");
+    if (context->lost)
+        lose_saved_state(&run->result, "was not saved", context->lost);
+    free(TAKE(context->lost));
     context->died_unseen = false;
     if (!context->interpreter)
         TRY(start_interpreter(context, run, error));

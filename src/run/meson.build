@@ -6,7 +6,11 @@ run_sources = files(
   'collect.c',
   'conversion.c',
   'session/context.c',
-  'session/change_order.c',
+  'session/context_saving.c',
+  'session/origin.c',
+  'session/saving.c',
+  'session/tree_pipe.c',
+  'session/helper_order.c',
   'diagnosis.c',
   'driver.c',
   'session/engine.c',
@@ -31,6 +35,6 @@ run_sources = files(
 
 run_needs = [language, sandbox]
 run = declare_dependency(
-  link_with: static_library('run', run_sources, dependencies: run_needs),
+  link_with: static_library('run', run_sources, memory_incs, dependencies: run_needs),
   dependencies: run_needs,
 )

@@ -8,6 +8,8 @@
 #define ARGUMENTS_MAX MIB
 
 void run_request_clear(RunRequest *request) {
+    snapshot_unref(request->from);
+    free(request->save_as);
     policy_unref(request->policy);
     free(request->who);
     buf_clear(&request->code);

@@ -6,6 +6,7 @@
 #include "run/plan/planner.h"
 #include "run/result.h"
 #include "sandbox/upload.h"
+#include "store/snapshot.h"
 
 #define RUN_CODE_MAX (16 * MIB)
 #define RUN_FILES_MAX 10000
@@ -58,6 +59,8 @@ typedef struct RunRequest {
     /* For a one-shot run, as in SandboxOrigin and PlanSpec; either may be NULL. */
     const int *pipes;
     const StepRoot *step_root;
+    Snapshot *from; /* a reference: what a one-shot run starts from; or NULL */
+    char *save_as;  /* the name of a snapshot to take if it succeeds, for DEFAULT_OWNER; or NULL */
     Terminal terminal;
     bool discard_output; /* the handler takes it, so the result need not */
     bool uncapped;       /* `output_bytes` bounds the result, but not what the handler gets */

@@ -12,6 +12,7 @@
 #include "run/code.h"
 #include "run/collect.h"
 #include "run/diagnosis.h"
+#include "run/session/saving.h"
 #include "run/steps.h"
 #include "sandbox/files.h"
 #include "sandbox/upload.h"
@@ -114,10 +115,39 @@ static void deliver(Run *run) {
     if (!run->fresh && sandbox_state(run->sandbox) >= SANDBOX_TEARDOWN)
         run->result.state_lost = true;
     diagnose(run);
+    if (run->request.save_as && run->evidence.began)
+        result_add_hint(&run->result, "No snapshot was taken, since the run did not succeed.");
+    if (run->unsaved.code) {
+        run->result.status = STATUS_SANDBOX_ERROR;
+        run->result.exit_code = EXIT_HUTCH;
+        result_add_hint(&run->result, "The run succeeded, but %s.", run->unsaved.message);
+    }
     if (run->fresh && run->session && run->session->changes.path)
         run->session->sealed = on_sealed;
     else
         record_end(run);
+}
+
+static void on_saved(void *arg, Snapshot *snapshot, const Error *why) {
+    Run *run = arg;
+    run->saving = NULL;
+    run->unsaved = why ? *why : (Error){0};
+    event_soon(run->step);
+}
+
+static void save_and_deliver(Run *run) {
+    const Evidence *evidence = &run->evidence;
+    bool saves = run->request.save_as && evidence->exited && evidence->exit.code == 0 &&
+                 !evidence->interruption;
+    cleanup_free char *name = saves ? TAKE(run->request.save_as) : NULL;
+    const Policy *policy = run->request.policy;
+    cleanup_json json_t *more =
+        name && policy->writable_root
+            ? json_pack("{s{sb ss}}", "policy", "writable_root", true, "image", policy->image)
+            : NULL;
+    if (!name || saving_start(run->session, &(SaveSpec){DEFAULT_OWNER, name, .more = more},
+                              on_saved, run, &run->saving, &run->unsaved) < 0)
+        deliver(run);
 }
 
 static void on_progress(void *arg, unsigned files, size_t bytes) {
@@ -171,7 +201,8 @@ static void tell_of_wait(Run *run) {
 }
 
 static bool may_begin(Run *run) {
-    if (cache_loan_waits(run->cache) || !run->engine->packages->are_ready(run->packages) ||
+    if (sandbox_is_held(run->sandbox) || cache_loan_waits(run->cache) ||
+        !run->engine->packages->are_ready(run->packages) ||
         (run->executor->may_begin && !run->executor->may_begin(run))) {
         tell_of_wait(run);
         return false;
@@ -216,6 +247,12 @@ static void on_ready(void *arg) {
         run_fail(run, &error);
 }
 
+static void on_released(void *arg) {
+    Run *run = arg;
+    if (run->phase == WAITING)
+        event_soon(run->step);
+}
+
 static void on_denied(void *arg, const char *kind, const char *target, const char *hint) {
     Run *run = arg;
     Strv *hints = &run->evidence.denial_hints;
@@ -238,6 +275,8 @@ static int start_cold(Run *run, const char *id, Error *error) {
         .plan = {request->policy, &run->runtime, .tools = run->engine->tools, .step_root = step},
         .id = id,
         .who = request->who,
+        .from = request->from,
+        .can_be_saved = request->save_as,
         .packages = &request->packages,
         .origin = {.pipes = request->pipes, .disk_folder = step ? step->folder : NULL}};
     run->pooled = false;
@@ -292,14 +331,14 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
-    if (run->record.entry || awaits_changes(run))
+    if (run->record.entry || run->saving || awaits_changes(run))
         return;
     if (run->check) {
         tell_of_wait(run);
         return;
     }
     if (run->phase == ENDING)
-        deliver(run);
+        save_and_deliver(run);
     else if (run->phase == EXITED)
         run_collect(run);
     else if (sandbox_state(run->sandbox) == SANDBOX_READY)
@@ -323,7 +362,10 @@ static int get_fresh_sandbox(Run *run, Error *error) {
     SandboxSupplier *pools = run->engine->pools;
     /* A pool's sandbox was checked with the pool's timeout, not this run's. */
     TRY(level_check_policy(run->request.policy, false, error));
-    run->pooled = pools && run->request.packages.count == 0 && pools->take(pools, run);
+    if (run->request.save_as)
+        TRY(level_check_snapshots(run->request.policy, error));
+    run->pooled = pools && !run->request.from && !run->request.save_as &&
+                  run->request.packages.count == 0 && pools->take(pools, run);
     if (!run->pooled)
         return start_cold(run, NULL, error);
     run->sandbox = run->session->sandbox;
@@ -362,6 +404,7 @@ static int admit(Run *run, Error *error) {
     run->executor = &STEPS_EXECUTOR;
     if (run->fresh)
         return get_fresh_sandbox(run, error);
+    TRY(sandbox_check_running(run->sandbox, error));
     TRY(order_packages(run, error));
     return claim_context(run, error);
 }
@@ -445,7 +488,7 @@ Run *run_start(Engine *engine, Session *session, RunRequest *request, const RunH
         .request = *request,
         .handler = handler,
         .arg = arg,
-        .watcher = {on_ready, on_denied, on_gone, run},
+        .watcher = {on_ready, on_denied, on_gone, run, on_released},
         .timer = timer_new(engine->base, on_timer, run),
         .step = timer_new(engine->base, on_step, run),
     };
@@ -468,6 +511,8 @@ Run *run_start(Engine *engine, Session *session, RunRequest *request, const RunH
 }
 
 void run_cancel(Run *run) {
+    if (run->saving)
+        saving_cancel(run->saving);
     if (run->check) {
         task_cancel(run->check);
         return;

@@ -58,6 +58,8 @@ struct Run {
     Packages *packages; /* that a running sandbox is to be given */
     Upload *upload;
     struct Collector *collector;
+    struct Saving *saving;
+    Error unsaved; /* why the snapshot that it was to leave was not taken */
     Usage usage_before;
     double began_ms, stalls_at_ms;
 

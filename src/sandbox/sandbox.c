@@ -17,6 +17,7 @@
 
 #define START_ATTEMPTS 4
 #define FIRST_BACKOFF_MS 20.0
+#define FILL_TIMEOUT_MS (60 * 60 * 1000.0)
 
 /* A walk over the watchers. A callback may begin another, so they form a stack. */
 typedef struct Notification {
@@ -39,6 +40,11 @@ struct Sandbox {
     Guest *guest; /* NULL between attempts and at the end */
     Channel *channel;
     bool guest_killed;
+    bool filling;
+    SandboxHold hold;
+    Stream *freeze; /* while it is paused */
+    void (*frozen)(void *arg);
+    void *frozen_arg;
     Error failure;
     struct event *timer;  /* the next attempt, the end of this one's time, or of its life */
     struct event *closer; /* closes the channel, which its own callbacks cannot do */
@@ -148,7 +154,7 @@ static void on_guest_gone(void *arg, const Error *why) {
     if (sandbox->state < SANDBOX_TEARDOWN || sandbox->failure.code)
         sandbox->plan.backend->usage(sandbox->guest, &sandbox->usage);
     sandbox->plan.backend->free(TAKE(sandbox->guest));
-    if (sandbox->state == SANDBOX_PROVISIONING) {
+    if (sandbox->state == SANDBOX_PROVISIONING && !sandbox->filling) {
         close_channel(sandbox);
         after_failed_start(sandbox, &cause);
     } else {
@@ -174,21 +180,9 @@ static bool on_guest_open(void *arg, Stream *stream, unsigned kind, Reader *requ
     return sandbox->state == SANDBOX_READY && egress_open(sandbox->egress, stream, kind, request);
 }
 
-static bool on_ready(Sandbox *sandbox, Reader *payload) {
-    get_confinement(payload, &sandbox->isolation.guest);
-    if (!reader_done(payload) || sandbox->state != SANDBOX_PROVISIONING)
-        return false;
-    Isolation *isolation = &sandbox->isolation;
-    isolation->limits = sandbox->guest->limits ?: limiter_info(sandbox->supervisor->limiter);
-    isolation->on_disk = sandbox->plan.layout.disk_bytes > 0;
-    isolation->disk_is_sampled = sandbox->guest->disk_is_sampled;
-    isolation->details = json_incref(sandbox->guest->isolation);
-    Error error;
-    if (level_check_applied(sandbox->plan.policy, isolation->limits, &isolation->guest, &error) <
-        0) {
-        sandbox_fail(sandbox, &error);
-        return true;
-    }
+void sandbox_filled(Sandbox *sandbox) {
+    if (sandbox->state != SANDBOX_PROVISIONING)
+        return;
     sandbox->state = SANDBOX_READY;
     event_del(sandbox->timer);
     /* Any other sandbox ends with its one run, whose timeout the level has bounded. */
@@ -202,6 +196,29 @@ static bool on_ready(Sandbox *sandbox, Reader *payload) {
         if (watcher->ready)
             watcher->ready(watcher->arg);
     end_notification(&notification);
+}
+
+static bool on_ready(Sandbox *sandbox, Reader *payload) {
+    get_confinement(payload, &sandbox->isolation.guest);
+    if (!reader_done(payload) || sandbox->state != SANDBOX_PROVISIONING || sandbox->filling)
+        return false;
+    Isolation *isolation = &sandbox->isolation;
+    isolation->limits = sandbox->guest->limits ?: limiter_info(sandbox->supervisor->limiter);
+    isolation->on_disk = sandbox->plan.layout.disk_bytes > 0;
+    isolation->disk_is_sampled = sandbox->guest->disk_is_sampled;
+    isolation->details = json_incref(sandbox->guest->isolation);
+    Error error;
+    if (level_check_applied(sandbox->plan.policy, isolation->limits, &isolation->guest, &error) <
+        0) {
+        sandbox_fail(sandbox, &error);
+        return true;
+    }
+    sandbox->filling = true;
+    timer_set(sandbox->timer, FILL_TIMEOUT_MS);
+    if (sandbox->origin.fill)
+        sandbox->origin.fill(sandbox->origin.fill_arg);
+    else
+        sandbox_filled(sandbox);
     return true;
 }
 
@@ -349,6 +366,57 @@ void sandbox_start(Sandbox *sandbox) {
     start_if_ready(sandbox);
 }
 
+void sandbox_hold(Sandbox *sandbox, SandboxHold hold) {
+    sandbox->hold = hold;
+    if (sandbox->state != SANDBOX_READY)
+        return;
+    mux_hold_new_streams(channel_mux(sandbox->channel), hold == HOLD_STREAMS);
+    Notification notification;
+    begin_notification(sandbox, &notification);
+    for (SandboxWatcher *watcher; !hold && (watcher = next_watcher(&notification));)
+        if (watcher->released)
+            watcher->released(watcher->arg);
+    end_notification(&notification);
+}
+
+bool sandbox_is_held(const Sandbox *sandbox) {
+    return sandbox->hold != HOLD_NOTHING;
+}
+
+static bool on_frozen(void *arg, unsigned kind, Reader *payload) {
+    Sandbox *sandbox = arg;
+    if (sandbox->frozen)
+        TAKE(sandbox->frozen)(sandbox->frozen_arg);
+    return kind == NOTE_FROZEN;
+}
+
+static void on_freeze_closed(void *arg, const Error *why) {
+    Sandbox *sandbox = arg;
+    sandbox->freeze = NULL;
+    sandbox_fail(sandbox, &(Error){EPROTO, "hutch-init did not keep the sandbox paused"});
+    on_frozen(sandbox, NOTE_FROZEN, NULL);
+}
+
+int sandbox_pause(Sandbox *sandbox, void (*frozen)(void *arg), void *arg, Error *error) {
+    static const StreamHandler handler = {.note = on_frozen, .closed = on_freeze_closed};
+    Stream *freeze = sandbox_open(sandbox, STREAM_FREEZE, &(Buf){0}, &handler, sandbox, error);
+    if (!freeze)
+        return error_negative(-error->code);
+    sandbox->freeze = freeze;
+    sandbox->frozen = frozen;
+    sandbox->frozen_arg = arg;
+    return 0;
+}
+
+void sandbox_resume(Sandbox *sandbox) {
+    sandbox->frozen = NULL;
+    stream_close(TAKE(sandbox->freeze), NULL);
+}
+
+int sandbox_check_running(const Sandbox *sandbox, Error *error) {
+    return sandbox->freeze ? fail(error, EBUSY, "the sandbox is paused; resume it first") : 0;
+}
+
 static int replace_network(Sandbox *sandbox, const Network *network, bool only_adds, Error *error) {
     if (sandbox->state != SANDBOX_READY)
         return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox is not running");
@@ -471,7 +539,10 @@ Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,
         adapt_command(sandbox, request, &adapted);
         request = &adapted;
     }
-    if (sandbox->state == SANDBOX_READY)
+    if (kind != STREAM_SAVE && sandbox_check_running(sandbox, error) < 0)
+        return NULL;
+    if (sandbox->state == SANDBOX_READY ||
+        (sandbox->state == SANDBOX_PROVISIONING && sandbox->filling && kind == STREAM_LOAD))
         return stream_open(channel_mux(sandbox->channel), kind, request, handler, arg, error);
     if (sandbox->state == SANDBOX_PROVISIONING)
         error_set_kind(error, ERROR_OVERLOADED, "the sandbox is still starting");

@@ -44,6 +44,10 @@ typedef struct SandboxOrigin {
     /* With disk storage: a folder to use as the disk, as in DiskSpec. The path stays the caller's.
      */
     const char *disk_folder;
+    /* Called once it is confined. STREAM_LOAD can be opened from then on, but it is not ready until
+     * sandbox_filled(). */
+    void (*fill)(void *arg);
+    void *fill_arg;
 } SandboxOrigin;
 
 /* Any member may be NULL. Watchers are told newest first, so that whatever was built on top hears
@@ -57,6 +61,7 @@ typedef struct SandboxWatcher {
      * sandbox_kill(), else what went wrong: a start that failed for good, or a guest that died. */
     void (*gone)(void *arg, const Error *why);
     void *arg;
+    void (*released)(void *arg); /* from a hold */
     LIST_ENTRY(SandboxWatcher) link;
 } SandboxWatcher;
 
@@ -81,6 +86,19 @@ Sandbox *sandbox_ref(Sandbox *sandbox);
 void sandbox_unref(Sandbox *sandbox);
 /* Ends everything inside. Streams close with ERROR_SANDBOX_GONE, then watchers hear `gone`. */
 void sandbox_kill(Sandbox *sandbox);
+
+void sandbox_filled(Sandbox *sandbox);
+/* For a snapshot: from HOLD_RUNS on no run begins, and from HOLD_STREAMS on a new stream waits. */
+typedef enum SandboxHold { HOLD_NOTHING, HOLD_RUNS, HOLD_STREAMS } SandboxHold;
+void sandbox_hold(Sandbox *sandbox, SandboxHold hold);
+bool sandbox_is_held(const Sandbox *sandbox);
+
+/* Stops every process of a ready sandbox. Until sandbox_resume(), only STREAM_SAVE can be opened.
+ * `frozen` follows once they have stopped or the sandbox has ended, unless it is resumed first. */
+int sandbox_pause(Sandbox *sandbox, void (*frozen)(void *arg), void *arg, Error *error);
+void sandbox_resume(Sandbox *sandbox);
+/* -EBUSY while it is paused. */
+int sandbox_check_running(const Sandbox *sandbox, Error *error);
 
 /* Replaces the rules, pins and credentials of a ready sandbox with a copy of `network`, which the
  * caller has checked against its ceiling. Open connections are cut and leases revoked. */

@@ -5,11 +5,14 @@
 #include "pool/pool.h"
 #include "server/apis.h"
 #include "server/core/log.h"
+#include "server/core/tenant_run.h"
+#include "server/core/work/transition.h"
 #include "server/http/listener.h"
 #include "server/serve.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2
+#define INTERRUPT_S 3
 
 static bool has_probed(const Service *service) {
     return !service->health.probe || service->stop_requests > 0;
@@ -24,12 +27,40 @@ static bool has_no_calls(const Service *service) {
 }
 
 static bool is_drained(const Service *service) {
-    bool keeps_sandboxes = service->config->drain_sandboxes && !TAILQ_EMPTY(&service->boxes);
+    const Box *box;
+    bool keeps_sandboxes = false;
+    TAILQ_FOREACH (box, &service->boxes, link)
+        keeps_sandboxes |= service->config->drain_sandboxes && !box->persists;
     return service->stop_requests > 1 || (has_no_calls(service) && !keeps_sandboxes);
 }
 
 static bool has_no_connections(const Service *service) {
     return service->connection_count == 0;
+}
+
+static bool has_no_transitions(const Service *service) {
+    return service->transition_count == 0;
+}
+
+static bool is_at_rest(const Service *service) {
+    return LIST_EMPTY(&service->runs);
+}
+
+/* A cell that is interrupted first keeps its interpreter's variables. */
+static void save_persistent_boxes(Service *service) {
+    Box *box;
+    bool any = false;
+    TAILQ_FOREACH (box, &service->boxes, link)
+        any |= box->persists;
+    if (!any)
+        return;
+    tenant_run_cancel_all(service);
+    service_run_until(service, is_at_rest, INTERRUPT_S);
+    service_run_until(service, has_no_transitions, -1);
+    TAILQ_FOREACH (box, &service->boxes, link)
+        if (box->persists && box_is_open(box))
+            transition_put_away(box);
+    service_run_until(service, has_no_transitions, -1);
 }
 
 static int set_up_access(Config *config, const Address *address, Error *error) {
@@ -74,6 +105,8 @@ static int serve(Service *service, Listener *listener, const Address *address, b
         event_free(input);
         return fail(error, EINVAL, "--exit-with-stdin needs a pipe, socket or terminal there");
     }
+    service->put_away = transition_put_away;
+    transition_recover_all(service);
     health_refresh(&service->health);
     service_run_until(service, has_probed, -1);
     listener_start(listener);
@@ -88,6 +121,7 @@ static int serve(Service *service, Listener *listener, const Address *address, b
     if (!is_drained(service))
         log_message("draining", "waiting up to %g s for work in progress", config->drain_s);
     service_run_until(service, is_drained, config->drain_s);
+    save_persistent_boxes(service);
     service_stop(service);
     service_run_until(service, has_no_calls, FAREWELL_S);
     listener_finish(listener);

@@ -1,5 +1,6 @@
 #include "store/change_set.h"
 
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -8,6 +9,7 @@
 #include "base/dirs.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/random.h"
 #include "store/store.h"
 #include "wire/layout.h"
 
@@ -31,13 +33,25 @@ static int write_record(const ChangeSet *set, int dir, Error *error) {
     return write_new_file(dir, CHANGE_SET_RECORD, 0600, buf_data(&text), buf_size(&text), error);
 }
 
+/* Old and without its record, it goes at the next sweep. */
+static void set_aside(const char *path) {
+    char suffix[17];
+    random_hex(suffix, sizeof suffix);
+    cleanup_free char *record = path_join(path, CHANGE_SET_RECORD),
+                      *aside = xasprintf("%s.%s", path, suffix);
+    if (unlink(record) == 0 && rename(path, aside) == 0)
+        utimensat(AT_FDCWD, aside, (struct timespec[2]){0}, 0);
+}
+
 int change_set_create(ChangeSet *set, Error *error) {
     cleanup_free char *parent = NULL;
     struct timespec now;
     TRY(change_sets_path(&parent, error));
     set->path = path_join(parent, set->id);
     clock_gettime(CLOCK_REALTIME, &now);
-    set->started_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    set->started_ns = MIN(set->started_ns ?: UINT64_MAX,
+                          (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+    set_aside(set->path);
     TRY(make_dirs(set->path, 0700, error));
     cleanup_close int dir = open(set->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0 ||

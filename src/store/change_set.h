@@ -30,7 +30,7 @@ typedef struct ChangeSet {
 int change_sets_path(char **out, Error *error);
 
 /* From `id`, `project`, `repository`, `who`, `backend` and `hide`. It is live until it is cleared.
- */
+ * A sandbox that goes on from a snapshot gives `started_ns` too, and replaces any set of its id. */
 int change_set_create(ChangeSet *set, Error *error);
 /* -ENOENT if there is none with that id. */
 int change_set_load(const char *id, ChangeSet *out, Error *error);

@@ -2,7 +2,7 @@
 image = declare_dependency(
   link_with: static_library(
     'image',
-    files('build_cache.c', 'change_set.c', 'checksum.c', 'commit.c', 'image.c', 'merge.c', 'stack.c', 'step.c', 'store.c', 'tree.c'),
+    files('build_cache.c', 'change_set.c', 'checksum.c', 'commit.c', 'image.c', 'merge.c', 'snapshot.c', 'stack.c', 'step.c', 'store.c', 'tree.c'),
     dependencies: [confine, policy, wire],
   ),
   dependencies: [confine, policy, wire],

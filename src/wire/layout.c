@@ -54,6 +54,7 @@ void layout_copy(Layout *to, const Layout *from, const char *prefix) {
     to->scratch_exec = from->scratch_exec;
     to->changes = xstrdup(from->changes);
     to->reviews_changes = from->reviews_changes;
+    strv_extend(&to->snapshot, &from->snapshot);
     to->writable_root = from->writable_root;
     strv_extend(&to->layers, &from->layers);
     to->ids = from->ids;
@@ -71,6 +72,7 @@ void layout_clear(Layout *layout) {
     free(layout->files);
     free(layout->mounts);
     free(layout->changes);
+    strv_clear(&layout->snapshot);
     strv_clear(&layout->hide);
     strv_clear(&layout->layers);
     *layout = (Layout){0};
@@ -116,6 +118,7 @@ void put_layout(Buf *buf, const Layout *layout) {
     put_u8(buf, layout->scratch_exec);
     put_string(buf, layout->changes);
     put_u8(buf, layout->reviews_changes);
+    put_strv(buf, &layout->snapshot);
     put_u8(buf, layout->writable_root);
     if (layout->writable_root)
         put_writable_root(buf, layout);
@@ -149,6 +152,7 @@ void get_layout(Reader *reader, Layout *layout) {
     cleanup_free char *changes = get_string(reader, PATH_MAX - 1);
     layout->changes = changes[0] ? TAKE(changes) : NULL;
     layout->reviews_changes = get_u8(reader);
+    get_strv(reader, &layout->snapshot);
     layout->writable_root = get_u8(reader);
     if (layout->writable_root)
         get_writable_root(reader, layout);

@@ -56,6 +56,7 @@ typedef struct Layout {
     bool scratch_exec;
     char *changes;        /* the folder of a change set (store/change_set.h), or NULL */
     bool reviews_changes; /* they are shown read-only, as an earlier sandbox left them */
+    Strv snapshot;        /* the layers that scratch space begins with, lowest first */
     /* The root is a private, writable copy of `layers`, which are folders of the store, lowest
      * first. The files above hide the image's in /etc, /sys and SANDBOX_ASSETS, and elsewhere give
      * way. */

@@ -1,4 +1,4 @@
-wire_sources = files('boot.c', 'layout.c', 'messages.c', 'mux.c', 'pump.c')
+wire_sources = files('boot.c', 'layout.c', 'messages.c', 'mux.c', 'pump.c', 'tree.c')
 
 wire = declare_dependency(
   link_with: static_library('wire', wire_sources, dependencies: base),

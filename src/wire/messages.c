@@ -178,3 +178,26 @@ void entry_clear(Entry *entry) {
     strv_clear(&entry->labels);
     *entry = (Entry){0};
 }
+
+void put_save_request(Buf *buf, const SaveRequest *request) {
+    put_string(buf, request->prefix);
+    put_strv(buf, &request->tops);
+    put_strv(buf, &request->skipped);
+    put_strv(buf, &request->covered);
+    put_u8(buf, request->has_base);
+}
+
+void get_save_request(Reader *reader, SaveRequest *request) {
+    request->prefix = get_string(reader, PATH_MAX);
+    get_strv(reader, &request->tops);
+    get_strv(reader, &request->skipped);
+    get_strv(reader, &request->covered);
+    request->has_base = get_u8(reader);
+}
+
+void save_request_clear(SaveRequest *request) {
+    free(TAKE(request->prefix));
+    strv_clear(&request->tops);
+    strv_clear(&request->skipped);
+    strv_clear(&request->covered);
+}

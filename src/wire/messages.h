@@ -18,6 +18,9 @@ typedef enum StreamKind {
     STREAM_CHANGES,   /* FileRequest: NOTE_WATCHING, then changes until either end closes it */
     STREAM_LINK,      /* FileRequest: NOTE_ENTRY. As WRITE, of a symbolic link to the destination */
     STREAM_DIAL, /* a u16 port of the sandbox's loopback; then the connection's bytes, on lane 0 */
+    STREAM_FREEZE, /* NOTE_FROZEN. Every process is stopped until the host closes it */
+    STREAM_SAVE,   /* SaveRequest: the records of wire/tree.h, then EOF. Frozen as well */
+    STREAM_LOAD,   /* such records, with paths from the root, then EOF */
 
     /* Opened by the guest. */
     STREAM_LOOKUP = 64, /* a host name: NOTE_PORTS if it is allowed. The host closes it */
@@ -41,6 +44,7 @@ typedef enum NoteKind {
      * or 0 for never, and a u8 of whether to freeze. At that time the process group is killed; or
      * an interpreter and the processes of its call are frozen, until the next such note. */
     NOTE_DEADLINE,
+    NOTE_FROZEN,
 } NoteKind;
 
 /* A process's lanes are its descriptors. A terminal's output comes on LANE_STDOUT. What a process
@@ -170,6 +174,19 @@ typedef struct Entry {
 void put_entry(Buf *buf, const Entry *entry);
 void get_entry(Reader *reader, Entry *entry);
 void entry_clear(Entry *entry);
+
+/* Its paths are absolute. Each entry's is `prefix` and that. */
+typedef struct SaveRequest {
+    char *prefix;
+    Strv tops;     /* the folders to save, of which some may not exist */
+    Strv skipped;  /* beneath those */
+    Strv covered;  /* see TREE_COVERED */
+    bool has_base; /* files that are older than the sandbox are TREE_UNCHANGED */
+} SaveRequest;
+
+void put_save_request(Buf *buf, const SaveRequest *request);
+void get_save_request(Reader *reader, SaveRequest *request);
+void save_request_clear(SaveRequest *request);
 
 /* A change is sent with its length: one of these as a u8, then an Entry. */
 typedef enum ChangeKind {

@@ -49,6 +49,9 @@ struct Mux {
     uint32_t last_id[2]; /* by the side that opened it */
     size_t open_count[2];
     Buf input, output;
+    bool holding;
+    uint32_t last_unheld; /* of our own streams */
+    Buf held;             /* the frames of later ones, which have no credit */
     bool ending;
 };
 
@@ -74,16 +77,21 @@ static void put_frame(Buf *out, FrameHeader header, const void *payload) {
     put_bytes(out, payload, header.size);
 }
 
+static bool is_held(const Mux *mux, uint32_t id) {
+    return mux->holding && opener_of(id) == mux->side && id > mux->last_unheld;
+}
+
 static void send_frame(Mux *mux, FrameHeader header, const void *payload) {
     bool was_idle = buf_size(&mux->output) == 0;
-    put_frame(&mux->output, header, payload);
+    put_frame(is_held(mux, header.stream) ? &mux->held : &mux->output, header, payload);
     if (was_idle && !mux->ending && mux->handler->has_output)
         mux->handler->has_output(mux->arg);
 }
 
 static Stream *add_stream(Mux *mux, uint32_t id) {
     Stream *stream = NEW(Stream);
-    *stream = (Stream){.mux = mux, .id = id, .handler = &DEAF, .credit = MUX_WINDOW};
+    *stream = (Stream){
+        .mux = mux, .id = id, .handler = &DEAF, .credit = is_held(mux, id) ? 0 : MUX_WINDOW};
     LIST_INSERT_HEAD(&mux->streams, stream, link);
     mux->last_id[opener_of(id)] = id;
     mux->open_count[opener_of(id)]++;
@@ -178,8 +186,22 @@ void mux_free(Mux *mux, const char *reason) {
             retire_and_tell(stream, &why);
     sweep(mux);
     buf_clear(&mux->input);
+    buf_clear(&mux->held);
     buf_clear(&mux->output);
     free(mux);
+}
+
+void mux_hold_new_streams(Mux *mux, bool holding) {
+    Stream *stream;
+    LIST_FOREACH (stream, &mux->streams, link)
+        if (!holding && is_held(mux, stream->id))
+            stream->credit = MUX_WINDOW;
+    mux->holding = holding;
+    mux->last_unheld = mux->last_id[mux->side];
+    buf_add(&mux->output, buf_data(&mux->held), buf_size(&mux->held));
+    if (buf_size(&mux->held) > 0 && mux->handler->has_output)
+        mux->handler->has_output(mux->arg);
+    buf_clear(&mux->held);
 }
 
 static bool on_open(Mux *mux, FrameHeader header, Reader *payload) {
@@ -362,7 +384,8 @@ Stream *stream_open(Mux *mux, unsigned kind, const Buf *request, const StreamHan
     uint32_t last = mux->last_id[mux->side];
     if (mux->ending) {
         error_set_kind(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
-    } else if (mux->open_count[mux->side] >= MUX_STREAMS_MAX || last > UINT32_MAX - 2) {
+    } else if (mux->open_count[mux->side] >= MUX_STREAMS_MAX || last > UINT32_MAX - 2 ||
+               buf_size(&mux->held) > OUTPUT_MAX / 4) {
         error_set(error, EMFILE, "the sandbox already has %d operations under way",
                   MUX_STREAMS_MAX);
     } else if (buf_size(request) > size_max) {

@@ -62,6 +62,8 @@ int mux_receive(Mux *mux, int fd, Error *error);
  * mux_receive() to report once its last frames have been read. */
 int mux_flush(Mux *mux, int fd, Error *error);
 bool mux_has_output(const Mux *mux);
+/* The peer hears nothing of the streams that this end opens while it holds them. */
+void mux_hold_new_streams(Mux *mux, bool holding);
 
 /* NULL, with `error` set, if there are too many streams or the request is too large. */
 Stream *stream_open(Mux *mux, unsigned kind, const Buf *request, const StreamHandler *handler,

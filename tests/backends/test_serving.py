@@ -5,6 +5,7 @@ import os
 from support import host
 from support.hutch import output_of
 from support.server import Server
+from support.snapshots import Box
 
 
 def test_a_long_lived_sandbox(box):
@@ -32,6 +33,20 @@ def test_a_long_lived_sandbox(box):
         assert server.request("GET", f"{files}/in/data").status == 404
         assert server.request("DELETE", f"/v1/sandboxes/{sandbox}").status < 300
         assert server.request("GET", f"{files}/copy").status == 404
+
+
+def test_a_fork_has_the_files(box):
+    with Server(box.hutch, config={"policy": box.policy, "pools": []}) as server:
+        parent = Box(server)
+        parent("x = 1")
+        parent.sh("mkdir d; head -c 1M /dev/urandom > d/f; ln -s d/f ~/l; echo parent > /tmp/t")
+        describe = "md5sum d/f; readlink ~/l; cat /tmp/t; echo own > /tmp/t"
+        reply = parent.post("fork", 201)
+        child = Box(server, reply["sandboxes"][0]["id"])
+        assert child.sh(describe) == parent.sh(describe)
+        result = child.run("print('x' in dir())")
+        assert output_of(result) == f"{not result['state_lost']}\n"
+        assert result["state_lost"] != reply["variables"]
 
 
 def test_a_pool(box):

@@ -1,6 +1,5 @@
 """`storage: disk`: its bounds, the host's reserve, and what it leaves behind."""
 
-import ctypes
 import json
 import os
 import signal
@@ -11,11 +10,11 @@ from pathlib import Path
 
 import pytest
 from support import host, leftovers
+from support.disks import with_state_on
 from support.hutch import output_of
 from support.server import Server
 
 MB = 1 << 20
-CLONE_NEWNS = 0x20000
 DISK = ("--storage", "disk")
 BACKENDS = pytest.mark.parametrize("backend", ["native", "gvisor"])
 
@@ -184,23 +183,6 @@ def test_a_sandbox_does_not_outlive_its_keeper(any_hutch):
         (keeper,) = set(keepers_of(any_hutch)) & set(leftovers.children_of(process.pid))
         os.kill(keeper, signal.SIGKILL)
         assert process.wait(60) == 125
-
-
-def with_state_on(hutch, mount_arguments, body):
-    """Runs `body` in a thread whose own mount namespace has that filesystem as the state folder."""
-
-    def enter():
-        assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
-        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-        subprocess.run(["mount", *mount_arguments, hutch.mkdir(hutch.state)], check=True)
-        hutch.own(hutch.state).chmod(0o700)
-        try:
-            body()
-        finally:
-            subprocess.run(["umount", "--lazy", hutch.state], check=True)
-
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(enter).result()
 
 
 def free_mb(path):

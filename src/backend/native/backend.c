@@ -268,6 +268,7 @@ const Backend NATIVE_BACKEND = {
     .takes_pipes = true,
     .takes_forks = true,
     .takes_layers = true,
+    .takes_snapshot = true,
     .takes_disk = true,
     .dies_unattended = true,
     .start = native_start,

@@ -10,7 +10,7 @@
 #include "cli/changes/print.h"
 #include "cli/common/cli.h"
 #include "cli/common/subcommand.h"
-#include "run/session/change_order.h"
+#include "run/session/helper_order.h"
 
 typedef struct Operands {
     CommandLine line;
@@ -151,7 +151,7 @@ int main(int argc, char **argv) {
     Error error;
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    if (argc == 2 && streq(argv[1], CHANGE_ORDER_OPTION))
+    if (argc == 2 && streq(argv[1], ORDER_OPTION))
         return changes_for_engine();
     int status = argc == 4 && streq(argv[1], OFFER_OPTION)
                      ? offer_changes(OFFER_FD, argv[2][0], argv[3][0], &error)

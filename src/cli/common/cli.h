@@ -15,6 +15,7 @@ int doctor_main(int argc, char **argv, Error *error);
 int image_main(int argc, char **argv, Error *error);
 int store_main(int argc, char **argv, Error *error);
 int changes_main(int argc, char **argv, Error *error);
+int snapshot_main(int argc, char **argv, Error *error);
 
 /* How a run with a project starts hutch-changes at its end: this, then a word that is empty unless
  * the changes are to be applied, then one that is empty unless nothing is to be printed or asked.

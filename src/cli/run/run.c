@@ -14,7 +14,7 @@
 typedef struct Invocation {
     CommandLine line;
     bool json, applies, asks;
-    const char *out, *language, *code, *interpreter;
+    const char *out, *language, *code, *interpreter, *from, *save;
     Strv files;
     RunRequest request;
     OutDir *out_dir;
@@ -30,6 +30,9 @@ typedef struct Invocation {
          .list = &(to).request.packages},                                                          \
         {"apply", 0, NULL, "apply the project's changes if the code succeeds",                     \
          .on = &(to).applies},                                                                     \
+        {"from", 0, "SNAPSHOT", "start with the files of a snapshot", .string = &(to).from},       \
+        {"save", 0, "NAME", "keep its files as a snapshot if the code succeeds",                   \
+         .string = &(to).save},                                                                    \
         {"ask", 0, NULL, "ask on the terminal before refusing a host", .on = &(to).asks}, {        \
         "out", 0, "DIR", "copy new and changed files out to DIR", .string = &(to).out              \
     }
@@ -44,10 +47,30 @@ static void invocation_clear(Invocation *call) {
     command_line_clear(&call->line);
 }
 
+/* A snapshot may be a stranger's, so it decides no more of the policy than its own root. */
+static int open_snapshot(Invocation *call, Error *error) {
+    RunRequest *request = &call->request;
+    TRY(snapshot_open(NULL, call->from, &request->from, error));
+    const json_t *record = request->from->record;
+    if (!json_is_true(json_object_get(record, "writable_root")) ||
+        policy_gives(request->policy, "image"))
+        return 0;
+    cleanup_json json_t *root =
+        json_pack("{sb ss}", "writable_root", true, "image", json_text_at(record, "image"));
+    TRY(policy_apply_json(request->policy, root, "/", error));
+    return policy_finish(request->policy, error);
+}
+
 /* Returns 1 after --help. */
 static int parse(Invocation *call, int argc, char **argv, Error *error) {
     call->line.policy = call->request.policy = policy_new();
-    return command_line_parse(&call->line, argc, argv, error);
+    int parsed = command_line_parse(&call->line, argc, argv, error);
+    if (parsed != 0)
+        return parsed;
+    if (call->save && snapshot_check_name(call->save, error) < 0)
+        return fail_prefix(error, "--save");
+    call->request.save_as = xstrdup(call->save);
+    return call->from && open_snapshot(call, error) < 0 ? fail_prefix(error, "--from") : 0;
 }
 
 static int open_engine(Invocation *call, Error *error) {

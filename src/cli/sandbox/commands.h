@@ -10,3 +10,8 @@ int sandbox_logs_main(int argc, char **argv, Error *error);
 int sandbox_attach_main(int argc, char **argv, Error *error);
 int sandbox_kill_main(int argc, char **argv, Error *error);
 int sandbox_forward_main(int argc, char **argv, Error *error);
+int sandbox_snapshot_main(int argc, char **argv, Error *error);
+int sandbox_fork_main(int argc, char **argv, Error *error);
+int sandbox_restore_main(int argc, char **argv, Error *error);
+int sandbox_pause_main(int argc, char **argv, Error *error);
+int sandbox_resume_main(int argc, char **argv, Error *error);

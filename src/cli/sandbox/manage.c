@@ -21,18 +21,22 @@ static int add_ttl(json_t *body, const char *text, Error *error) {
 }
 
 static int create_main(int argc, char **argv, Error *error) {
-    const char *ttl = NULL;
-    bool as_json = false;
+    const char *ttl = NULL, *from = NULL, *on_expiry = NULL;
+    bool as_json = false, persists = false;
     cleanup_strv Strv packages = {0};
     const Flag flags[] = {
         {"ttl", 0, "TIME", "end it this long after its last call: 90, 10m, 2h", .string = &ttl},
         {"package", 0, "NAME", "have a package installed; may be repeated", .list = &packages},
+        {"from", 0, "SNAPSHOT", "start from a snapshot", .string = &from},
+        {"persist", 0, NULL, "save it when the server stops", .on = &persists},
+        {"on-expiry", 0, "ACTION", "delete, or pause to save it instead", .string = &on_expiry},
         {"json", 0, NULL, "print all about it, and not only its id", .on = &as_json},
         {0},
     };
     cleanup(policy_unref_p) Policy *policy = policy_new();
     cleanup(command_line_clear) CommandLine line = {
-        .usage = "hutch sandbox create [POLICY] [--ttl TIME] [--package NAME] [--json]",
+        .usage =
+            "hutch sandbox create [POLICY] [--ttl TIME] [--from SNAPSHOT] [--persist] [--json]",
         .summary = "Creates a sandbox and prints its id. POLICY must be within the server's max.",
         .flags = flags,
         .policy = policy,
@@ -40,7 +44,10 @@ static int create_main(int argc, char **argv, Error *error) {
     int parsed = subcommand_parse(&line, 0, argc, argv, error);
     if (parsed != 0)
         return MIN(parsed, 0);
-    cleanup_json json_t *body = json_pack("{so}", "packages", json_from_strv(&packages));
+    cleanup_json json_t *body =
+        json_pack("{so so* so* so*}", "packages", json_from_strv(&packages), "snapshot",
+                  from ? json_from_text(from) : NULL, "persist", persists ? json_true() : NULL,
+                  "on_expiry", on_expiry ? json_from_text(on_expiry) : NULL);
     cleanup_json json_t *created = NULL;
     TRY(remote_add_policy(body, &line, error));
     if (ttl)
@@ -74,17 +81,17 @@ static int ls_main(int argc, char **argv, Error *error) {
     const json_t *list = json_object_get(reply, "sandboxes");
     int width = (int)MIN(json_string_length(json_object_get(json_array_get(list, 0), "id")), 80);
     if (!as_json && !quiet)
-        printf("%-*s  %-24s  %s\n", width, "ID", "CREATED", "EXPIRES");
+        printf("%-*s  %-24s  %-24s  %s\n", width, "ID", "CREATED", "EXPIRES", "STATE");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *sandbox = json_array_get(list, i);
         cleanup_free char *id = cell(sandbox, "id"), *created = cell(sandbox, "created_at");
-        cleanup_free char *expires = cell(sandbox, "expires_at");
+        cleanup_free char *expires = cell(sandbox, "expires_at"), *state = cell(sandbox, "state");
         if (as_json)
             remote_print(sandbox);
         else if (quiet)
             puts(id);
         else
-            printf("%s  %s  %s\n", id, created, expires);
+            printf("%s  %s  %-24s  %s\n", id, created, expires, state);
     }
     return 0;
 }
@@ -171,6 +178,11 @@ int sandbox_main(int argc, char **argv, Error *error) {
         {"forward", "reach a port inside", sandbox_forward_main},
         {"allow", "let it reach a further host", allow_main},
         {"changes", "show what it has changed in its project", patch_main},
+        {"snapshot", "save its files and variables", sandbox_snapshot_main},
+        {"fork", "make copies of it", sandbox_fork_main},
+        {"restore", "take it back to a snapshot", sandbox_restore_main},
+        {"pause", "stop its processes", sandbox_pause_main},
+        {"resume", "let it go on", sandbox_resume_main},
         {"rm", "delete sandboxes", rm_main},
         {0},
     };

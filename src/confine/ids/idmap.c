@@ -37,18 +37,25 @@ static int open_mapping(const struct stat *owner, const Identity *identity, Erro
     return mapping;
 }
 
-int idmap_tree(int tree, const Identity *identity, Error *error) {
+int idmap_trees(const int *trees, size_t count, const Identity *identity, Error *error) {
     struct stat owner;
-    if (fstat(tree, &owner) < 0)
+    if (fstat(trees[0], &owner) < 0)
         return fail_errno(error, "cannot read its owner");
     cleanup_close int mapping = open_mapping(&owner, identity, error);
     TRY(mapping);
     struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)mapping};
-    if (mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0)
+    while (count > 0 && mount_setattr(trees[count - 1], "", AT_EMPTY_PATH | AT_RECURSIVE, &change,
+                                      sizeof change) == 0)
+        count--;
+    if (count == 0)
         return 0;
     if (errno == EINVAL || errno == EPERM)
         return fail(error, EOPNOTSUPP,
                     "its filesystem cannot be id-mapped, which a sandbox started by root needs. "
                     "Run hutch as an ordinary user, or use a folder on ext4, XFS or Btrfs");
     return fail_errno(error, "cannot id-map it");
+}
+
+int idmap_tree(int tree, const Identity *identity, Error *error) {
+    return idmap_trees(&tree, 1, identity, error);
 }

@@ -6,3 +6,5 @@
 
 /* `tree` is a mount that is not attached yet. Returns -EOPNOTSUPP if its filesystem cannot. */
 int idmap_tree(int tree, const Identity *identity, Error *error);
+/* The same for several that have one owner. */
+int idmap_trees(const int *trees, size_t count, const Identity *identity, Error *error);

@@ -12,6 +12,8 @@ StreamService read_serve, write_serve, link_serve;   /* transfer.c */
 StreamService list_serve;                            /* listing.c */
 StreamService changes_serve;                         /* changes.c */
 StreamService move_serve;                            /* move.c */
+StreamService save_serve;                            /* save.c */
+StreamService load_serve;                            /* load.c */
 StreamService stat_serve, mkdir_serve, remove_serve; /* files.c */
 
 #define cleanup_request cleanup(file_request_clear)
@@ -25,3 +27,5 @@ void send_entry(Stream *stream, const char *path, const struct stat *status);
 /* Sends the Entry of `path` and closes the stream. */
 int finish_with_entry(Stream *stream, const char *path, Error *error);
 int make_parents(const char *path, const Account *owner, Error *error);
+/* As hutch-init starts: the files that are made from now on are the code's. */
+void save_note_start(void);

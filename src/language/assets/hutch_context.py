@@ -49,6 +49,7 @@ CO_COROUTINE = 0x80
 control = os.dup(CONTROL)  # unlike the original, not inherited by programs
 own_folder = sys.argv[1]
 driver_pid = os.getpid()
+first_variables = dict(os.environ)
 main = types.ModuleType("__main__")
 sending = threading.Lock()
 outputs = {number: os.fstat(number) for number in (1, 2)}
@@ -424,10 +425,24 @@ def serve(request: "dict[str, list[str]]") -> None:
                 show_open_figures()
 
 
+def save_self() -> None:
+    """A process that is restored from what this saves returns from here too."""
+    try:
+        import hutch_saving
+
+        if not hutch_saving.save(sys.modules["hutch_context"]):
+            send("saved", "")
+    except Exception as error:
+        send("saved", whole(str(error) or repr(error))[:200])
+
+
 def loop() -> None:
     global interruptible
     while True:
         request = read_request(control)
+        if request["v"]:
+            save_self()
+            continue
         take_new_output()
         # The call before may have put a handler of its own in place.
         signal.signal(signal.SIGINT, on_interrupt)

@@ -3,7 +3,7 @@
 A request is fields that each end with a NUL, and then an empty field. A field's first letter says
 what it is: s the code's file, i the file of standard input, d the folder to run in, a an argument,
 e a NAME=VALUE, n the number of the call, p a module to preload, t the library that makes this
-process a template.
+process a template, v that the process is to save itself.
 """
 
 import os
@@ -24,7 +24,7 @@ def read_request(control: int) -> "dict[str, list[str]]":
         if not more:
             os._exit(0)
         data += more
-    request: dict[str, list[str]] = {letter: [] for letter in "sidaenpt"}
+    request: dict[str, list[str]] = {letter: [] for letter in "sidaenptv"}
     for field in os.fsdecode(data).split("\0"):
         if field:
             request[field[0]].append(field[1:])

@@ -18,6 +18,11 @@ struct Context {
     bool died_unseen;     /* between calls, so the next one must tell */
     Buf line;             /* of the driver's answer, so far */
     bool skipping;        /* the rest of a line that is not wanted */
+
+    /* From a snapshot, until the first call. Each may be NULL. */
+    char *memory; /* the name of its file in SANDBOX_SAVED */
+    char *lost;   /* why it has none */
+    struct ContextSaver *saver;
 };
 
 /* Kills the interpreter, and with it any call in progress. */

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "run/session/context_saving.h"
 
 /* An image in format 1 is copied into a layer once, when a writable root first needs one. */
 typedef struct LayerJob {
@@ -13,10 +14,15 @@ typedef struct LayerJob {
     Error failure;
 } LayerJob;
 
+void session_sweep_snapshots(Engine *engine) {
+    helper_order_start(SNAPSHOT_HELPER, engine, "", json_pack("{ss}", "do", "sweep"), NULL, NULL);
+}
+
 static void session_free(Session *session) {
     contexts_free(session->contexts);
     session->engine->packages->free(session->packages);
     strv_clear(&session->held_packages);
+    origin_clear(&session->origin);
     change_set_clear(&session->changes);
     sandbox_unref(session->sandbox);
     free(session);
@@ -40,8 +46,12 @@ static void on_gone(void *arg, const Error *why) {
         task_cancel(session->layer_job->task);
     }
     session->engine->packages->free(TAKE(session->packages));
+    if (origin_clear(&session->origin))
+        session_sweep_snapshots(session->engine);
+    if (session->is_replaced)
+        change_set_clear(&session->changes);
     if (session->changes.path)
-        change_order_start(session->engine, session->changes.who,
+        helper_order_start(CHANGES_HELPER, session->engine, session->changes.who,
                            json_pack("{ss ss}", "do", "seal", "id", session->changes.id), on_sealed,
                            session_ref(session));
     if (session->references == 0)
@@ -122,6 +132,9 @@ static int open_changes(Session *session, const char *id, const char *who, Plan 
     for (size_t i = 0; i < layout->mount_count; i++)
         if (layout->mounts[i].flags & MOUNT_REPOSITORY)
             set->repository = xstrdup(layout->mounts[i].source);
+    if (session->origin.from)
+        set->started_ns = (uint64_t)json_integer_value(
+            json_object_get(session->origin.from->record, "project_started_ns"));
     strv_extend(&set->hide, &plan->policy->hide);
     TRY(change_set_create(set, error));
     layout->changes = xstrdup(set->path);
@@ -131,13 +144,17 @@ static int open_changes(Session *session, const char *id, const char *who, Plan 
 /* Empties `plan`. */
 static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
     Engine *engine = session->engine;
+    SandboxOrigin origin = spec->origin;
+    if (spec->from || spec->can_be_saved || plan->long_lived)
+        TRY(origin_add_to_plan(&session->origin, spec->from, plan, error));
+    origin.fill = session->origin.unloaded ? origin_load : NULL;
+    origin.fill_arg = &session->origin;
     bool lacks_layers = plan->lacks_layers;
     char id[ID_SIZE];
     engine_new_id(engine, id);
     if (plan->policy->project)
         TRY(open_changes(session, spec->id ?: id, spec->who, plan, error));
-    TRY(sandbox_new(&engine->supervisor, spec->id ?: id, plan, &spec->origin, &session->sandbox,
-                    error));
+    TRY(sandbox_new(&engine->supervisor, spec->id ?: id, plan, &origin, &session->sandbox, error));
     if (lacks_layers)
         order_layers(session, spec->plan.policy->image);
     return 0;
@@ -158,7 +175,13 @@ int session_new(Engine *engine, const SessionSpec *spec, Session **out, Error *e
         return error_negative(-error->code);
     }
     session->contexts = contexts_new(engine, session->sandbox);
-    session->ports.sandbox = session->sandbox;
+    if (spec->from && spec->plan.long_lived)
+        contexts_restore(session->contexts, engine->languages,
+                         json_object_get(spec->from->record, "contexts"));
+    if (spec->from && spec->id && session->changes.path)
+        helper_order_start(CHANGES_HELPER, engine, "", json_pack("{ss}", "do", "sweep"), NULL,
+                           NULL);
+    session->ports.sandbox = session->origin.sandbox = session->sandbox;
     sandbox_watch(session->sandbox, &session->watcher);
     *out = session;
     return 0;

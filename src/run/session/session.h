@@ -3,8 +3,9 @@
 #pragma once
 
 #include "run/plan/planner.h"
-#include "run/session/change_order.h"
 #include "run/session/context.h"
+#include "run/session/helper_order.h"
+#include "run/session/origin.h"
 #include "sandbox/ports.h"
 #include "store/change_set.h"
 
@@ -13,7 +14,9 @@ typedef struct SessionSpec {
     const char *id;       /* that of a sandbox which it replaces, or NULL */
     const Strv *packages; /* or NULL. The sandbox is provisioning until they are installed */
     SandboxOrigin origin;
-    const char *who; /* whose a project's changes are; NULL for a trial, in which nothing runs */
+    const char *who;   /* whose a project's changes are; NULL for a trial, in which nothing runs */
+    Snapshot *from;    /* or NULL */
+    bool can_be_saved; /* as any that is long-lived can */
 } SessionSpec;
 
 typedef struct Session {
@@ -28,7 +31,9 @@ typedef struct Session {
     /* With a project, its changes are summed up once the sandbox has gone. The caller may set
      * `sealed` to hear of that, with `progress_arg`, for as long as `changes.path` is not NULL. */
     ChangeSet changes;
-    ChangeAnswer *sealed;
+    HelperAnswer *sealed;
+    bool is_replaced; /* the caller's to set: another will take over its id and its change set */
+    Origin origin;
 
     unsigned references;
     bool start_wanted, gone;
@@ -46,3 +51,6 @@ void session_start(Session *session);
 Session *session_ref(Session *session);
 /* Releasing the last reference kills the sandbox. NULL is accepted. */
 void session_unref(Session *session);
+
+/* Frees, in the background, the snapshots that nothing refers to. */
+void session_sweep_snapshots(Engine *engine);

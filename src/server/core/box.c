@@ -10,11 +10,14 @@
 #include "policy/field.h"
 #include "run/result.h"
 #include "server/core/log.h"
+#include "server/core/saved.h"
 
 static void free_if_unused(Box *box) {
     if (box->holds > 0 || !box->gone)
         return;
     session_unref(box->session);
+    json_decref(box->asked);
+    free(box->disk_path);
     json_decref(box->metadata);
     json_decref(box->shown_policy);
     strv_clear(&box->packages);
@@ -53,6 +56,29 @@ static void audit_end(Box *box, const Error *why) {
                     error.message);
 }
 
+/* Unless the sandbox is to go on, in which case what replaces the disk takes its link. */
+static void release_disk(Box *box) {
+    bool goes_on =
+        box->session->is_replaced || (box->service->draining && !streq(box->end_reason, "deleted"));
+    if (!box->disk)
+        return;
+    if (!goes_on)
+        snapshot_unlink(box->disk);
+    snapshot_unref(TAKE(box->disk));
+    session_sweep_snapshots(box->service->engine);
+}
+
+static void on_ready(void *arg) {
+    Box *box = arg;
+    const Snapshot *from = box->session->origin.from;
+    Error error;
+    if (box->disk && sandbox_isolation(box->sandbox)->on_disk &&
+        saved_publish_disk(box->disk, box->session, box_to_record(box, true), &error) < 0)
+        sandbox_fail(box->sandbox, &error);
+    else if (from && json_object_get(from->record, "sandbox"))
+        snapshot_unlink(from);
+}
+
 static void on_gone(void *arg, const Error *why) {
     Box *box = box_hold(arg);
     Service *service = box->service;
@@ -68,6 +94,7 @@ static void on_gone(void *arg, const Error *why) {
     charge_clear(&box->charge);
     restart_clock(box);
     audit_end(box, why);
+    release_disk(box);
     if (box->extension_free)
         box->extension_free(TAKE(box->extension));
     box_release(box);
@@ -77,6 +104,10 @@ static void on_gone(void *arg, const Error *why) {
 static void on_expired(evutil_socket_t fd, short what, void *arg) {
     Box *box = arg;
     Service *service = box->service;
+    if (box->pauses_on_expiry && service->put_away) {
+        service->put_away(box);
+        return;
+    }
     if (box->passive_holds > 0) {
         Expiry *expiry = &service->expiries[service->expiry_count++ % COUNT(service->expiries)];
         *expiry = (Expiry){box->tenant, .ttl_s = box->ttl_s};
@@ -85,17 +116,22 @@ static void on_expired(evutil_socket_t fd, short what, void *arg) {
     box_end(box, "expired");
 }
 
-static int open_session(Service *service, const Tenant *tenant, const BoxSpec *spec, Session **out,
-                        Error *error) {
+static int open_session(Service *service, const Tenant *tenant, const BoxSpec *spec,
+                        const char *disk, Session **out, Error *error) {
     SessionSpec wanted = {
         .plan = {spec->policy, .long_lived = true, .network_changes = spec->network_changes},
         .packages = &spec->packages,
-        .who = tenant->name};
+        .id = spec->id,
+        .origin.disk_folder = disk,
+        .who = tenant->name,
+        .from = spec->from};
     if (session_new(service->engine, &wanted, out, error) < 0)
         return error->kind == ERROR_DENIED ? -error->code : box_start_failure(error, error);
     cleanup_json json_t *fields =
         json_pack("{ss so sf}", "who", tenant->name, "policy",
                   policy_to_json(spec->policy, POLICY_REDACTED), "ttl_s", spec->ttl_s);
+    if (spec->from)
+        json_object_set_new(fields, "snapshot", json_string(spec->from->id));
     if (audit_append(service->engine->audit, "sandbox", sandbox_id((*out)->sandbox), fields,
                      error) < 0) {
         session_unref(*out);
@@ -134,6 +170,20 @@ static uint64_t cost_of_box(const Service *service, const Policy *policy, json_t
            (json_object_size(metadata) ? cost_of_json(metadata) : 0);
 }
 
+static int check_state(Service *service, const Tenant *tenant, const BoxSpec *spec, Error *error) {
+    uint64_t most = saved_quota(service->config, tenant).count;
+    TRY(spec->from ? origin_check(spec->from, spec->policy, error) : 0);
+    if (spec->id || spec->is_replacement || !(spec->persists || spec->pauses_on_expiry))
+        return 0;
+    int count = saved_list(tenant, NULL, error);
+    TRY(count);
+    return (uint64_t)count < most ? 0
+                                  : fail_as(error, ERROR_DENIED,
+                                            "this token keeps %d sandboxes, which is all that "
+                                            "\"snapshots\" allows; delete one",
+                                            count);
+}
+
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
     Promise promise = {.memory_mb = spec->policy->memory_mb, .lasting = true};
     Session *session;
@@ -141,10 +191,15 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     Charge charge = {&tenant->budget, .lasts = true};
     uint64_t cost = cost_of_box(service, spec->policy, shown_policy, spec->metadata);
     TRY(service_check_open(service, error));
+    TRY(check_state(service, tenant, spec, error));
+    cleanup(snapshot_unref_p) Snapshot *disk = NULL;
+    cleanup_free char *disk_path = NULL;
+    if (spec->persists && spec->policy->on_disk)
+        TRY(saved_make_disk(service->engine, &disk, &disk_path, error));
     if (!spec->is_replacement)
         TRY(charge_check(&charge, cost, error));
     TRY(admission_add_sandbox(&service->admission, tenant, &promise, spec->is_replacement, error));
-    int result = open_session(service, tenant, spec, &session, error);
+    int result = open_session(service, tenant, spec, disk_path, &session, error);
     if (result < 0) {
         if (error->kind != ERROR_DENIED)
             health_doubt(&service->health);
@@ -165,7 +220,12 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .holds = 1,
         .is_in_use = true,
         .promise = promise,
-        .watcher = {.gone = on_gone, .arg = box},
+        .asked = json_is_object(spec->asked) ? json_copy(spec->asked) : json_object(),
+        .persists = spec->persists,
+        .pauses_on_expiry = spec->pauses_on_expiry,
+        .disk = TAKE(disk),
+        .disk_path = TAKE(disk_path),
+        .watcher = {.ready = on_ready, .gone = on_gone, .arg = box},
         .record = {on_recorded, box},
         .timer = timer_new(service->base, on_expired, box),
     };
@@ -248,6 +308,10 @@ int box_set_rules(Box *box, json_t *allow, Error *error) {
     TRY(policy_narrow_rules(box->service->config->ceiling, sandbox_policy(box->sandbox), allow,
                             &policy, error));
     TRY(sandbox_set_rules(box->sandbox, &policy->network, error));
+    json_t *network = json_copy(json_object_get(box->asked, "network"));
+    network = json_is_object(network) ? network : json_object();
+    json_object_set(network, "allow", allow);
+    json_object_set_new(box->asked, "network", network);
     json_decref(box->shown_policy);
     box->shown_policy = policy_for_client(policy);
     return 0;
@@ -256,6 +320,7 @@ int box_set_rules(Box *box, json_t *allow, Error *error) {
 int box_promise_memory(Box *box, Error *error) {
     if (!box_is_open(box))
         return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
+    TRY(sandbox_check_running(box->sandbox, error));
     return admission_promise(&box->service->admission, box->tenant, &box->promise, error);
 }
 
@@ -289,9 +354,36 @@ json_t *box_to_json(const Box *box) {
     char created[TIMESTAMP_SIZE], expires[TIMESTAMP_SIZE];
     /* While a call is going on, the TTL has yet to start. */
     double end = box->expires ? box->expires : clock_unix() + time_left(box);
-    return json_pack("{ss ss ss sf sO sO so}", "id", sandbox_id(box->sandbox), "created_at",
-                     timestamp_format(box->created, created), "expires_at",
-                     timestamp_format(end, expires), "ttl_s", box->ttl_s, "metadata", box->metadata,
-                     "policy", box->shown_policy, "isolation",
-                     isolation_to_json(sandbox_isolation(box->sandbox)));
+    return json_pack(
+        "{ss ss ss sf sO sO so ss sb ss}", "id", sandbox_id(box->sandbox), "created_at",
+        timestamp_format(box->created, created), "expires_at", timestamp_format(end, expires),
+        "ttl_s", box->ttl_s, "metadata", box->metadata, "policy", box->shown_policy, "isolation",
+        isolation_to_json(sandbox_isolation(box->sandbox)), "state",
+        sandbox_check_running(box->sandbox, NULL) < 0 ? "paused" : "running", "persist",
+        box->persists, "on_expiry", box->pauses_on_expiry ? "pause" : "delete");
+}
+
+json_t *box_to_record(const Box *box, bool in_place) {
+    json_t *record = json_pack("{so sO so}", "policy", json_copy(box->asked), "metadata",
+                               box->metadata, "packages", json_from_strv(&box->packages));
+    if (!in_place)
+        return record;
+    json_t *shown = box_to_json(box);
+    json_object_update_new(shown, json_pack("{ss sn}", "state", "paused", "expires_at"));
+    json_object_update_new(record,
+                           json_pack("{ss so so sf}", "who", box->tenant->name, "link",
+                                     json_sprintf(SAVED_SANDBOX "%s", sandbox_id(box->sandbox)),
+                                     "sandbox", shown, "sandbox_created", box->created));
+    return record;
+}
+
+BoxSpec box_spec_of(const Box *box) {
+    return (BoxSpec){.policy = sandbox_policy(box->sandbox),
+                     .packages = box->packages,
+                     .ttl_s = box->ttl_s,
+                     .fixed_end = box->fixed_end,
+                     .metadata = box->metadata,
+                     .asked = box->asked,
+                     .persists = box->persists,
+                     .pauses_on_expiry = box->pauses_on_expiry};
 }

@@ -15,6 +15,11 @@ typedef struct BoxSpec {
     json_t *metadata;     /* the client's labels, or NULL */
     bool network_changes; /* as in Plan */
     bool is_replacement;  /* it takes over the place in the quota of a box that is about to end */
+    json_t *asked;        /* the policy as the client gave it, or NULL */
+    Snapshot *from;       /* or NULL */
+    const char *id;       /* of one that it goes on from, or NULL */
+    bool persists;        /* it is saved when the server stops */
+    bool pauses_on_expiry;
 } BoxSpec;
 
 struct Box {
@@ -31,6 +36,11 @@ struct Box {
     double ttl_s;
     bool fixed_end;
     const char *end_reason; /* NULL while it lives */
+    json_t *asked;          /* an object: as in BoxSpec, with its rules as they are now */
+    bool persists, pauses_on_expiry;
+    bool is_in_transition; /* being reset, or see server/core/work/transition.h */
+    Snapshot *disk;        /* see server/core/saved.h; or NULL */
+    char *disk_path;
     /* A front end's own state, freed when the sandbox has gone. */
     void *extension;
     void (*extension_free)(void *extension);
@@ -41,7 +51,7 @@ struct Box {
 
     unsigned holds;
     unsigned passive_holds; /* those of `holds` that leave the TTL's clock running */
-    bool gone, is_being_reset, is_in_use;
+    bool gone, is_in_use;
     Promise promise;
     SandboxWatcher watcher;
     AuditWaiter record; /* the sandbox does not start until it is in the audit log */
@@ -79,3 +89,7 @@ void box_set_ttl(Box *box, double ttl_s);
 void box_end(Box *box, const char *reason);
 
 json_t *box_to_json(const Box *box);
+/* What a snapshot's record has of it. `in_place` adds what makes it the saved box itself. */
+json_t *box_to_record(const Box *box, bool in_place);
+/* For another like it. Its members are borrowed. */
+BoxSpec box_spec_of(const Box *box);

@@ -27,6 +27,7 @@ static void set_defaults(Config *config) {
         .max_ttl_s = 24 * 3600,
         .drain_s = 30,
         .build_timeout_s = 3600,
+        .snapshots = {1000, 65536},
     };
 }
 
@@ -44,6 +45,7 @@ static const char *find_config_flag(int argc, char **argv) {
 
 static int read_bounds(Config *config, const json_t *file, Error *error) {
     TRY(share_read(file, &config->limits, error));
+    TRY(snapshot_quota_read(file, &config->snapshots, error));
     TRY(json_field_count(file, "body_mb", 1, 256, &config->body_mb, error));
     TRY(json_field_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
     TRY(json_field_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
@@ -75,7 +77,7 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
                           KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
                                "hosts", "origins", SHARE_KEYS, "body_mb", "queue_timeout_s",
                                "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s",
-                               "drain_sandboxes", "builds", "ports"),
+                               "drain_sandboxes", "builds", "ports", SNAPSHOT_QUOTA_KEYS),
                           error));
     TRY(read_bounds(config, file, error));
     TRY(read_ports(config, file, error));

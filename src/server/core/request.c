@@ -55,6 +55,25 @@ int request_packages(const Service *service, const json_t *body, Strv *out, Erro
     return ceiling_check_packages(service->config->ceiling, out, error) < 0 ? refuse(error) : 0;
 }
 
+int request_snapshot(const Tenant *tenant, const json_t *body, Snapshot **out, json_t **asked,
+                     Error *error) {
+    const char *name = NULL;
+    TRY(json_field_string(body, "snapshot", &name, error));
+    if (!name || (*asked && !json_is_object(*asked)))
+        return 0;
+    TRY(snapshot_open(tenant->name, name, out, error));
+    json_t *both = json_object();
+    json_object_update_new(both, json_deep_copy(json_object_get((*out)->record, "policy")));
+    json_object_update_new(both, *asked);
+    *asked = both;
+    return 0;
+}
+
+int request_snapshot_packages(const Service *service, const Snapshot *from, Strv *out,
+                              Error *error) {
+    return from ? request_packages(service, from->record, out, error) : 0;
+}
+
 int request_metadata(const json_t *body, json_t **metadata, Error *error) {
     const char *key;
     json_t *value;
@@ -127,7 +146,7 @@ int request_run(const Service *service, const json_t *body, RunRequest *out, Err
     bool return_files = false;
     TRY(json_fields_check(body, "the body",
                           KEYS("code", "language", "command", "args", "stdin", "stdin_base64",
-                               "files", "return_files", "packages", "policy"),
+                               "files", "return_files", "packages", "policy", "snapshot"),
                           error));
     TRY(read_program(service, body, out, error));
     TRY(json_field_bytes(body, "stdin", "stdin_base64", &out->input, error));

@@ -26,3 +26,11 @@ int request_metadata(const json_t *body, json_t **metadata, Error *error);
 int request_files(const json_t *body, InputFile **out, size_t *count, Error *error);
 /* The body of POST /v1/run, but for its policy. Clear `out` even after a failure. */
 int request_run(const Service *service, const json_t *body, RunRequest *out, Error *error);
+
+/* Opens the tenant's snapshot that `body` names, if it does. `*asked`, a reference, then becomes
+ * the snapshot's policy with its own keys laid over that. */
+int request_snapshot(const Tenant *tenant, const json_t *body, Snapshot **out, json_t **asked,
+                     Error *error);
+/* Adds those that the snapshot's sandbox was made with, if the server still allows them. */
+int request_snapshot_packages(const Service *service, const Snapshot *from, Strv *out,
+                              Error *error);

@@ -64,7 +64,7 @@ void service_stop(Service *service) {
 
 static bool is_empty(const Service *service) {
     return TAILQ_EMPTY(&service->boxes) && LIST_EMPTY(&service->runs) && service->call_count == 0 &&
-           service->build_count == 0;
+           service->build_count == 0 && service->transition_count == 0;
 }
 
 void service_free(Service *service) {

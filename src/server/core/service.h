@@ -29,8 +29,9 @@ typedef struct Service {
     size_t expiry_count;
     LIST_HEAD(, TenantRun) runs;
     TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
-    size_t call_count, connection_count, build_count;
-    bool draining; /* no new one-shot run or sandbox is accepted */
+    size_t call_count, connection_count, build_count, transition_count;
+    void (*put_away)(Box *box); /* see server/core/work/transition.h; NULL where none can be */
+    bool draining;              /* no new one-shot run or sandbox is accepted */
 
     struct event *signals[3];
     unsigned stop_requests; /* SIGTERM adds 1; SIGINT and SIGHUP add 2, which means "now" */

@@ -24,6 +24,11 @@ int share_read(const json_t *object, Share *share, Error *error) {
     return json_field_count(object, "memory_mb", 1, UINT32_MAX, &share->memory_mb, error);
 }
 
+int snapshot_quota_read(const json_t *object, SnapshotQuota *quota, Error *error) {
+    TRY(json_field_count(object, "snapshots", 1, 100000, &quota->count, error));
+    return json_field_count(object, "snapshot_mb", 1, UINT32_MAX, &quota->mb, error);
+}
+
 static int check_token(const char *token, const char *origin, Error *error) {
     size_t size = 0;
     while (isascii(token[size]) && isgraph(token[size]))
@@ -62,7 +67,8 @@ static int token_from(const char *source, const char *dir, char **token, Error *
 static int read_tenant(Tenants *tenants, const json_t *entry, const char *dir, Error *error) {
     const char *name = "", *token = NULL, *from = NULL;
     cleanup_free char *fetched = NULL;
-    TRY(json_fields_check(entry, "it", KEYS("name", "token", "from", SHARE_KEYS), error));
+    TRY(json_fields_check(entry, "it",
+                          KEYS("name", "token", "from", SHARE_KEYS, SNAPSHOT_QUOTA_KEYS), error));
     TRY(json_field_string(entry, "name", &name, error));
     TRY(json_field_string(entry, "token", &token, error));
     TRY(json_field_string(entry, "from", &from, error));
@@ -78,7 +84,9 @@ static int read_tenant(Tenants *tenants, const json_t *entry, const char *dir, E
     const Tenant *twin = tenants_find(tenants, token);
     if (twin)
         return fail(error, EINVAL, "\"%s\" has the same token as \"%s\"", name, twin->name);
-    return share_read(entry, &tenants_add(tenants, name, token)->account.limit, error);
+    Tenant *tenant = tenants_add(tenants, name, token);
+    TRY(snapshot_quota_read(entry, &tenant->snapshots, error));
+    return share_read(entry, &tenant->account.limit, error);
 }
 
 int tenants_read(Tenants *tenants, const json_t *list, const char *dir, Error *error) {

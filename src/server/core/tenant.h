@@ -3,6 +3,7 @@
 
 #include "base/digest.h"
 #include "server/core/budget.h"
+#include "store/snapshot.h"
 
 /* As a limit, or as what is in use. */
 typedef struct Share {
@@ -25,6 +26,7 @@ typedef struct Tenant {
     char digest[SHA256_HEX_SIZE]; /* of the token; empty if there is none */
     Ledger account;
     Budget budget;
+    SnapshotQuota snapshots; /* a 0 stands for the config's */
 } Tenant;
 
 typedef struct Tenants {
@@ -35,6 +37,8 @@ typedef struct Tenants {
 #define SHARE_KEYS "concurrency", "queue", "sandboxes", "connections", "memory_mb"
 /* Overrides `share` with those keys of `object`. */
 int share_read(const json_t *object, Share *share, Error *error);
+#define SNAPSHOT_QUOTA_KEYS "snapshots", "snapshot_mb"
+int snapshot_quota_read(const json_t *object, SnapshotQuota *quota, Error *error);
 
 /* From a config's `tokens`. Paths are relative to `dir`. */
 int tenants_read(Tenants *tenants, const json_t *list, const char *dir, Error *error);

@@ -143,6 +143,8 @@ static void on_begin(evutil_socket_t fd, short what, void *arg) {
     TenantRun *run = arg;
     if (!run->refusal.code && run->box && !box_is_open(run->box))
         error_set_kind(&run->refusal, ERROR_SANDBOX_GONE, "the sandbox ended before the run began");
+    if (!run->refusal.code && run->box)
+        sandbox_check_running(run->box->sandbox, &run->refusal);
     if (run->refusal.code) {
         Error why = run->refusal;
         run->service->metrics.runs_refused += why.kind == ERROR_OVERLOADED;

@@ -33,12 +33,15 @@ static int finish_reading(ReadTask *task, Error *error) {
     Reading *reading = &task->reading;
     if (task->error.code)
         return -task->error.code;
+    if (task->box && json_is_string(json_object_get(reading->body, "snapshot")))
+        return fail(error, EINVAL,
+                    "\"snapshot\" is for a new sandbox; /restore takes this one back to it");
     if (task->box && !box_is_open(task->box))
         return fail_as(error, ERROR_SANDBOX_GONE, "the sandbox ended before the run began");
-    if (reading->request.policy)
-        return 0;
-    return request_policy(reading->service, task->box, reading->asked, &reading->request.policy,
-                          error);
+    RunRequest *request = &reading->request;
+    if (!request->policy)
+        TRY(request_policy(reading->service, task->box, reading->asked, &request->policy, error));
+    return request->from ? origin_check(request->from, request->policy, error) : 0;
 }
 
 static void on_read(Call *call, void *arg) {
@@ -63,8 +66,8 @@ void call_read_request(Call *call, Box *box, const RequestReader *reader) {
     static const Offload steps = {read_body, on_read, read_task_free};
     bool heavy = json_is_heavy(call->json);
     ReadTask *task = NEW(ReadTask);
-    *task =
-        (ReadTask){{call->service, json_incref(call->json)}, reader, box ? box_hold(box) : NULL};
+    *task = (ReadTask){
+        {call->service, json_incref(call->json), call->tenant}, reader, box ? box_hold(box) : NULL};
     if (box)
         snprintf(task->reading.sandbox_id, ID_SIZE, "%s", sandbox_id(box->sandbox));
     if (heavy)

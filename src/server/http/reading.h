@@ -7,6 +7,7 @@
 typedef struct Reading {
     const Service *service;
     json_t *body;
+    const Tenant *tenant;
     char sandbox_id[ID_SIZE]; /* empty if the call is to no sandbox */
     RunRequest request;
     json_t *asked; /* the policy that the client asks for: a reference, or NULL */

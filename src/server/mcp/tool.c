@@ -258,7 +258,7 @@ void tool_call_free(ToolCall *call) {
     reset_free(call->reset);
     background_unwatch(&call->background);
     event_drop(&call->patience);
-    change_order_abandon(call->order);
+    helper_order_abandon(call->order);
     tenant_run_release(call->run);
     file_job_cancel(call->file);
     /* Nobody has been told its id. */

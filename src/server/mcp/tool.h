@@ -3,9 +3,9 @@
 
 #include "base/loop/worker.h"
 #include "sandbox/files.h"
-#include "server/core/reset.h"
 #include "server/core/tenant_run.h"
 #include "server/core/work/background.h"
+#include "server/core/work/reset.h"
 #include "server/mcp/excerpt.h"
 #include "server/mcp/mcp.h"
 
@@ -46,7 +46,7 @@ struct ToolCall {
     uint64_t line, first_line, last_line; /* the one being read, and those that are wanted */
     BackgroundWatcher background;
     struct event *patience; /* for that process; or NULL */
-    ChangeOrder *order;
+    HelperOrder *order;
     bool base64;
 
     json_t *content;    /* the blocks of the result so far */

@@ -4,11 +4,11 @@
 #include "server/mcp/tool.h"
 #include <limits.h>
 
-static void order(ToolCall *call, const char *verb, ChangeAnswer *done) {
+static void order(ToolCall *call, const char *verb, HelperAnswer *done) {
     json_t *wanted = json_pack("{ss ss s[O*]}", "do", verb, "id", sandbox_id(call->box->sandbox),
                                "paths", json_field_get(call->arguments, "path"));
-    call->order = change_order_start(call->peer->service->engine, call->peer->tenant->name, wanted,
-                                     done, call);
+    call->order = helper_order_start(CHANGES_HELPER, call->peer->service->engine,
+                                     call->peer->tenant->name, wanted, done, call);
 }
 
 static void on_patch(void *arg, const Buf *patch, const Error *why) {

@@ -10,7 +10,7 @@ typedef struct ChangesCall {
     Call *call;
     Box *box; /* held, or NULL */
     const char *verb;
-    ChangeOrder *order;
+    HelperOrder *order;
 } ChangesCall;
 
 static void on_answer(void *arg, const Buf *answer, const Error *why) {
@@ -33,7 +33,7 @@ static void on_answer(void *arg, const Buf *answer, const Error *why) {
 
 static void on_over(void *arg) {
     cleanup_free ChangesCall *asking = arg;
-    change_order_abandon(asking->order);
+    helper_order_abandon(asking->order);
     box_release(asking->box);
 }
 
@@ -52,8 +52,8 @@ static void send_order(Call *call, const char *verb, json_t *order) {
     json_object_set_new(order, "id", json_from_text(call->params[0]));
     ChangesCall *asking = NEW(ChangesCall);
     *asking = (ChangesCall){call, box ? box_hold(box) : NULL, verb};
-    asking->order = change_order_start(call->service->engine, call->tenant->name, TAKE(owned),
-                                       on_answer, asking);
+    asking->order = helper_order_start(CHANGES_HELPER, call->service->engine, call->tenant->name,
+                                       TAKE(owned), on_answer, asking);
     call_attach(call, &handler, asking);
 }
 

@@ -7,6 +7,9 @@
 
 /* The box that the path's {id} names. NULL if there is none, and then the call has been refused. */
 Box *route_box(Call *call);
+/* The same, where it may also be one that is saved: see server/core/saved.h. Sets one of the two.
+ */
+int route_box_or_saved(Call *call, Box **box, Snapshot **saved);
 
 void route_run(Call *call);
 void route_run_in_sandbox(Call *call);
@@ -45,3 +48,12 @@ void route_list_changes(Call *call);
 void route_get_changes(Call *call);
 void route_apply_changes(Call *call);
 void route_discard_changes(Call *call);
+
+void route_take_snapshot(Call *call);
+void route_fork(Call *call);
+void route_restore(Call *call);
+void route_pause(Call *call);
+void route_resume(Call *call);
+void route_list_snapshots(Call *call);
+void route_get_snapshot(Call *call);
+void route_delete_snapshot(Call *call);

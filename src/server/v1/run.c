@@ -144,7 +144,10 @@ void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Resu
 
 static int read_run(Reading *reading, Error *error) {
     reading->asked = json_incref(json_field_get(reading->body, "policy"));
-    return request_run(reading->service, reading->body, &reading->request, error);
+    RunRequest *request = &reading->request;
+    TRY(request_run(reading->service, reading->body, request, error));
+    TRY(request_snapshot(reading->tenant, reading->body, &request->from, &reading->asked, error));
+    return request_snapshot_packages(reading->service, request->from, &request->packages, error);
 }
 
 static const RequestReader RUN_READER = {read_run, run_in, call_fail};

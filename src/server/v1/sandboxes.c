@@ -1,19 +1,28 @@
 /* Creating, showing, changing, resetting and deleting long-lived sandboxes. */
 #include "base/alloc.h"
 #include "server/core/json_field.h"
-#include "server/core/reset.h"
+#include "server/core/saved.h"
+#include "server/core/work/reset.h"
 #include "server/http/await.h"
 #include "server/http/reading.h"
 #include "server/v1/routes.h"
 
-Box *route_box(Call *call) {
-    Error error;
-    Box *box;
-    if (box_find(call->service, call->tenant, call->params[0], &box, &error) < 0) {
+int route_box_or_saved(Call *call, Box **box, Snapshot **saved) {
+    Error error, ignored;
+    if (box_find(call->service, call->tenant, call->params[0], box, &error) < 0 &&
+        saved_open(call->tenant, call->params[0], saved, &ignored) < 0) {
         call_fail(call, &error);
-        return NULL;
+        return -1;
     }
     call_set_id(call, call->params[0]);
+    return 0;
+}
+
+Box *route_box(Call *call) {
+    Box *box = NULL;
+    cleanup(snapshot_unref_p) Snapshot *saved = NULL;
+    if (route_box_or_saved(call, &box, &saved) == 0 && saved)
+        call_refuse(call, 409, "conflict", "the sandbox is paused; resume it first");
     return box;
 }
 
@@ -28,8 +37,17 @@ static int read_ttl(const Call *call, double *ttl_s, Error *error) {
 
 static int read_spec(const Call *call, BoxSpec *spec, Error *error) {
     const json_t *body = call->json;
-    TRY(json_fields_check(body, "the body", KEYS("policy", "packages", "ttl_s", "metadata"),
-                          error));
+    TRY(json_fields_check(
+        body, "the body",
+        KEYS("policy", "packages", "ttl_s", "metadata", "snapshot", "persist", "on_expiry"),
+        error));
+    const char *on_expiry = "delete";
+    TRY(json_field_bool(body, "persist", &spec->persists, error));
+    TRY(json_field_string(body, "on_expiry", &on_expiry, error));
+    spec->pauses_on_expiry = streq(on_expiry, "pause");
+    if (!spec->pauses_on_expiry && !streq(on_expiry, "delete"))
+        return fail(error, EINVAL, "\"on_expiry\" must be \"delete\" or \"pause\"");
+    TRY(request_snapshot_packages(call->service, spec->from, &spec->packages, error));
     TRY(read_ttl(call, &spec->ttl_s, error));
     TRY(request_metadata(body, &spec->metadata, error));
     return request_packages(call->service, body, &spec->packages, error);
@@ -42,7 +60,14 @@ static void reply_created(Call *call, Box *box) {
 }
 
 static void create(Call *call, Box *none, RunRequest *request) {
-    BoxSpec spec = {.policy = request->policy, .ttl_s = call->service->config->ttl_s};
+    cleanup_json json_t *asked = json_object();
+    json_object_update(asked,
+                       request->from ? json_object_get(request->from->record, "policy") : NULL);
+    json_object_update(asked, json_object_get(call->json, "policy"));
+    BoxSpec spec = {.policy = request->policy,
+                    .ttl_s = call->service->config->ttl_s,
+                    .asked = asked,
+                    .from = request->from};
     Error error;
     if (read_spec(call, &spec, &error) < 0)
         call_fail(call, &error);
@@ -53,7 +78,8 @@ static void create(Call *call, Box *none, RunRequest *request) {
 
 static int read_policy(Reading *reading, Error *error) {
     reading->asked = json_incref(json_field_get(reading->body, "policy"));
-    return 0;
+    return request_snapshot(reading->tenant, reading->body, &reading->request.from, &reading->asked,
+                            error);
 }
 
 void route_create_sandbox(Call *call) {
@@ -64,6 +90,12 @@ void route_create_sandbox(Call *call) {
 void route_list_sandboxes(Call *call) {
     json_t *list = json_array();
     const Box *box;
+    Error error;
+    if (saved_list(call->tenant, list, &error) < 0) {
+        json_decref(list);
+        call_fail(call, &error);
+        return;
+    }
     TAILQ_FOREACH (box, &call->service->boxes, link)
         if (box->tenant == call->tenant && box_is_open(box))
             json_array_append_new(list, box_to_json(box));
@@ -71,9 +103,12 @@ void route_list_sandboxes(Call *call) {
 }
 
 void route_get_sandbox(Call *call) {
-    const Box *box = route_box(call);
-    if (box)
-        call_reply_json(call, 200, box_to_json(box));
+    Box *box = NULL;
+    cleanup(snapshot_unref_p) Snapshot *saved = NULL;
+    if (route_box_or_saved(call, &box, &saved) == 0)
+        call_reply_json(call, 200,
+                        box ? box_to_json(box)
+                            : json_deep_copy(json_object_get(saved->record, "sandbox")));
 }
 
 static int change_rules(const Call *call, Box *box, Error *error) {
@@ -134,7 +169,19 @@ void route_reset_sandbox(Call *call) {
 }
 
 void route_delete_sandbox(Call *call) {
-    Box *box = route_box(call);
-    if (box)
+    Error error;
+    Box *box = NULL;
+    Snapshot *saved = NULL;
+    if (route_box_or_saved(call, &box, &saved) < 0)
+        return;
+    if (box) {
         await_box_end(call, box);
+        return;
+    }
+    if (saved_delete(call->service->engine, call->tenant, saved, &error) < 0)
+        call_fail(call, &error);
+    else
+        call_reply(call, 204, NULL, NULL, 0);
+    snapshot_unref(saved);
+    session_sweep_snapshots(call->service->engine);
 }

@@ -170,7 +170,9 @@ int jail_enter_folders(const Strv *readable, const Strv *writable, Error *error)
     TRY(jail_enter_as_owner(error));
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(error, "cannot set no-new-privileges");
-    TRY(landlock_apply(&(LandlockRules){.readable = readable, .writable = writable}, error));
+    TRY(landlock_apply(
+        &(LandlockRules){.readable = readable, .writable = writable, .makes_whiteouts = true},
+        error));
     TRY(set_limits(error));
     return load_filter(error);
 }

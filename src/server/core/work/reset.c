@@ -1,4 +1,4 @@
-#include "server/core/reset.h"
+#include "server/core/work/reset.h"
 
 #include "base/alloc.h"
 
@@ -53,20 +53,15 @@ static void on_fresh_ready(void *arg) {
 }
 
 int reset_start(Box *old, ResetDone *done, void *arg, Reset **out, Error *error) {
-    BoxSpec spec = {
-        .policy = sandbox_policy(old->sandbox),
-        .packages = old->packages,
-        .ttl_s = old->ttl_s,
-        .fixed_end = old->fixed_end,
-        .metadata = old->metadata,
-        .is_replacement = true,
-    };
+    BoxSpec spec = box_spec_of(old);
+    spec.is_replacement = true;
     Box *fresh;
     /* Two at once would leave two sandboxes in one's place in the quota. */
-    if (old->is_being_reset)
-        return fail_as(error, ERROR_OVERLOADED, "the sandbox is already being reset");
+    if (old->is_in_transition)
+        return fail_as(error, ERROR_OVERLOADED,
+                       "the sandbox is already being reset, saved or restored");
     TRY(box_create(old->service, old->tenant, &spec, &fresh, error));
-    old->is_being_reset = true;
+    old->is_in_transition = true;
     Reset *reset = *out = NEW(Reset);
     *reset = (Reset){.old = box_hold(old), .fresh = fresh, .done = done, .arg = arg};
     watch(reset, fresh, (SandboxWatcher){.ready = on_fresh_ready, .gone = on_failed});
@@ -79,7 +74,7 @@ void reset_free(Reset *reset) {
     stop_watching(reset);
     if (reset->done)
         box_end(reset->fresh, "abandoned");
-    reset->old->is_being_reset = false;
+    reset->old->is_in_transition = false;
     box_release(reset->old);
     box_release(reset->fresh);
     free(reset);
