@@ -45,3 +45,6 @@ static inline void *next_piece(Reader *input, size_t most, size_t *size) {
 
 /* The descriptor of a folder for this process alone, emptied by each call. */
 int scratch_folder(const char **path);
+int new_folder(int dir, const char *name);
+/* For code that is root of a user namespace. It must be called before libFuzzer has a thread. */
+void become_namespace_root(void);

@@ -4,7 +4,6 @@
  * Nothing appears beside the tree, and nothing in it is a device, steers overlayfs or is beyond the
  * budget. The layers that are cut from it merge into the same tree again, and can be exported. The
  * flat root has nothing special, set-id or unreadable. */
-#include <sched.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -38,13 +37,8 @@ static void repair_checksums(char *tar, size_t size) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 
-/* The code under test is root of a user namespace. It is entered before libFuzzer has a thread. */
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    unsigned uid = geteuid(), gid = getegid();
-    CHECK(unshare(CLONE_NEWUSER) == 0);
-    CHECK(write_setting(AT_FDCWD, "/proc/self/setgroups", NULL, "deny") == 0);
-    CHECK(write_setting(AT_FDCWD, "/proc/self/uid_map", NULL, "0 %u 1", uid) == 0);
-    CHECK(write_setting(AT_FDCWD, "/proc/self/gid_map", NULL, "0 %u 1", gid) == 0);
+    become_namespace_root();
     return 0;
 }
 
@@ -66,13 +60,6 @@ static int check_flat(void *arg, const Entry *entry, Error *error) {
           S_ISLNK(mode));
     CHECK(xattr_list_kept(entry->fd, &names, error) == 0 && names.count == 0);
     return 0;
-}
-
-static int new_folder(int dir, const char *name) {
-    CHECK(mkdirat(dir, name, 0755) == 0);
-    int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    CHECK(fd >= 0);
-    return fd;
 }
 
 static char *fingerprint(int layer, char digest[static DIGEST_SIZE]) {

@@ -46,6 +46,7 @@ fuzzers = {
   'routes': [server, declare_dependency(link_args: below_routes)],
   'seccomp': profile_compiler,
   'shell': policy,
+  'snapshot': snapshots,
   'text': base,
   'to_proxy': [
     proxy,

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import http.client
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -111,6 +112,24 @@ def test_a_draining_node_keeps_its_sandboxes_and_gets_no_new_work(fleet):
     assert output_of(echo(router, "still here", id).expect(200)) == "still here\n"
     router.request("DELETE", f"/v1/sandboxes/{id}").expect(204)
     assert nodes["hutch-0"].process.wait(60) == 0
+
+
+def test_calls_that_name_a_snapshot_reach_its_node(fleet):
+    router, nodes = fleet
+    for name, id in sandbox_on_each(router, nodes).items():
+        snapshot = router.request("POST", f"/v1/sandboxes/{id}/snapshots", {}).expect(201)["id"]
+        for _ in nodes:
+            body = {"command": ["true"], "snapshot": snapshot}
+            assert node_of(router.request("POST", "/v1/run", body).expect(200)["id"]) == name
+            assert node_of(router.create(snapshot=snapshot)) == name
+        for other in nodes.keys() - {name}:
+            nodes[other].process.send_signal(signal.SIGSTOP)
+        try:
+            for _ in nodes:
+                router.request("GET", f"/v1/snapshots/{snapshot}").expect(200)
+        finally:
+            for node in nodes.values():
+                node.process.send_signal(signal.SIGCONT)
 
 
 def test_mcp_calls_reach_the_owner(fleet):

@@ -156,3 +156,21 @@ test("a task in a project", async () => {
   await changes.apply();
   assert.equal(await readFile(`${project}/page`, "utf8"), "new\n");
 });
+
+test("snapshots and forks", async () => {
+  await using client = new hutch.Client({ serve: [] });
+  await using box = await hutch.Sandbox.create({ client });
+  await box.run("x = [1]");
+  const saved = await box.snapshot("one");
+  const [a, b] = await box.fork(2);
+  assert.equal((await a.run("x.append(2); x")).text, "[1, 2]");
+  assert.equal((await b.run("x")).text, "[1]");
+  await a.restore(saved.id);
+  assert.equal((await a.pause()).state, "paused");
+  await a.resume();
+  assert.equal((await a.run("x")).text, "[1]");
+  assert.equal((await client.run("print(x)", { snapshot: "one" })).stdout, "[1]\n");
+  assert.deepEqual(await client.snapshots(), [saved]);
+  await client.deleteSnapshot("one");
+  await assert.rejects(box.restore("one"), hutch.NotFoundError);
+});

@@ -90,3 +90,25 @@ def test_input_terminals_and_folders(task):
         assert result.changes.deleted == ["README"]
 
     task(steps)
+
+
+def test_two_approaches_from_one_state(task):
+    async def steps(module, client):
+        box = await done(module.Sandbox(client=client, project="."))
+        await done(box.run("x = [1]"))
+        saved = await done(box.snapshot())
+        a, b = await done(box.fork(2))
+        assert (await done(a.run("open('new', 'w').close(); x.append(2); x"))).text == "[1, 2]"
+        assert (await done(b.run("x"))).text == "[1]"
+        assert [(await done(each.changes())).added for each in (a, b)] == [["new"], []]
+        await done(a.restore(saved))
+        assert (await done(a.pause())).state == "paused"
+        await done(a.resume())
+        assert (await done(a.run("x"))).text == "[1]" and not (await done(a.changes())).added
+        assert (await done(client.run("print(x)", snapshot=saved))).stdout == "[1]\n"
+        assert await done(client.snapshots()) == [saved]
+        await done(client.delete_snapshot(saved))
+        with pytest.raises(sdk.NotFoundError):
+            await done(module.Sandbox(client=client, snapshot=saved))
+
+    task(steps)

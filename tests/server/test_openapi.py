@@ -56,6 +56,16 @@ CALLS = [
     ("post", "/v1/changes/{id}/apply", {"paths": [], "force": False}),
     ("post", "/v1/sandboxes/{id}/changes/apply", {}),
     ("delete", "/v1/changes/{id}", None),
+    ("post", "/v1/sandboxes/{id}/snapshots", {"name": "kept"}),
+    ("post", "/v1/sandboxes/{id}/fork", {"count": 1}),
+    ("post", "/v1/sandboxes/{id}/restore", {"snapshot": "kept"}),
+    ("post", "/v1/sandboxes/{id}/pause", None),
+    ("post", "/v1/sandboxes/{id}/resume", None),
+    ("post", "/v1/run", {"code": "", "snapshot": "kept"}),
+    ("post", "/v1/sandboxes", {"snapshot": "kept", "persist": False, "on_expiry": "delete"}),
+    ("get", "/v1/snapshots", None),
+    ("get", "/v1/snapshots/{id}", None),
+    ("delete", "/v1/snapshots/{id}", None),
     ("post", "/v1/sandboxes/{id}/reset", None),
     ("delete", "/v1/sandboxes/{id}", None),
     ("post", "/v1/images", {"name": "a", "dockerfile": "FROM scratch", "args": {}}),
@@ -114,6 +124,7 @@ def test_requests_and_responses_match_their_schemas(server, document):
         if isinstance(body, dict):
             check(document, operation["requestBody"]["content"]["application/json"]["schema"], body)
         id = left["changes"]["id"] if (method, path) == ("delete", "/v1/changes/{id}") else box
+        id = "kept" if path.startswith("/v1/snapshots") else id
         query = "?path=/tmp" + "/f" * (method != "get") if path.endswith("/files") else ""
         target = path.format(id=id, path="f", process=1, port=1) + query
         upgrade = {"Connection": "upgrade", "Upgrade": "tcp"} if path.endswith("/tunnel") else {}

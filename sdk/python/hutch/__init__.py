@@ -32,6 +32,7 @@ from .results import (
     ProcessOutput,
     Result,
     SandboxInfo,
+    Snapshot,
 )
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "SandboxGoneError",
     "SandboxInfo",
     "SandboxOptions",
+    "Snapshot",
     "UnreachableError",
     "run",
     "stream",

@@ -9,12 +9,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from email.message import Message
-from typing import IO, Any, Callable, Generic, TypedDict, TypeVar, Union
+from typing import IO, Any, Callable, Generic, Literal, TypedDict, TypeVar, Union
 from urllib.parse import quote
 
 from . import errors
 from ._server import Server
-from .results import Output, Result, SandboxInfo, exact_bytes, from_json, result_from_json
+from .results import Output, Result, SandboxInfo, Snapshot, exact_bytes, from_json, result_from_json
 
 T = TypeVar("T")
 
@@ -43,6 +43,8 @@ class RunOptions(TypedDict, total=False):
     stdin: Data
     files: Mapping[str, Data]
     return_files: bool
+    # For a fresh sandbox.
+    snapshot: Snapshot | str
     packages: Sequence[str]
     policy: Mapping[str, Any]
     # Short for the keys of `policy`.
@@ -57,6 +59,9 @@ class SandboxOptions(TypedDict, total=False):
     packages: Sequence[str]
     ttl_s: float
     metadata: Mapping[str, str]
+    snapshot: Snapshot | str
+    persist: bool
+    on_expiry: Literal["delete", "pause"]
     # Short for the key of `policy`.
     project: str | os.PathLike[str]
 
@@ -100,7 +105,8 @@ def reading(make: Callable[[Any], T]) -> Callable[[bytes], T]:
 
 
 _read_result = reading(result_from_json)
-_read_info = reading(lambda raw: from_json(SandboxInfo, raw))
+read_info = reading(lambda raw: from_json(SandboxInfo, raw))
+read_infos = reading(lambda raw: [from_json(SandboxInfo, each) for each in raw["sandboxes"]])
 
 
 def encode(body: Mapping[str, Any]) -> bytes:
@@ -121,9 +127,15 @@ def in_workspace(path: str) -> str:
     return "" if path == "/workspace" else path.removeprefix("/workspace/")
 
 
+def snapshot_id(snapshot: Snapshot | str) -> str:
+    return snapshot.id if isinstance(snapshot, Snapshot) else snapshot
+
+
 def _with_policy(options: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     """Moves `project`, and the other options that are short for a key of the policy."""
     body = dict(options)
+    if "snapshot" in body:
+        body["snapshot"] = snapshot_id(body["snapshot"])
     if body.get("project") is not None:
         body["project"] = os.path.abspath(body["project"])
     for key in ("project", *keys):
@@ -162,7 +174,7 @@ def run(
 def attach(sandbox: str | None, options: SandboxOptions) -> Call[SandboxInfo]:
     """Finds the sandbox, or makes one if none is named."""
     if sandbox is None:
-        return Call("POST", "/v1/sandboxes", _read_info, encode(_with_policy(options)))
+        return Call("POST", "/v1/sandboxes", read_info, encode(_with_policy(options)))
     if options:
         raise ValueError(f"{', '.join(options)} can be given only to a new sandbox, not with an id")
     return info(sandbox)
@@ -179,25 +191,24 @@ def attempts(
 
 
 def sandboxes() -> Call[list[SandboxInfo]]:
-    read = reading(lambda raw: [from_json(SandboxInfo, each) for each in raw["sandboxes"]])
-    return Call("GET", "/v1/sandboxes", read)
+    return Call("GET", "/v1/sandboxes", read_infos)
 
 
 def info(sandbox: str) -> Call[SandboxInfo]:
-    return Call("GET", sandbox_path(sandbox), _read_info)
+    return Call("GET", sandbox_path(sandbox), read_info)
 
 
 def set_ttl(sandbox: str, ttl_s: float) -> Call[SandboxInfo]:
-    return Call("PATCH", sandbox_path(sandbox), _read_info, encode({"ttl_s": ttl_s}))
+    return Call("PATCH", sandbox_path(sandbox), read_info, encode({"ttl_s": ttl_s}))
 
 
 def allow(now: SandboxInfo, host: str) -> Call[SandboxInfo]:
     body = {"policy": {"network": {"allow": [*now.policy["network"]["allow"], host]}}}
-    return Call("PATCH", sandbox_path(now.id), _read_info, encode(body))
+    return Call("PATCH", sandbox_path(now.id), read_info, encode(body))
 
 
 def reset(sandbox: str) -> Call[SandboxInfo]:
-    return Call("POST", f"{sandbox_path(sandbox)}/reset", _read_info)
+    return Call("POST", f"{sandbox_path(sandbox)}/reset", read_info)
 
 
 def close(sandbox: str) -> Call[None]:

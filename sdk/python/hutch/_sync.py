@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from . import _calls as calls
 from . import _file_calls as files
+from . import _state_calls as state
 from . import _work_calls as work
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
 from ._http import events, pieces, send
@@ -16,7 +18,7 @@ from ._local import LocalPath, Replacement
 from ._server import Server
 from ._sync_work import Changes, Process, changes_of
 from .errors import SandboxGoneError
-from .results import Entry, Result, SandboxInfo
+from .results import Entry, Result, SandboxInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -54,6 +56,12 @@ class Client:
     def sandboxes(self) -> list[SandboxInfo]:
         servers = self._server.family()
         return [box for each in servers for box in send(each, calls.sandboxes())]
+
+    def snapshots(self) -> list[Snapshot]:
+        return send(self._server, state.snapshots())
+
+    def delete_snapshot(self, snapshot: Snapshot | str) -> None:
+        send(self._server, state.delete(snapshot))
 
     def changes(self, id: str) -> Changes:
         """The changes that a sandbox or a run left: `id` is its own, or `result.changes.id`."""
@@ -93,6 +101,11 @@ class Sandbox:
 
     def _adopt(self, info: SandboxInfo) -> None:
         self.id, self._policy = info.id, info.policy
+
+    def _sibling(self, info: SandboxInfo) -> Sandbox:
+        other = copy.copy(self)
+        other._adopt(info)
+        return other
 
     def run(self, program: Program, **options: Unpack[RunOptions]) -> Result:
         """Runs code (a string) or a command (a list)."""
@@ -170,6 +183,24 @@ class Sandbox:
     def changes(self) -> Changes:
         """What it has changed in its project. They outlive it, until applied or discarded."""
         return changes_of(self._server, self.id)
+
+    def snapshot(self, name: str | None = None) -> Snapshot:
+        """Saves its files and Python's variables. It goes on running."""
+        return send(self._server, state.snapshot(self.id, name))
+
+    def fork(self, count: int = 1) -> list[Sandbox]:
+        """Copies of it as it is now. Each must be closed in its turn."""
+        return [self._sibling(each) for each in send(self._server, state.fork(self.id, count))]
+
+    def restore(self, snapshot: Snapshot | str) -> None:
+        """Rolls it back. Its background processes end."""
+        self._adopt(send(self._server, state.restore(self.id, snapshot)))
+
+    def pause(self) -> SandboxInfo:
+        return send(self._server, state.pause(self.id))
+
+    def resume(self) -> SandboxInfo:
+        return send(self._server, state.resume(self.id))
 
     def info(self) -> SandboxInfo:
         return send(self._server, calls.info(self.id))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import AsyncGenerator, Generator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from . import _calls as calls
 from . import _file_calls as files
+from . import _state_calls as state
 from . import _work_calls as work
 from ._aio_work import Changes, Process, changes_of
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
@@ -17,7 +19,7 @@ from ._http import events_async, pieces_async, send_async
 from ._local import LocalPath, Replacement
 from ._server import Server
 from .errors import HutchError, SandboxGoneError
-from .results import Entry, Result, SandboxInfo
+from .results import Entry, Result, SandboxInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,6 +54,12 @@ class Client:
         servers = self._server.family()
         return [box for each in servers for box in await send_async(each, calls.sandboxes())]
 
+    async def snapshots(self) -> list[Snapshot]:
+        return await send_async(self._server, state.snapshots())
+
+    async def delete_snapshot(self, snapshot: Snapshot | str) -> None:
+        await send_async(self._server, state.delete(snapshot))
+
     async def changes(self, id: str) -> Changes:
         return await changes_of(self._server, id)
 
@@ -81,6 +89,11 @@ class Sandbox:
 
     def _adopt(self, info: SandboxInfo) -> None:
         self._id, self._policy = info.id, info.policy
+
+    def _sibling(self, info: SandboxInfo) -> Sandbox:
+        other = copy.copy(self)
+        other._adopt(info)
+        return other
 
     @property
     def id(self) -> str:
@@ -157,6 +170,24 @@ class Sandbox:
 
     async def changes(self) -> Changes:
         return await changes_of(self._server, self.id)
+
+    async def snapshot(self, name: str | None = None) -> Snapshot:
+        return await send_async(self._server, state.snapshot(self.id, name))
+
+    async def fork(self, count: int = 1) -> list[Sandbox]:
+        return [
+            self._sibling(each)
+            for each in await send_async(self._server, state.fork(self.id, count))
+        ]
+
+    async def restore(self, snapshot: Snapshot | str) -> None:
+        self._adopt(await send_async(self._server, state.restore(self.id, snapshot)))
+
+    async def pause(self) -> SandboxInfo:
+        return await send_async(self._server, state.pause(self.id))
+
+    async def resume(self) -> SandboxInfo:
+        return await send_async(self._server, state.resume(self.id))
 
     async def info(self) -> SandboxInfo:
         return await send_async(self._server, calls.info(self.id))

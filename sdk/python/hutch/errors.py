@@ -57,7 +57,7 @@ class ForbiddenError(RequestError):
 
 
 class NotFoundError(RequestError):
-    """There is no such file."""
+    """There is no such file or snapshot."""
 
 
 class SandboxGoneError(RequestError):

@@ -60,11 +60,27 @@ class CodeError:
 class SandboxInfo:
     id: str
     created_at: str
-    expires_at: str
+    # None while it is saved on disk.
+    expires_at: str | None
     ttl_s: float
     metadata: dict[str, str]
     policy: dict[str, Any]
     isolation: dict[str, Any]
+    state: Literal["running", "paused"] = "running"
+    persist: bool = False
+    on_expiry: Literal["delete", "pause"] = "delete"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A sandbox's saved state. Where `variables` is false it has files only, for `reason`."""
+
+    id: str
+    name: str | None
+    created_at: str
+    size: int
+    variables: bool
+    reason: str | None
 
 
 @dataclass(frozen=True)

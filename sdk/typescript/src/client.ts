@@ -1,9 +1,9 @@
 import { type Changes, changesOf } from "./changes.js";
-import { send } from "./http.js";
+import { send, sendForBytes } from "./http.js";
 import type { Result } from "./result.js";
 import { runCall, runEvents, runWhole } from "./runs.js";
 import { Server } from "./server.js";
-import type { ClientOptions, Output, Program, RunOptions, SandboxInfo } from "./types.js";
+import type { ClientOptions, Output, Program, RunOptions, SandboxInfo, Snapshot } from "./types.js";
 
 export class Client {
   /** @internal */
@@ -31,6 +31,17 @@ export class Client {
       send<{ sandboxes: SandboxInfo[] }>(server, call),
     );
     return (await Promise.all(lists)).flatMap((list) => list.sandboxes);
+  }
+
+  async snapshots(): Promise<Snapshot[]> {
+    const call = { method: "GET", path: "/v1/snapshots" };
+    return (await send<{ snapshots: Snapshot[] }>(this.server, call)).snapshots;
+  }
+
+  /** By its id or name. */
+  async deleteSnapshot(snapshot: string): Promise<void> {
+    const path = `/v1/snapshots/${encodeURIComponent(snapshot)}`;
+    await sendForBytes(this.server, { method: "DELETE", path });
   }
 
   /** The changes that a sandbox or a run left: `id` is its own, or `result.changes.id`. */

@@ -19,6 +19,7 @@ import type {
   RunOptions,
   SandboxInfo,
   SandboxOptions,
+  Snapshot,
   TerminalSize,
 } from "./types.js";
 
@@ -214,6 +215,31 @@ export class Sandbox {
   /** What it has changed in its project. They outlive it, until applied or discarded. */
   changes(): Promise<Changes> {
     return changesOf(this.#server, this.id);
+  }
+
+  /** Saves its files and Python's variables. It goes on running. */
+  snapshot(name?: string): Promise<Snapshot> {
+    return send(this.#server, { method: "POST", path: `${this.#path}/snapshots`, json: { name } });
+  }
+
+  /** Copies of it as it is now. Each must be closed in its turn. */
+  async fork(count = 1): Promise<Sandbox[]> {
+    const call = { method: "POST", path: `${this.#path}/fork`, json: { count } };
+    const { sandboxes } = await send<{ sandboxes: SandboxInfo[] }>(this.#server, call);
+    return sandboxes.map((info) => new Sandbox(this.#server, info));
+  }
+
+  /** Rolls it back to a snapshot, by its id or name. Its background processes end. */
+  async restore(snapshot: string): Promise<void> {
+    await send(this.#server, { method: "POST", path: `${this.#path}/restore`, json: { snapshot } });
+  }
+
+  pause(): Promise<SandboxInfo> {
+    return send(this.#server, { method: "POST", path: `${this.#path}/pause` });
+  }
+
+  resume(): Promise<SandboxInfo> {
+    return send(this.#server, { method: "POST", path: `${this.#path}/resume` });
   }
 
   info(): Promise<SandboxInfo> {

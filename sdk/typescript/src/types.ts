@@ -25,6 +25,8 @@ export interface RunOptions {
   stdin?: Data;
   files?: Record<string, Data>;
   return_files?: boolean;
+  /** Its id or name. For a fresh sandbox. */
+  snapshot?: string;
   packages?: readonly string[];
   policy?: Policy;
   /** Short for the key of `policy`, as `timeout_s` and `env` are. */
@@ -45,6 +47,11 @@ export interface SandboxOptions {
   /** Short for the key of `policy`. */
   project?: string;
   metadata?: Record<string, string>;
+  /** The id or name of one to start from. */
+  snapshot?: string;
+  /** It outlives the server, paused. */
+  persist?: boolean;
+  on_expiry?: "delete" | "pause";
 }
 
 /** A piece of a run's output, as it was written. */
@@ -73,11 +80,25 @@ export interface Entry {
 export interface SandboxInfo {
   id: string;
   created_at: string;
-  expires_at: string;
+  /** Null while it is saved on disk. */
+  expires_at: string | null;
   ttl_s: number;
+  state: "running" | "paused";
+  persist: boolean;
+  on_expiry: "delete" | "pause";
   metadata: Record<string, string>;
   policy: Policy;
   isolation: Record<string, unknown>;
+}
+
+/** A sandbox's saved state. Where `variables` is false it has files only, for `reason`. */
+export interface Snapshot {
+  id: string;
+  name: string | null;
+  created_at: string;
+  size: number;
+  variables: boolean;
+  reason: string | null;
 }
 
 export interface TerminalSize {

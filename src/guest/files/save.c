@@ -104,8 +104,7 @@ static int open_entry(Saver *saver, int dir, const char *name, const char *path,
     bool closed = (mode & needed) != needed && geteuid() != 0;
     if (S_ISDIR(mode) && saver->depth == TREE_DEPTH_MAX)
         return fail(error, EFBIG, "folders are nested over %d deep", TREE_DEPTH_MAX);
-    if (closed)
-        fchmodat(dir, name, (mode & 07777) | needed, 0);
+    closed = closed && fchmodat(dir, name, (mode & 07777) | needed, 0) == 0;
     int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     DIR *entries = fd >= 0 && S_ISDIR(mode) ? fdopendir(fd) : NULL;
     if (entries)
@@ -115,8 +114,8 @@ static int open_entry(Saver *saver, int dir, const char *name, const char *path,
         saver->file = fd;
     int result = fd < 0 || (S_ISDIR(mode) && !entries) ? fail_errno(error, "cannot open it")
                                                        : tree_get_xattrs(fd, xattrs, error);
-    if (closed && !entries)
-        fchmodat(dir, name, mode & 07777, 0);
+    if (closed && !entries && fchmodat(dir, name, mode & 07777, 0) < 0)
+        return fail_errno(error, "cannot give it its mode back");
     return result;
 }
 
