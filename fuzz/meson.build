@@ -8,6 +8,7 @@ foreach name : [
   'health_doubt',
   'health_refresh',
   'log_event',
+  'sandbox_check_running',
   'sandbox_id',
   'sandbox_isolation',
   'sandbox_network',

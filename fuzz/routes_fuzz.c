@@ -84,6 +84,10 @@ SandboxState __wrap_sandbox_state(const Sandbox *given) {
     return SANDBOX_READY;
 }
 
+int __wrap_sandbox_check_running(const Sandbox *given, Error *error) {
+    return 0;
+}
+
 Policy *__wrap_sandbox_policy(const Sandbox *given) {
     return box_policy;
 }

@@ -56,11 +56,13 @@ static void save_persistent_boxes(Service *service) {
         return;
     tenant_run_cancel_all(service);
     service_run_until(service, is_at_rest, INTERRUPT_S);
-    service_run_until(service, has_no_transitions, -1);
-    TAILQ_FOREACH (box, &service->boxes, link)
-        if (box->persists && box_is_open(box))
-            transition_put_away(box);
-    service_run_until(service, has_no_transitions, -1);
+    /* One that is being forked or restored waits for the second round, and delays no other. */
+    for (int round = 0; round < 2; round++) {
+        TAILQ_FOREACH (box, &service->boxes, link)
+            if (box->persists && box_is_open(box) && !box->is_in_transition)
+                transition_put_away(box);
+        service_run_until(service, has_no_transitions, -1);
+    }
 }
 
 static int set_up_access(Config *config, const Address *address, Error *error) {

@@ -53,6 +53,7 @@ int exchange_import(int input, const char *who, const char *name, Snapshot **out
                           json_integer_value(json_object_get(head, "stored")), "variables",
                           json_is_true(json_object_get(head, "variables")), "reason",
                           json_from_text(json_c_string(json_object_get(head, "reason")))));
+    json_object_set_new(record, "imported", json_true());
     TRY(snapshot_publish(draft, record, true, error));
     *out = TAKE(draft);
     return 0;

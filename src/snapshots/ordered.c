@@ -25,19 +25,19 @@ static int read_order(int fd, unsigned line, json_t **out, Error *error) {
                   : fail(error, ECANCELED, "the order was given up");
 }
 
-/* Gives the bytes that are left. A sandbox that is saved in place is bound by the whole quota, and
- * not by what is left of it, since the other choice is to lose it. */
+/* Gives the bytes that are left. A sandbox that is saved in place may take its token to twice
+ * the quota, since the other choice is to lose it. */
 static int check_quota(const json_t *order, uint64_t *room, Error *error) {
     const json_t *record = json_object_get(order, "record");
     uint64_t most = (uint64_t)json_integer_value(json_object_get(order, "most")), count = 0,
              bytes = 0;
-    uint64_t most_bytes =
-        (uint64_t)json_integer_value(json_object_get(order, "most_mb")) * MIB ?: UINT64_MAX;
-    if (!json_object_get(record, "sandbox"))
-        TRY(catalog_measure(json_text_at(record, "who"), json_text_at(record, "link"), &count,
-                            &bytes, error));
+    bool in_place = json_object_get(record, "sandbox");
+    uint64_t most_mb = (uint64_t)json_integer_value(json_object_get(order, "most_mb"));
+    uint64_t most_bytes = most_mb * (in_place ? 2 : 1) * MIB ?: UINT64_MAX;
+    TRY(catalog_measure(json_text_at(record, "who"), json_text_at(record, "link"), &count, &bytes,
+                        error));
     *room = most_bytes - MIN(bytes, most_bytes);
-    return most && count >= most
+    return most && count >= most && !in_place
                ? fail(error, EDQUOT, "this token has its %ju snapshots; remove one",
                       (uintmax_t)most)
                : 0;

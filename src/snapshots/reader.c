@@ -32,6 +32,15 @@ static bool is_skipped(const TreeSource *source, const char *path) {
     return false;
 }
 
+/* What is put in place of a folder on the way to a mount would remove the host's files in that. */
+static int check_replaceable(const TreeSource *source, const char *path, Error *error) {
+    cleanup_free char *absolute = path_join("/", path);
+    STRV_FOREACH (skipped, source->skipped ?: &(const Strv){0})
+        if (path_within(skipped, absolute))
+            return fail(error, ENOTDIR, "it is in the way of the mount at %.200s", skipped);
+    return 0;
+}
+
 /* TREE_KINDS for what is not carried. */
 static TreeKind kind_of(const TreeSource *source, const Entry *entry) {
     mode_t mode = entry->status.st_mode;
@@ -54,6 +63,7 @@ static int visit(void *arg, const Entry *found, Error *error) {
     TreeKind kind = kind_of(reading->source, found);
     if (kind == TREE_KINDS || is_skipped(reading->source, path))
         return 0;
+    TRY(kind == TREE_FOLDER ? 0 : check_replaceable(reading->source, path, error));
     if (kind == TREE_HARD_LINK && is_skipped(reading->source, first))
         kind = TREE_FILE;
     if (kind == TREE_SYMLINK && readlinkat(found->dir, found->name, link, sizeof link - 1) < 0)

@@ -7,7 +7,7 @@
 
 typedef struct Hiding {
     const json_t *kept;
-    int top;
+    int top, count;
 } Hiding;
 
 /* A snapshot has no opaque folders. An image may, but is asked only for paths that it shows. */
@@ -35,11 +35,12 @@ void stack_descend(const Layers *layers, const char *path, Layers *out) {
 }
 
 static int hide_unless_kept(void *arg, const Entry *entry, Error *error) {
-    const Hiding *hiding = arg;
+    Hiding *hiding = arg;
     cleanup_free char *above = path_dirname(entry->path);
     if (json_object_get(hiding->kept, entry->path) ||
         (entry->depth > 0 && !json_is_true(json_object_get(hiding->kept, above))))
         return 0;
+    hiding->count++;
     cleanup_close int parent = open_beneath(hiding->top, above, O_PATH | O_DIRECTORY, 0);
     return parent < 0 || mknodat(parent, entry->name, S_IFCHR, 0) < 0
                ? fail_errno(error, "cannot mark it as deleted")
@@ -47,6 +48,8 @@ static int hide_unless_kept(void *arg, const Entry *entry, Error *error) {
 }
 
 int stack_hide_the_rest(const Layers *layers, const json_t *kept, int top, Error *error) {
-    return walk_merged(layers->fds, layers->count,
-                       &(Visitor){hide_unless_kept, NULL, &(Hiding){kept, top}}, error);
+    Hiding hiding = {kept, top};
+    TRY(walk_merged(layers->fds, layers->count, &(Visitor){hide_unless_kept, NULL, &hiding},
+                    error));
+    return hiding.count;
 }

@@ -361,7 +361,9 @@ int writer_start(Writer *writer, TreeSink *sink, Error *error) {
 int writer_finish(Writer *writer, Error *error) {
     cleanup_close int files = open_beneath(writer->dir, SNAPSHOT_FILES, O_PATH | O_DIRECTORY, 0);
     TRY(close_file(writer, error));
-    TRY(stack_hide_the_rest(&writer->lower, writer->kept, files, error));
+    int hidden = stack_hide_the_rest(&writer->lower, writer->kept, files, error);
+    TRY(hidden);
+    TRY(take_room(writer, (uint64_t)hidden * BYTES_PER_ENTRY, error));
     for (size_t i = writer->folder_count; i-- > 0;) {
         const Folder *folder = &writer->folders[i];
         const struct timespec times[] = {folder->modified, folder->modified};

@@ -100,6 +100,10 @@ def test_packages_for_runs_new_sandboxes_and_running_ones(server, web):
     assert output_of(in_node) == "43 43\n"
     linked = server.run(None, sandbox, command=["cat", "/node_modules/.bin/demo"])
     assert output_of(linked) == "module.exports = 43"
+    for original in sandbox, server.create(packages=["demo"]):
+        (fork,) = server.request("POST", f"/v1/sandboxes/{original}/fork").json["sandboxes"]
+        assert output_of(server.run(code, fork["id"])) == "42\n"
+        assert output_of(server.run(None, fork["id"], command=["python3", "-c", code])) == "42\n"
 
     for packages, status in [(["other"], 403), (["--pre"], 400)]:
         server.request("POST", "/v1/run", {"code": "1", "packages": packages}).expect(status)

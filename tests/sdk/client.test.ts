@@ -160,7 +160,7 @@ test("a task in a project", async () => {
 test("snapshots and forks", async () => {
   await using client = new hutch.Client({ serve: [] });
   await using box = await hutch.Sandbox.create({ client });
-  await box.run("x = [1]");
+  await box.run("x = [1]; open('f', 'w').close()");
   const saved = await box.snapshot("one");
   const [a, b] = await box.fork(2);
   assert.equal((await a.run("x.append(2); x")).text, "[1, 2]");
@@ -169,7 +169,7 @@ test("snapshots and forks", async () => {
   assert.equal((await a.pause()).state, "paused");
   await a.resume();
   assert.equal((await a.run("x")).text, "[1]");
-  assert.equal((await client.run("print(x)", { snapshot: "one" })).stdout, "[1]\n");
+  assert.equal((await client.run(["ls"], { snapshot: "one" })).stdout, "f\n");
   assert.deepEqual(await client.snapshots(), [saved]);
   await client.deleteSnapshot("one");
   await assert.rejects(box.restore("one"), hutch.NotFoundError);

@@ -95,7 +95,7 @@ def test_input_terminals_and_folders(task):
 def test_two_approaches_from_one_state(task):
     async def steps(module, client):
         box = await done(module.Sandbox(client=client, project="."))
-        await done(box.run("x = [1]"))
+        await done(box.run("x = [1]; open('/tmp/first', 'w').write('1')"))
         saved = await done(box.snapshot())
         a, b = await done(box.fork(2))
         assert (await done(a.run("open('new', 'w').close(); x.append(2); x"))).text == "[1, 2]"
@@ -105,7 +105,7 @@ def test_two_approaches_from_one_state(task):
         assert (await done(a.pause())).state == "paused"
         await done(a.resume())
         assert (await done(a.run("x"))).text == "[1]" and not (await done(a.changes())).added
-        assert (await done(client.run("print(x)", snapshot=saved))).stdout == "[1]\n"
+        assert (await done(client.run(["cat", "/tmp/first"], snapshot=saved))).stdout == "1"
         assert await done(client.snapshots()) == [saved]
         await done(client.delete_snapshot(saved))
         with pytest.raises(sdk.NotFoundError):

@@ -139,6 +139,7 @@ def test_the_files_are_of_one_instant(server):
     box.delete()
 
 
+@pytest.mark.slow
 def test_a_chain_of_200(release_hutch):
     with Server(release_hutch) as server:
         box, last = Box(server), None
@@ -190,8 +191,35 @@ def test_a_writable_root(ids_hutch, backend):
     )
     hutch("snapshot", "export", "second", "file")
     hutch("snapshot", "import", "file", "third")
-    done = hutch(
-        "exec", *flags, "--from=third", "--", "sh", "-c", f"{describe}; test ! -e /bin/head"
-    )
+    assert "with writable_root" in hutch("exec", "--from=third", "--", "true").stderr
+    flags += ["--from=third", "--writable-root"]
+    done = hutch("exec", *flags, "--", "sh", "-c", f"{describe}; test ! -e /bin/head")
     assert (done.stdout.splitlines(), done.returncode) == (expected, 0), done.stderr
     assert machine.lines(hutch, "ls /srv/old") == ["file"]
+
+
+def test_a_writable_root_forks_and_persists(ids_hutch):
+    hutch = machine.add_image(ids_hutch)
+    flags = ["--writable-root", "--storage=disk"]
+    with Server(hutch, *flags, config={"pools": []}) as server:
+        box = Box(server, persist=True)
+        box.run(None, command=["sh", "-c", "rm /srv/old/file; echo 1 > /new"])
+        (fork,) = box.fork()
+        question = ["sh", "-c", "cat /new; ls /srv/old"]
+        answer = box.run(None, command=question)["stdout"]
+        assert answer == fork.run(None, command=question)["stdout"] == "1\n"
+        server.process.kill()
+        server.process.wait()
+    with Server(hutch, *flags, config={"pools": []}) as server:
+        box = Box(server, box.id)
+        box.post("resume")
+        assert box.run(None, command=question)["stdout"] == answer
+
+
+def test_a_file_in_the_way_of_a_mount_removes_nothing(hutch):
+    canary = hutch.write(hutch.mkdir("results") / "canary", "alive")
+    hutch("exec", "--save=file", "--", "touch", "out")
+    flags = ["--backend=gvisor", "--mount=results:/workspace/out/results:rw"]
+    done = hutch("exec", *flags, "--from=file", "--", "true")
+    assert done.returncode == 125 and "in the way of the mount" in done.stderr
+    assert canary.read_text() == "alive"

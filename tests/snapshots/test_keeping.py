@@ -1,12 +1,13 @@
 """Restoring, pausing, and sandboxes that outlive their server; and whose snapshots are."""
 
+import json
 import signal
 import time
 
 import pytest
 from support import host, projects
 from support.server import TOKEN, Server
-from support.snapshots import Box, stored
+from support.snapshots import Box, disk_usage, stored
 
 OTHER = "another-tenants-token"
 TOKENS = [{"name": "one", "token": TOKEN}, {"name": "two", "token": OTHER, "snapshots": 1}]
@@ -189,3 +190,45 @@ def test_forks_that_do_not_fit_leave_none(hutch):
         server.wait_for_metric("hutch_sandboxes", 1)
         box.post("fork", 400, count=101)
         host.wait_until(lambda: not stored(hutch))
+
+
+def test_a_restore_that_fails_leaves_a_persistent_disk(hutch):
+    hutch("exec", "--save=blocked", "--", "touch", "out")
+    flags = ["--backend=gvisor", "--storage=disk", f"--mount={hutch.mkdir('m')}:/workspace/out/m"]
+    with Server(hutch, *flags, config={"pools": []}) as server:
+        box = Box(server, persist=True)
+        box.sh("echo 1 > kept")
+        box.post("restore", 503, snapshot="blocked")
+        host.wait_until(lambda: server.request("GET", box.path).status == 200)
+        box.post("resume")
+        assert box.sh("cat kept") == "1\n"
+
+
+def test_saved_sandboxes_have_a_bound(hutch):
+    with Server(hutch, config={"pools": [], "snapshots": 3, "snapshot_mb": 2}) as server:
+        boxes = [Box(server, persist=True) for _ in range(3)]
+        server.request("POST", "/v1/sandboxes", {"on_expiry": "pause"}).expect(403)
+        for box in boxes:
+            box.sh("head -c 1500K /dev/urandom > big")
+    assert 2 << 20 < disk_usage(hutch) < 4 << 20
+
+
+def test_deletions_count_against_the_quota(hutch):
+    with Server(hutch, config={"pools": [], "snapshot_mb": 1}) as server:
+        box = Box(server)
+        box.sh("touch {1..400}")
+        box.snapshot()
+        box.sh("rm *")
+        assert "snapshot_mb" in box.post("snapshots", 403)["detail"]
+
+
+def test_a_levels_hour_begins_anew_at_a_resume(hutch):
+    with Server(hutch, "--level=high", config={"pools": []}) as server:
+        box = Box(server, persist=True)
+    record = stored(hutch)[0] / "snapshot.json"
+    record.write_text(json.dumps({**json.loads(record.read_text()), "sandbox_created": 1.0}))
+    with Server(hutch, "--level=high", config={"pools": []}) as server:
+        box = Box(server, box.id)
+        resumed = box.post("resume")
+        assert resumed["created_at"].startswith("1970") and resumed["expires_at"] > "2000"
+        assert box.sh("echo alive") == "alive\n"

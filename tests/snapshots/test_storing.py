@@ -153,8 +153,9 @@ def test_sigkill_at_each_step(release_hutch, call):
 
     def killed(number, *words):
         inject = f"-etrace={call} -einject={call}:signal=KILL:when={number}"
-        wrapper = f'#!/bin/sh\nexec strace -f -o {programs}/log {inject} {programs}/real "$@"\n'
+        wrapper = f'#!/bin/sh\nexec strace -fA -o {programs}/log {inject} {programs}/real "$@"\n'
         hutch.write(programs / "hutch-snapshot", wrapper, mode=0o755)
+        (programs / "log").write_text("")
         subprocess.run([programs / "hutch", *words], capture_output=True, **hutch.options())
         return "SIGKILL +++" in (programs / "log").read_text()
 

@@ -47,12 +47,16 @@ static void invocation_clear(Invocation *call) {
     command_line_clear(&call->line);
 }
 
-/* A snapshot may be a stranger's, so it decides no more of the policy than its own root. */
+/* A snapshot may be a stranger's, so it decides no more of the policy than its own root, and an
+ * imported one not even that it has one. */
 static int open_snapshot(Invocation *call, Error *error) {
     RunRequest *request = &call->request;
     TRY(snapshot_open(NULL, call->from, &request->from, error));
     const json_t *record = request->from->record;
-    if (!json_is_true(json_object_get(record, "writable_root")) ||
+    bool may_have_root = policy_gives(request->policy, "writable_root")
+                             ? request->policy->writable_root
+                             : !json_object_get(record, "imported");
+    if (!json_is_true(json_object_get(record, "writable_root")) || !may_have_root ||
         policy_gives(request->policy, "image"))
         return 0;
     cleanup_json json_t *root =

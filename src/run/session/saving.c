@@ -8,8 +8,10 @@
 #include "run/session/context_saving.h"
 #include "wire/tree.h"
 
-/* The sandbox has this long, and a millisecond more for each so many bytes that it sends. */
+/* The sandbox has this long, and a millisecond more for each so many bytes that it sends, up to
+ * the limit. */
 #define PATIENCE_MS 60000
+#define LIMIT_MS (30 * 60000)
 #define BYTES_PER_MS 1000.0
 
 struct Saving {
@@ -21,7 +23,7 @@ struct Saving {
     TreePipe *pipe;
     SandboxWatcher watcher;
     struct event *step, *timer;
-    double due_ms;
+    double due_ms, limit_ms;
     bool is_over, has_asked_for_files, has_thawed;
     Error failure;
 
@@ -41,8 +43,10 @@ static void end_saving(Saving *saving, const Error *why) {
 }
 
 static bool pass_on(Saving *saving, const void *data, size_t size) {
-    saving->due_ms += (double)size / BYTES_PER_MS;
-    return saving->is_over || tree_pipe_write(saving->pipe, data, size);
+    if (saving->is_over)
+        return true;
+    saving->due_ms = MIN(saving->due_ms + (double)size / BYTES_PER_MS, saving->limit_ms);
+    return tree_pipe_write(saving->pipe, data, size);
 }
 
 static char *memory_path(const json_t *entry) {
@@ -163,6 +167,9 @@ static void conclude(Saving *saving) {
     tree_pipe_free(saving->pipe);
     sandbox_unwatch(session->sandbox, &saving->watcher);
     thaw(saving);
+    /* hutch-snapshot may have given it its name just before it was stopped. */
+    if (snapshot_is_linked(saving->draft->id, saving->record))
+        *failure = (Error){0};
     if (!failure->code && snapshot_read_record(saving->draft, failure) == 0) {
         free(session->origin.latest);
         session->origin.latest = xstrdup(saving->draft->id);
@@ -294,6 +301,7 @@ int saving_start(Session *session, const SaveSpec *spec, Saved *done, void *arg,
                        record,
                        .watcher = {.gone = on_gone, .arg = saving},
                        .due_ms = clock_ms() + PATIENCE_MS,
+                       .limit_ms = clock_ms() + LIMIT_MS,
                        .contexts = json_object_get(record, "contexts"),
                        .saver = {on_piece, on_context_saved, saving}};
     TRY(order_saving(saving, spec, error));

@@ -29,7 +29,7 @@ static void free_if_unused(Box *box) {
  */
 static double time_left(const Box *box) {
     unsigned lifetime_s = level_lifetime_s(sandbox_policy(box->sandbox));
-    return lifetime_s ? MIN(box->ttl_s, box->created + lifetime_s - clock_unix()) : box->ttl_s;
+    return lifetime_s ? MIN(box->ttl_s, box->started + lifetime_s - clock_unix()) : box->ttl_s;
 }
 
 static void restart_clock(Box *box) {
@@ -177,6 +177,9 @@ static int check_state(Service *service, const Tenant *tenant, const BoxSpec *sp
         return 0;
     int count = saved_list(tenant, NULL, error);
     TRY(count);
+    const Box *box;
+    TAILQ_FOREACH (box, &service->boxes, link)
+        count += box->tenant == tenant && !box->disk && (box->persists || box->pauses_on_expiry);
     return (uint64_t)count < most ? 0
                                   : fail_as(error, ERROR_DENIED,
                                             "this token keeps %d sandboxes, which is all that "
@@ -216,6 +219,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .shown_policy = TAKE(shown_policy),
         .charge = charge,
         .created = clock_unix(),
+        .started = clock_unix(),
         .fixed_end = spec->fixed_end,
         .holds = 1,
         .is_in_use = true,

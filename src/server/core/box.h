@@ -32,7 +32,9 @@ struct Box {
     Charge charge;                      /* for those two */
     TAILQ_HEAD(, BoxProcess) processes; /* see server/core/box_process.h */
     Strv packages;                      /* those that it was made with */
-    double created, expires; /* seconds since 1970; the second is 0 while no end is set */
+    /* Seconds since 1970. A resume or a restore starts it anew. `expires` is 0 while no end is set.
+     */
+    double created, started, expires;
     double ttl_s;
     bool fixed_end;
     const char *end_reason; /* NULL while it lives */

@@ -49,6 +49,19 @@ static void on_ended(void *arg, const Error *why) {
     go_on(transition);
 }
 
+static void on_recovered(void *arg, const Buf *answer, const Error *why) {
+    ((Service *)arg)->transition_count--;
+    if (why)
+        log_message("error", "%s", why->message);
+}
+
+/* Makes a saved sandbox of each persistent disk that has no box. */
+static void start_recovery(Service *service) {
+    service->transition_count++;
+    helper_order_start(SNAPSHOT_HELPER, service->engine, "", json_pack("{ss}", "do", "recover"),
+                       on_recovered, service);
+}
+
 static void conclude(Transition *transition) {
     const Error *why = transition->reply ? NULL : &transition->failure;
     for (Child *child = transition->children; child < transition->children + transition->count;
@@ -63,6 +76,8 @@ static void conclude(Transition *transition) {
         sandbox_unwatch(transition->box->sandbox, &transition->watcher);
     if (transition->has_claim)
         transition->box->is_in_transition = false;
+    if (why && transition->box && transition->box->gone && transition->box->disk_path)
+        start_recovery(transition->service);
     if (transition->done)
         transition->done(transition->arg, TAKE(transition->reply), why);
     const Snapshot *snapshot = transition->snapshot;
@@ -386,12 +401,6 @@ void transition_put_away(Box *box) {
     begin(box->service, box->tenant, box, pause_to_save, on_put_away, box);
 }
 
-static void on_recovered(void *arg, const Buf *answer, const Error *why) {
-    ((Service *)arg)->transition_count--;
-    if (why)
-        log_message("error", "%s", why->message);
-}
-
 static bool has_recovered(const Service *service) {
     return service->transition_count == 0;
 }
@@ -400,8 +409,6 @@ void transition_recover_all(Service *service) {
     cleanup_free char *data = NULL;
     if (snapshots_path("data", &data, &(Error){0}) < 0 || access(data, F_OK) < 0)
         return;
-    service->transition_count++;
-    helper_order_start(SNAPSHOT_HELPER, service->engine, "", json_pack("{ss}", "do", "recover"),
-                       on_recovered, service);
+    start_recovery(service);
     service_run_until(service, has_recovered, -1);
 }
