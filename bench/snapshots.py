@@ -117,14 +117,14 @@ def run(options: Options) -> None:
         box = notebooks.start(None, "pass")
         notebooks.post(box, "run", command=["python3", "-c", MAKE])
         notebooks.post(box, "snapshots", name="file")
-        first = stored_megabytes(options)
-        notebooks.run(box, "open('note', 'wb').write(bytes(1 << 20))")
-        notebooks.post(box, "snapshots")
-        second = stored_megabytes(options) - first
-        rows = [["a file of 100 MB", f"{first:.1f}"], ["then one of 1 MB", f"{second:.1f}"]]
-        print_table(["Stored, with a small interpreter", "MB"], rows)
         notebooks.run(box, LOAD)
         notebooks.post(box, "snapshots", name="loaded")
+        first = stored_megabytes(options)
+        notebooks.run(box, "frame.iloc[0, 0] = 1; open('note', 'wb').write(bytes(1 << 20))")
+        notebooks.post(box, "snapshots")
+        second = stored_megabytes(options) - first
+        rows = [["100 MB, as a file and loaded", f"{first:.0f}"], ["a cell later", f"{second:.0f}"]]
+        print_table(["Stored", "MB"], rows)
         notebooks.close_all()
         first_cells(options, notebooks)
         memory(options, notebooks, server)

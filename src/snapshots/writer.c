@@ -10,6 +10,7 @@
 #include "snapshots/reader.h"
 #include "store/files/attributes.h"
 #include "store/snapshot.h"
+#include "store/tree.h"
 #include "wire/layout.h"
 
 #define BYTES_PER_ENTRY (2 * KIB)
@@ -118,8 +119,10 @@ static int close_file(Writer *writer, Error *error) {
                   linkat(file->twin_parent, file->name, file->parent, file->name, 0) == 0);
         file->end = size;
     }
-    if (shared && file->use == TWIN_LINK)
-        TRY(charge(writer, BYTES_PER_ENTRY + size, error));
+    /* It counts again, since it may outlive the other. */
+    struct stat twin;
+    if (shared && file->use == TWIN_LINK && fstat(file->twin, &twin) == 0)
+        TRY(charge(writer, BYTES_PER_ENTRY + (uint64_t)twin.st_blocks * S_BLKSIZE, error));
     if (file->twin >= 0 && !shared)
         TRY(part_from_twin(writer, error));
     if (!shared && ftruncate(file->fd, (off_t)size) < 0)
@@ -172,9 +175,8 @@ static int add_file(Writer *writer, const TreeEntry *entry, Error *error) {
     OpenFile *file = writer->file;
     struct stat twin;
     buf_add(&file->xattrs, entry->xattrs.next ?: (const uint8_t *)"", entry->xattrs.left);
-    /* An interpreter's size is not known beforehand. */
-    bool has_twin = !path_within(entry->path, SNAPSHOT_INTERPRETERS) &&
-                    open_twin(writer, file, writer->latest, entry->path, &twin) &&
+    int other = writer->latest >= 0 ? writer->latest : writer->origin;
+    bool has_twin = open_twin(writer, file, other, entry->path, &twin) &&
                     is_alike(&file->status, &twin) && twin.st_size == file->status.st_size &&
                     has_xattrs(file->twin, entry->xattrs);
     return has_twin ? 0 : part_from_twin(writer, error);
@@ -296,10 +298,12 @@ static int check_place(const TreeEntry *entry, Error *error) {
     int depth = 0;
     for (const char *at = path; (at = strchr(at, '/')); at++)
         depth++;
-    if (memory ? depth != 1 || (entry->kind != TREE_FILE && entry->kind != TREE_UNCHANGED)
-               : (!is_change && (!path_within(path, SNAPSHOT_FILES) ||
-                                 entry->kind == TREE_REMOVED || entry->kind == TREE_NEW_FOLDER)) ||
-                     (depth == 0 && entry->kind != TREE_FOLDER))
+    TreeKind of_memory = depth == 1 ? TREE_FOLDER : TREE_FILE;
+    if (memory
+            ? depth < 1 || depth > 2 || (entry->kind != of_memory && entry->kind != TREE_UNCHANGED)
+            : (!is_change && (!path_within(path, SNAPSHOT_FILES) || entry->kind == TREE_REMOVED ||
+                              entry->kind == TREE_NEW_FOLDER)) ||
+                  (depth == 0 && entry->kind != TREE_FOLDER))
         return fail(error, EBADMSG, "it has no place in a snapshot");
     return depth > TREE_DEPTH_MAX + 4
                ? fail(error, EFBIG, "folders are nested over %d deep", TREE_DEPTH_MAX)
@@ -314,13 +318,27 @@ static struct stat status_of(const Writer *writer, const TreeEntry *entry) {
                                              [TREE_REMOVED] = S_IFCHR};
     bool whole = writer->keeps_owners && path_within(entry->path, SNAPSHOT_FILES);
     mode_t mode = path_within(entry->path, SNAPSHOT_INTERPRETERS)
-                      ? 0644
+                      ? (entry->kind == TREE_FOLDER ? 0755 : 0644)
                       : entry->mode & (whole ? 07777 : 01777);
     return (struct stat){.st_mode = (types[entry->kind] ?: S_IFREG) | mode,
                          .st_uid = owner_to_store(whole ? entry->uid : 0),
                          .st_gid = owner_to_store(whole ? entry->gid : 0),
                          .st_size = (off_t)entry->size,
                          .st_mtim = entry->modified};
+}
+
+static int on_entry(void *arg, const TreeEntry *entry, Error *error);
+
+/* One that has not run since the sandbox started from it. */
+static int add_interpreter(Writer *writer, const char *path, Error *error) {
+    cleanup_dir DIR *chunks = open_dir_beneath(writer->origin, path);
+    if (!chunks)
+        return fail(error, ESTALE, "it is not as the sandbox was given it");
+    for (const char *name; (name = next_entry(chunks));) {
+        cleanup_free char *chunk = path_join(path, name);
+        TRY(on_entry(writer, &(TreeEntry){TREE_UNCHANGED, chunk}, error));
+    }
+    return 0;
 }
 
 static int on_entry(void *arg, const TreeEntry *entry, Error *error) {
@@ -330,6 +348,9 @@ static int on_entry(void *arg, const TreeEntry *entry, Error *error) {
     int depth = check_place(entry, error);
     if (depth <= 0)
         return depth;
+    if (depth == 1 && entry->kind == TREE_UNCHANGED &&
+        path_within(entry->path, SNAPSHOT_INTERPRETERS))
+        return add_interpreter(writer, entry->path, error);
     writer->size += BYTES_PER_ENTRY;
     if (++writer->entries > ENTRIES_MAX)
         return fail(error, EFBIG, "there are over %d files", ENTRIES_MAX);

@@ -8,10 +8,10 @@
 /* The caller fills in the members down to `most_bytes`, and closes the descriptors afterwards. */
 typedef struct Writer {
     int dir;
-    Layers lower;      /* its files are to lie over these, and so leave out what is the same */
-    Layers bases;      /* with no `lower`: where the files that are TREE_UNCHANGED are */
-    int origin;        /* the snapshot that has such interpreters, or -1 */
-    int latest;        /* one with which to share a project's files that are the same, or -1 */
+    Layers lower; /* its files are to lie over these, and so leave out what is the same */
+    Layers bases; /* with no `lower`: where the files that are TREE_UNCHANGED are */
+    int origin;   /* the snapshot that has such interpreters, or -1 */
+    int latest; /* one with which to share memory and a project's files that are the same, or -1 */
     bool keeps_owners; /* and set-id bits, in the files of a writable root */
     uint64_t most_bytes;
 

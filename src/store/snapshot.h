@@ -3,7 +3,7 @@
  *   links/WHO=LINK           a symbolic link whose text is an id. It is what keeps that snapshot
  *   data/ID/snapshot.json    its record, whose members docs/snapshots.md lists
  *   data/ID/files/           the sandbox's files at their paths, owned as a layer's are
- *   data/ID/interpreters/    the memory of each saved interpreter, which the host never reads
+ *   data/ID/interpreters/    a folder for each, as guest/memory/image.h says
  *   data/ID/project/, repository/   the upper folders of its change set
  *
  * `files` is a layer in overlayfs's form, which lies over those of the snapshots in the record's

@@ -30,3 +30,6 @@
 #define SANDBOX_WASM_RUNNER SANDBOX_ASSETS "/wasm/run"
 #define SANDBOX_WASM_LIBRARY SANDBOX_ASSETS "/wasm/libwasmtime.so"
 #define WASM_ENV_PREFIX "WASI_" /* marks the variables that the runner gives to its module */
+
+/* Each file of a saved interpreter holds so much of its address space. */
+#define MEMORY_CHUNK (4UL << 20)

@@ -6,7 +6,7 @@ import pytest
 from support.server import Server
 from support.snapshots import Box
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 MODULES = """
 array ast asyncgen base64 bigmem binascii bytes bz2 cmath codecs collections contextvars copy
@@ -30,7 +30,7 @@ def outcome(name):
 
 
 def test_the_results_are_the_same(release_hutch):
-    flags = ["--memory=2g", "--timeout=600", "--disk=2g", "--processes=512"]
+    flags = ["--memory=2g", "--timeout=60", "--disk=2g", "--processes=512"]
     with Server(release_hutch, *flags, config={"pools": [], "memory_mb": 1 << 20}) as server:
         fresh = Box(server)
         fresh(PREPARE)
@@ -45,6 +45,7 @@ def test_the_results_are_the_same(release_hutch):
             assert [each["status"] for each in results] == ["success"] * 2, (name, results)
             expected, got = (eval(each["results"][-1]["text/plain"]) for each in results)
             assert got == expected, name
+            print(name, results[0]["duration_ms"], got[0], len(got[1]))
             passed += got[0] - len(got[1]) - len(got[2])
     print(f"{passed} tests of {len(MODULES)} modules pass in both")
     assert passed > 10_000

@@ -2,7 +2,7 @@
 
 import pytest
 from support.server import Server
-from support.snapshots import Box
+from support.snapshots import Box, disk_usage
 
 LOAD = """
 import os, random, subprocess, numpy, pandas
@@ -202,3 +202,19 @@ def test_a_restored_interpreter_can_be_interrupted_and_has_its_own_output(box):
     (child,) = box.fork()
     assert child.run("while True: pass", policy={"timeout_s": 0.3})["status"] == "timeout"
     assert child("import os; os.system('echo out'); print(x)") == "out\n1\n"
+
+
+def test_a_second_snapshot_shares_the_memory_that_has_not_changed(hutch):
+    with Server(hutch, config={"pools": []}) as server:
+        box = Box(server)
+        box("import os, zlib; big = bytearray(os.urandom(100 << 20))")
+        (child,) = box.fork()
+        first = disk_usage(hutch)
+        for each in box, child:
+            expected = each("big[50 << 20] ^= 1; zlib.crc32(big)")
+            copy = Box(server, snapshot=each.snapshot()["id"])
+            assert copy("zlib.crc32(big)") == expected
+        assert 100 << 20 < first < disk_usage(hutch) < first + (50 << 20)
+        hutch("snapshot", "export", copy.snapshot()["id"], "file")
+        hutch("snapshot", "import", "file", "moved")
+        assert Box(server, snapshot="moved")("zlib.crc32(big)") == expected

@@ -1,9 +1,11 @@
-/* A process's memory as a file. save.c writes it from inside the process, and restore.c turns
+/* A process's memory as a folder. save.c writes it from inside the process, and restore.c turns
  * itself into that process again. Both run in the sandbox with the code's rights, so neither need
- * distrust the file, and the host never reads it.
+ * distrust the files, and the host never parses them.
  *
- * The file is a MemoryHeader, its Regions, Extents and paths, and from the next page on the
- * contents of the extents. Only x86-64 has this. */
+ * The folder has a sparse file for each MEMORY_CHUNK of addresses that is in use, named by its
+ * number in decimal, so that two snapshots can share the chunks that are alike. At RESTORER_START,
+ * where the process has nothing, are a MemoryHeader and its Regions, Extents and paths. Only x86-64
+ * has this. */
 #pragma once
 
 #include <linux/prctl.h>
@@ -24,7 +26,7 @@
 #define RESTORER_START 0x200000000000UL
 #define RESTORER_SIZE 0x10000000UL
 
-/* Pages whose contents are in the file. */
+/* Pages whose contents are in the chunks. */
 typedef struct Extent {
     uint64_t start, size;
 } Extent;

@@ -1,8 +1,8 @@
-/* Becomes the process that save.c wrote. Its arguments are that file, and the command that starts
+/* Becomes the process that save.c wrote. Its arguments are that folder, and the command that starts
  * the same interpreter afresh. If anything is amiss, it says so on the driver's descriptor, as
  * {"lost": REASON}, and runs that command instead.
  *
- * Large extents are mapped from the file, not read, so a start costs the same at any size and
+ * Large extents are mapped from their files, not read, so a start costs little at any size and
  * copies share every page that none of them writes. */
 #include "guest/memory/image.h"
 
@@ -21,6 +21,7 @@ void _start(void) {
 #include <signal.h>
 
 #include "guest/memory/bare.h"
+#include "wire/places.h"
 
 #define CONTROL 3
 #define WORDS_MAX 4096
@@ -39,13 +40,13 @@ static char handover[HANDOVER_BYTES_MAX];
 static size_t handover_size;
 static char *words[WORDS_MAX], **variables; /* the arguments, NULL, the variables, NULL */
 
-static long image;
-static uint64_t image_offset;
+static long folder, chunk = -1;
+static uint64_t chunk_number;
 static MemoryHeader header;
 static Region regions[REGIONS_MAX];
 static Extent extents[EXTENTS_MAX];
 static char paths[PATHS_BYTES_MAX];
-static const Region *mapped[MAPPED_REGIONS_MAX]; /* those with extents mapped from the file */
+static const Region *mapped[MAPPED_REGIONS_MAX]; /* those with extents mapped from chunks */
 static size_t mapped_count;
 
 static void mask_signals(uint64_t mask) {
@@ -88,35 +89,49 @@ static char **keep_words(char **list, char ***to) {
     return list + 1;
 }
 
-static void read_image(void *to, uint64_t size) {
+/* Opens the chunk that has `address`. Returns how many of the `size` bytes from there it has. */
+static uint64_t seek_chunk(uint64_t address, uint64_t size) {
+    static char name[24];
+    char *digit = name + sizeof name - 1;
+    uint64_t room = MEMORY_CHUNK - address % MEMORY_CHUNK;
+    if (chunk < 0 || chunk_number != address / MEMORY_CHUNK) {
+        uint64_t number = chunk_number = address / MEMORY_CHUNK;
+        do
+            *--digit = (char)('0' + number % 10);
+        while (number /= 10);
+        if (chunk >= 0)
+            SYSCALL(close, chunk);
+        if ((chunk = SYSCALL(openat, folder, digit, O_RDONLY | O_CLOEXEC)) < 0)
+            give_up("", "a part of its saved memory is missing");
+    }
+    return size < room ? size : room;
+}
+
+/* Returns the address after what it has read. */
+static uint64_t read_image(void *to, uint64_t address, uint64_t size) {
     for (uint64_t done = 0; done < size;) {
-        long got = SYSCALL(pread64, image, (char *)to + done, size - done, image_offset + done);
+        uint64_t part = seek_chunk(address + done, size - done);
+        long got =
+            SYSCALL(pread64, chunk, (char *)to + done, part, (address + done) % MEMORY_CHUNK);
         if (got <= 0)
             give_up("", "its saved memory is cut short");
         done += (uint64_t)got;
     }
-    image_offset += size;
+    return address + size;
 }
 
 static void read_tables(void) {
-    static struct stat status;
-    image = must(SYSCALL(open, words[1], O_RDONLY | O_CLOEXEC));
-    read_image(&header, sizeof header);
+    folder = must(SYSCALL(open, words[1], O_PATH | O_CLOEXEC));
+    uint64_t at = read_image(&header, RESTORER_START, sizeof header);
     if (header.version != MEMORY_VERSION || header.region_count > REGIONS_MAX ||
         header.extent_count > EXTENTS_MAX || header.paths_size > PATHS_BYTES_MAX ||
         header.kernel_part_count > KERNEL_PARTS_MAX)
         give_up("", "another version of hutch saved it");
     if (header.machine != describe_machine())
         give_up("", "it was saved under another kernel or processor");
-    read_image(regions, header.region_count * sizeof *regions);
-    read_image(extents, header.extent_count * sizeof *extents);
-    read_image(paths, header.paths_size);
-    image_offset += -image_offset % PAGE;
-    uint64_t end = image_offset;
-    for (uint64_t i = 0; i < header.extent_count; i++)
-        end += extents[i].size;
-    if (must(SYSCALL(fstat, image, &status)) == 0 && (uint64_t)status.st_size != end)
-        give_up("", "its saved memory is cut short");
+    at = read_image(regions, at, header.region_count * sizeof *regions);
+    at = read_image(extents, at, header.extent_count * sizeof *extents);
+    read_image(paths, at, header.paths_size);
 }
 
 /* The same kernel gives the parts the same sizes and order. */
@@ -153,14 +168,16 @@ static void fill_extent(const Region *region, const Extent *extent) {
     bool is_listed = mapped_count > 0 && mapped[mapped_count - 1] == region;
     if (extent->size < MAPPED_SIZE_MIN || region->path || (region->flags & ~REGION_MAY_WRITE) ||
         (!is_listed && mapped_count == MAPPED_REGIONS_MAX)) {
-        read_image((void *)extent->start, extent->size);
+        read_image((void *)extent->start, extent->start, extent->size);
         return;
     }
     if (!is_listed)
         mapped[mapped_count++] = region;
-    must(SYSCALL(mmap, extent->start, extent->size, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, image, image_offset));
-    image_offset += extent->size;
+    for (uint64_t at = extent->start, end = at + extent->size, size; at < end; at += size) {
+        size = seek_chunk(at, end - at);
+        must(SYSCALL(mmap, at, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, chunk, at % MEMORY_CHUNK));
+    }
 }
 
 static void make_region(const Region *region, const Extent *first) {
@@ -244,7 +261,8 @@ _Noreturn void restore(char **initial) {
         make_region(at, extent);
     must(SYSCALL(prctl, PR_SET_MM, PR_SET_MM_MAP, &header.bounds, sizeof header.bounds));
     guard_mapped_regions();
-    SYSCALL(close, image);
+    SYSCALL(close, chunk);
+    SYSCALL(close, folder);
     copy_memory(header.handover, handover, handover_size);
     SYSCALL(arch_prctl, ARCH_SET_FS, header.thread_pointer);
     header.resume();

@@ -1,5 +1,5 @@
 /* A library that writes the memory of the process that calls it, which must have one thread. As
- * with setjmp(), the call returns a second time, in each process that restore.c makes of the file.
+ * with setjmp(), the call returns a second time, in each process that restore.c makes of it.
  *
  * It carries memory, registers, signal handlers and what the C library has told the kernel of its
  * thread. Descriptors and the rest are the caller's: see language/assets/hutch_saving.py. */
@@ -10,8 +10,9 @@
 EXPORTED char hutch_handover[HANDOVER_BYTES_MAX];
 EXPORTED const char *hutch_refusal;
 
-/* Returns 0 once it has written to `out`, 1 in a restored process, or -1 with hutch_refusal set.
- * The other arguments are glibc's __rseq_offset and __rseq_size, or 0. */
+/* `out` gets runs of memory, each after an Extent that says where it belongs. Returns 0 once it
+ * has, 1 in a restored process, or -1 with hutch_refusal set. The other arguments are glibc's
+ * __rseq_offset and __rseq_size, or 0. */
 EXPORTED int hutch_save(int out, long rseq_offset, unsigned rseq_size);
 
 static int refuse(const char *reason) {
@@ -64,7 +65,7 @@ typedef struct Work {
     Extent extents[EXTENTS_MAX];
     char paths[PATHS_BYTES_MAX];
     int pagemap;
-    uint64_t pages[PAGE], zeros[PAGE / sizeof(uint64_t)];
+    uint64_t pages[PAGE];
     char text[TEXT_BYTES_MAX];
 } Work;
 
@@ -278,15 +279,17 @@ static int write_all(int out, uint64_t start, uint64_t size) {
 }
 
 static int write_image(const Work *work, int out) {
+    static Extent tables;
     const MemoryHeader *header = &work->header;
-    if (write_all(out, (uint64_t)header, sizeof *header) < 0 ||
+    tables = (Extent){RESTORER_START, memory_tables_size(header)};
+    if (write_all(out, (uint64_t)&tables, sizeof tables) < 0 ||
+        write_all(out, (uint64_t)header, sizeof *header) < 0 ||
         write_all(out, (uint64_t)work->regions, header->region_count * sizeof(Region)) < 0 ||
         write_all(out, (uint64_t)work->extents, header->extent_count * sizeof(Extent)) < 0 ||
-        write_all(out, (uint64_t)work->paths, header->paths_size) < 0 ||
-        write_all(out, (uint64_t)work->zeros, -memory_tables_size(header) % PAGE) < 0)
+        write_all(out, (uint64_t)work->paths, header->paths_size) < 0)
         return -1;
     for (const Extent *at = work->extents; at < work->extents + header->extent_count; at++)
-        if (write_all(out, at->start, at->size) < 0)
+        if (write_all(out, (uint64_t)at, sizeof *at) < 0 || write_all(out, at->start, at->size) < 0)
             return -1;
     return 0;
 }

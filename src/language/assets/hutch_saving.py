@@ -4,8 +4,8 @@ A native library writes the process's memory: see guest/memory/save.c. It does s
 libraries stop their thread pools as they would for any fork, and the original is left alone. This
 module carries what is not memory, and refuses what it cannot carry.
 
-The answer to the engine is any number of {"piece": SIZE}, each followed by that many bytes, and
-then {"saved": ""} or {"saved": REASON}.
+The answer to the engine is any number of {"piece": SIZE, "at": ADDRESS}, each followed by that many
+bytes, and then {"saved": ""} or {"saved": REASON}.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ from hutch_request import CONTROL
 LIBRARY = os.path.join(os.path.dirname(__file__), "memory_save.so")
 HANDOVER_BYTES = 512 << 10
 PIECE_BYTES = 1 << 16
+EXTENT = struct.Struct("QQ")
 OMP_PAUSE_SOFT = 1
 # It only returns memory in the background, and jemalloc does without it after a fork.
 HARMLESS_THREAD = "jemalloc_bg_thd"
@@ -200,9 +201,15 @@ def start_afresh(
 
 def relay(driver: Any, memory: int, verdict: int) -> None:
     refuse_native_threads()
-    with open(driver.control, "wb", closefd=False) as control:
-        while piece := os.read(memory, PIECE_BYTES):
-            control.write(b'{"piece": %d}\n%s' % (len(piece), piece))
+    with (
+        open(driver.control, "wb", closefd=False) as out,
+        open(memory, "rb", closefd=False) as runs,
+    ):
+        while len(head := runs.read(EXTENT.size)) == EXTENT.size:
+            at, left = EXTENT.unpack(head)
+            while left and (piece := runs.read(min(left, PIECE_BYTES))):
+                out.write(b'{"piece": %d, "at": %d}\n%s' % (len(piece), at, piece))
+                at, left = at + len(piece), left - len(piece)
     said = os.read(verdict, 4096).decode()
     if said != "\n":
         raise UnsavableError(said or "there was not enough memory to save it")

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "run/session/context_private.h"
+#include "wire/places.h"
 
 #define LINE_BYTES_MAX 4096
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
@@ -70,6 +71,7 @@ static void take_line(ContextSaver *saver) {
     const char *verdict = json_c_string(json_object_get(answer, "saved"));
     buf_clear(&saver->line);
     saver->piece_left = (uint64_t)MAX(json_integer_value(json_object_get(answer, "piece")), 0);
+    saver->address = (uint64_t)json_integer_value(json_object_get(answer, "at"));
     if (verdict)
         context_saver_end(saver, verdict[0] ? verdict : NULL);
 }
@@ -77,10 +79,11 @@ static void take_line(ContextSaver *saver) {
 void context_saver_take(ContextSaver *saver, const char *data, size_t size) {
     for (size_t used; size > 0 && saver->context; data += used, size -= used) {
         if (saver->piece_left > 0) {
-            used = MIN(size, saver->piece_left);
+            used = MIN(MIN(size, saver->piece_left), MEMORY_CHUNK - saver->address % MEMORY_CHUNK);
             saver->piece_left -= used;
-            if (!saver->piece(saver->arg, data, used))
+            if (!saver->piece(saver->arg, saver->address, data, used))
                 process_pause_output(saver->context->interpreter, true);
+            saver->address += used;
             continue;
         }
         const char *newline = memchr(data, '\n', size);

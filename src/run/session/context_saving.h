@@ -5,18 +5,19 @@
 #include "run/session/context.h"
 
 typedef struct ContextSaver {
-    /* The rest are the owner's to fill in. `piece` returns false to wait for context_save_more().
+    /* The rest are the owner's to fill in. A piece lies within one MEMORY_CHUNK; `piece` returns
+     * false to wait for context_save_more().
      */
-    bool (*piece)(void *arg, const void *data, size_t size);
+    bool (*piece)(void *arg, uint64_t address, const void *data, size_t size);
     /* `reason` is NULL if it was saved, and else follows "since". */
     void (*done)(void *arg, const char *reason);
     void *arg;
     Context *context; /* NULL unless one is being saved */
     Buf line;
-    uint64_t piece_left;
+    uint64_t address, piece_left;
 } ContextSaver;
 
-/* Its entry in a snapshot's record. Either has `memory`, the name of a file among the saved
+/* Its entry in a snapshot's record. Either has `memory`, the name of a folder among the saved
  * interpreters of the sandbox's origin, if it has not run since; or `lost`, a reason; or neither.
  */
 json_t *context_describe(const Context *context);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "confine/overlay.h"
 #include "run/session/context_saving.h"
+#include "wire/places.h"
 #include "wire/tree.h"
 
 /* The sandbox has this long, and a millisecond more for each so many bytes that it sends, up to
@@ -13,6 +14,7 @@
 #define PATIENCE_MS 60000
 #define LIMIT_MS (30 * 60000)
 #define BYTES_PER_MS 1000.0
+#define NO_CHUNK UINT64_MAX
 
 struct Saving {
     Session *session;
@@ -30,7 +32,7 @@ struct Saving {
     json_t *contexts; /* the record's */
     size_t next;      /* of those */
     ContextSaver saver;
-    uint64_t offset; /* in the file of the one that is being saved */
+    uint64_t chunk; /* the last of the one that is being saved, or NO_CHUNK */
     Stream *files;
 };
 
@@ -53,25 +55,23 @@ static char *memory_path(const json_t *entry) {
     return xasprintf(SNAPSHOT_INTERPRETERS "/%s", json_text_at(entry, "memory"));
 }
 
-static void put_memory_entry(Buf *out, TreeKind kind, const json_t *entry) {
-    cleanup_free char *path = memory_path(entry);
-    tree_put_entry(out, &(TreeEntry){kind, path, .mode = 0644});
-}
-
-static bool on_piece(void *arg, const void *data, size_t size) {
+static bool on_piece(void *arg, uint64_t address, const void *data, size_t size) {
     Saving *saving = arg;
     cleanup_buf Buf records = {0};
-    if (saving->offset == 0)
-        put_memory_entry(&records, TREE_FILE, json_array_get(saving->contexts, saving->next - 1));
-    tree_put_data(&records, saving->offset, data, size);
-    saving->offset += size;
+    if (saving->chunk != address / MEMORY_CHUNK) {
+        saving->chunk = address / MEMORY_CHUNK;
+        cleanup_free char *folder = memory_path(json_array_get(saving->contexts, saving->next - 1));
+        cleanup_free char *path = xasprintf("%s/%ju", folder, (uintmax_t)saving->chunk);
+        tree_put_entry(&records, &(TreeEntry){TREE_FILE, path, .size = MEMORY_CHUNK});
+    }
+    tree_put_data(&records, address % MEMORY_CHUNK, data, size);
     return pass_on(saving, buf_data(&records), buf_size(&records));
 }
 
 static void on_context_saved(void *arg, const char *reason) {
     Saving *saving = arg;
     json_t *entry = json_array_get(saving->contexts, saving->next - 1);
-    if (reason || saving->offset == 0) {
+    if (reason || saving->chunk == NO_CHUNK) {
         json_object_set_new(entry, "lost", json_from_text(reason ?: "it sent nothing"));
         json_object_set_new(entry, "memory", json_null());
     }
@@ -90,12 +90,13 @@ static bool save_next_context(Saving *saving) {
         }
         if (context && context_can_save(context)) {
             json_object_set(entry, "memory", json_object_get(entry, "id"));
-            saving->offset = 0;
+            saving->chunk = NO_CHUNK;
             context_save(context, &saving->saver);
             return true;
         }
+        cleanup_free char *path = memory_path(entry);
         if (json_text_at(entry, "memory")[0])
-            put_memory_entry(&record, TREE_UNCHANGED, entry);
+            tree_put_entry(&record, &(TreeEntry){TREE_UNCHANGED, path});
         pass_on(saving, buf_data(&record), buf_size(&record));
     }
     return false;
