@@ -45,7 +45,6 @@ def test_the_results_are_the_same(release_hutch):
             assert [each["status"] for each in results] == ["success"] * 2, (name, results)
             expected, got = (eval(each["results"][-1]["text/plain"]) for each in results)
             assert got == expected, name
-            print(name, results[0]["duration_ms"], got[0], len(got[1]))
             passed += got[0] - len(got[1]) - len(got[2])
     print(f"{passed} tests of {len(MODULES)} modules pass in both")
     assert passed > 10_000
