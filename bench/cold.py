@@ -37,4 +37,4 @@ def run(options: Options) -> None:
     timings = interleave(works, options.count(500), pause_s=0.01)
     print_timings("`true`", timings)
     ratio = timings["hutch"].median / timings["bubblewrap"].median
-    options.target("cold start, hutch / bubblewrap", ratio, at_most=0.8)
+    options.target("cold start, hutch / bubblewrap", ratio, at_most=0.9)

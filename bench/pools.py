@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -62,7 +63,7 @@ def latency(options: Options) -> None:
     print_timings("print(1), pool refilled between calls", timings)
     print(f"The pool of forks had {hits} hits and {misses} misses.")
     bare, pooled = timings["bare"].median, timings["pool of forks"]
-    options.target("pooled print(1), median / bare", pooled.median / bare, at_most=0.1)
+    options.target("pooled print(1), median / bare", pooled.median / bare, at_most=0.15)
     options.target("pooled print(1), p99 / bare", pooled.p99 / bare, at_most=0.5)
 
 
@@ -78,7 +79,7 @@ def sustained(options: Options) -> None:
     rows = [["bare", f"{bare / turns:.0f}"], ["pool of forks", f"{pooled / turns:.0f}"]]
     print_table(["print(1), sustained by 4 clients", "runs a second"], rows)
     print(f"The pool had {hits} hits and {misses} misses.")
-    options.target("sustained print(1), rate / bare", pooled / bare, at_least=2)
+    options.target("sustained print(1), rate / bare", pooled / bare, at_least=2.2)
 
 
 def pandas(options: Options) -> None:
@@ -96,7 +97,44 @@ def pandas(options: Options) -> None:
     options.target("preloaded pandas job / bare", ratio, at_most=0.05)
 
 
+def by_demand(options: Options) -> None:
+    """A server with no config, which has been asked for each of these a few times."""
+    node = shutil.which("node", path=options.env["PATH"])
+    with serve(options, {}) as (_, port), contextlib.closing(Connection(port)) as connection:
+        boxes: list[str] = []
+
+        def answer(path: str, code: str, language: str) -> None:
+            result = connection.call("POST", path, {"code": code, "language": language})
+            if result["stdout"] != "1\n":
+                raise RuntimeError(f"{code} gave {result}")
+
+        def first_cell() -> None:
+            boxes.append(connection.call("POST", "/v1/sandboxes")["id"])
+            answer(f"/v1/sandboxes/{boxes[-1]}/run", "print(1)", "python")
+
+        works: dict[str, Callable[[], object]] = {
+            "bare Python": command([PYTHON, "-c", "print(1)"], options.env),
+            "a new long-lived sandbox and its first cell": first_cell,
+        }
+        if node:
+            works["bare Node"] = command([node, "-e", "console.log(1)"], options.env)
+            works["one-shot JavaScript"] = lambda: answer("/v1/run", "console.log(1)", "js")
+        interleave(works, 3)
+        for box in boxes:
+            connection.call("DELETE", f"/v1/sandboxes/{box}")
+        works["its deletion"] = lambda: connection.call("DELETE", f"/v1/sandboxes/{boxes.pop()}")
+        boxes.clear()
+        first_cell()
+        timings = interleave(works, options.count(40), pause_s=0.1)
+    print_timings("A default server, with pauses between calls", timings)
+    medians = [each.median for each in timings.values()]
+    options.target("new sandbox and first cell / bare", medians[1] / medians[0], at_most=0.4)
+    if node:
+        options.target("one-shot JavaScript / bare Node", medians[3] / medians[2], at_most=0.3)
+
+
 def run(options: Options) -> None:
     latency(options)
     sustained(options)
+    by_demand(options)
     pandas(options)

@@ -22,7 +22,7 @@ programs += {
       'run/run.c',
       'run/shortcut.c',
     ) + [embed.process('../../deploy/apparmor/hutch')],
-    'dependencies': [packages, verify],
+    'dependencies': [packages, pool, verify],
   },
 }
 

@@ -36,6 +36,12 @@ static const unsigned char CONTEXT_BASH[] = {
 static const unsigned char POOLED_PY[] = {
 #include "hutch_pooled.py.inc"
 };
+static const unsigned char MEMORY_PY[] = {
+#include "hutch_memory.py.inc"
+};
+static const unsigned char SAVED_PY[] = {
+#include "hutch_saved.py.inc"
+};
 static const unsigned char TEMPLATE_PY[] = {
 #include "hutch_template.py.inc"
 };
@@ -57,6 +63,8 @@ static const struct {
     {RUNTIME_LIB "/cell.cjs", CELL_JS, sizeof CELL_JS, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.bash", CONTEXT_BASH, sizeof CONTEXT_BASH, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/hutch_pooled.py", POOLED_PY, sizeof POOLED_PY, DRIVE_POOLED},
+    {RUNTIME_LIB "/hutch_memory.py", MEMORY_PY, sizeof MEMORY_PY, DRIVE_CONTEXTS | DRIVE_SAVED},
+    {RUNTIME_LIB "/hutch_saved.py", SAVED_PY, sizeof SAVED_PY, DRIVE_SAVED},
     {RUNTIME_LIB "/hutch_template.py", TEMPLATE_PY, sizeof TEMPLATE_PY, DRIVE_TEMPLATE},
 };
 

@@ -30,7 +30,12 @@ void runtime_add_to_env(const Runtime *runtime, const Policy *policy, Strv *env)
 /* For after other variables have been laid over ours: puts `ours` back on PYTHONPATH. */
 void runtime_keep_python_path(Strv *env, const char *ours);
 
-enum { DRIVE_CONTEXTS = 1 << 0, DRIVE_POOLED = 1 << 1, DRIVE_TEMPLATE = 1 << 2 };
+enum {
+    DRIVE_CONTEXTS = 1 << 0,
+    DRIVE_POOLED = 1 << 1,
+    DRIVE_TEMPLATE = 1 << 2,
+    DRIVE_SAVED = 1 << 3
+};
 
 /* Adds the drivers for those uses. */
 void runtime_add_drivers(unsigned uses, Layout *layout);

@@ -8,6 +8,7 @@ policy_sources = files(
   'fields/mounts.c',
   'fields/network.c',
   'fields/numbers.c',
+  'fields/preload.c',
   'fields/process.c',
   'fields/project.c',
   'fields/publish.c',

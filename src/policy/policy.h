@@ -59,6 +59,8 @@ typedef struct Policy {
     bool cwd_is_relative; /* until finished: it was given so, and belongs in the project */
     Choice workspace_exec;
     bool debug;
+    bool warm; /* `preload` is a list, if an empty one */
+    Strv preload;
     bool restrict_commands;
     Strv commands; /* with presets expanded */
     Strv deny_patterns;

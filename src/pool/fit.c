@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/field.h"
 #include "policy/narrow.h"
 #include "run/code.h"
 
@@ -49,19 +50,22 @@ static bool sets_every_name(const Strv *env, const Strv *names) {
     return true;
 }
 
-static bool comes_too_late(const PoolSettings *settings, const char *assignment) {
-    if (strv_contains(&settings->policy->env, assignment))
-        return false;
+bool variable_is_read_early(const char *assignment, const Strv *preload) {
     /* There is no knowing which variables a preloaded module has read. */
-    bool late = settings->preload.count > 0;
+    bool early = preload->count > 0;
     for (size_t i = 0; i < COUNT(READ_AT_START); i++)
-        late |= text_after(assignment, READ_AT_START[i]) != NULL;
-    return late;
+        early |= text_after(assignment, READ_AT_START[i]) != NULL;
+    return early;
+}
+
+bool language_is_python(const Language *language) {
+    return language->driver && streq(language->driver, "python") && language->recipe.count == 1;
 }
 
 static bool fits_interpreter(const PoolSettings *settings, const RunRequest *request) {
     STRV_FOREACH (assignment, &request->policy->env)
-        if (comes_too_late(settings, assignment))
+        if (!strv_contains(&settings->policy->env, assignment) &&
+            variable_is_read_early(assignment, &settings->preload))
             return false;
     return !request->terminal.wanted && streq(request->policy->cwd, settings->policy->cwd) &&
            code_has_usual_place(request, settings->policy);
@@ -73,8 +77,19 @@ bool pool_fits(const PoolSettings *settings, const Runtime *runtime, const Run *
     /* The command policy looks for its names on the PATH that the sandbox was made with. */
     bool same_path =
         streq(env_get(env, "PATH") ?: "", env_get(&settings->policy->env, "PATH") ?: "");
-    return same_runtime(runtime, &run->runtime) && same_path &&
+    return !settings->long_lived && request->packages.count == 0 &&
+           same_runtime(runtime, &run->runtime) && same_path &&
            policy_same_sandbox(settings->policy, request->policy) &&
            sets_every_name(env, &settings->policy->env) &&
            (!pool_starts_interpreter(settings) || fits_interpreter(settings, request));
+}
+
+bool pool_fits_long_lived(const PoolSettings *settings, const Policy *policy,
+                          bool network_changes) {
+    bool fits = settings->long_lived && settings->network_changes == network_changes &&
+                settings->policy->output_bytes_set == policy->output_bytes_set;
+    FIELD_FOREACH (field)
+        fits = fits &&
+               (settings->policy == policy || field_same_value(field, settings->policy, policy));
+    return fits;
 }

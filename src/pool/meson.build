@@ -1,7 +1,12 @@
 pool_sources = files(
+  'demand.c',
   'fit.c',
+  'interpreter.c',
   'pool.c',
+  'preload.c',
   'rotation.c',
+  'saved_python.c',
+  'saver.c',
   'settings.c',
   'warm.c',
 )

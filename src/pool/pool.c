@@ -5,9 +5,13 @@
 
 #include "backend/backend.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/loop/timer.h"
+#include "pool/demand.h"
 #include "pool/fit.h"
+#include "pool/preload.h"
 #include "pool/rotation.h"
+#include "pool/saved_python.h"
 
 /* Making the next sandbox would slow the run that took the last, and most runs are over by then. */
 #define REFILL_DELAY_MS 8
@@ -15,6 +19,8 @@
 #define BACKOFF_MAX_MS 30000.0
 /* Failures in a row after which forking that has never worked is given up, or the operator told. */
 #define FAILURES_TO_ACT 2
+#define UNASKED_SIZE_MAX 4
+#define UNASKED_IDLE_S 60
 
 typedef struct Pool {
     PoolSettings settings;
@@ -27,14 +33,18 @@ typedef struct Pool {
     PoolStats stats;
     unsigned failures_in_a_row;
     bool off;
+    bool follows_demand; /* it is closed once it has shrunk to nothing */
     struct event *timer;
     void (*notice)(const char *text);
 } Pool;
 
 typedef struct Pools {
     SandboxSupplier supplier; /* first, so that the engine's is the Pools */
-    Pool items[POOLS_MAX];
-    size_t count;
+    Engine *engine;
+    Policy *base;
+    Pool items[2 * POOLS_MAX]; /* one with no policy is closed */
+    size_t configured, by_demand, count;
+    Demand demand;
 } Pools;
 
 static printf_like(2, 3) void tell(const Pool *pool, const char *format, ...) {
@@ -118,10 +128,27 @@ static unsigned count_ready(const Pool *pool) {
     return ready;
 }
 
+static void close_pool(Pool *pool) {
+    while (pool->count > 0)
+        warm_free(pool->waiting[--pool->count]);
+    free(pool->waiting);
+    rotation_free(pool->rotation);
+    event_drop(&pool->timer);
+    runtime_clear(&pool->runtime);
+    const Language *language = pool->settings.language;
+    pool_settings_clear(&pool->settings);
+    *pool = (Pool){.settings.language = language, .off = true};
+}
+
 /* One at each turn of the loop, and while it is in doubt whether any will work, one at a time. */
 static void on_refill(evutil_socket_t fd, short what, void *arg) {
     Pool *pool = arg;
     Error error;
+    if (pool->follows_demand &&
+        (pool->stats.target + pool->count == 0 || pool->failures_in_a_row > FAILURES_TO_ACT)) {
+        close_pool(pool);
+        return;
+    }
     if (pool->rotation && rotation_tend(pool->rotation, &error) < 0) {
         on_failure(pool, &error);
         return;
@@ -148,7 +175,8 @@ static Warm *take_from(Pool *pool) {
     }
     pool->stats.misses++;
     pool->stats.target += pool->stats.target < pool->settings.max;
-    if (pool->failures_in_a_row > 0 || (pool->rotation && !pool->has_forked))
+    if (pool->settings.long_lived || pool->failures_in_a_row > 0 ||
+        (pool->rotation && !pool->has_forked))
         return NULL;
     if (pool->rotation && rotation_kill_if_stopped(pool->rotation))
         return NULL;
@@ -156,19 +184,6 @@ static Warm *take_from(Pool *pool) {
     if (pool->count == 0 && !(pool->rotation && add_one(pool)))
         return NULL;
     return remove_at(pool, 0);
-}
-
-static bool take(SandboxSupplier *supplier, Run *run) {
-    Pools *pools = (Pools *)supplier;
-    for (Pool *pool = pools->items; pool < pools->items + pools->count; pool++) {
-        if (pool->off || !pool_fits(&pool->settings, &pool->runtime, run))
-            continue;
-        Warm *warm = take_from(pool);
-        if (warm)
-            warm_hand_over(warm, run);
-        return warm != NULL;
-    }
-    return false;
 }
 
 static bool may_fork(const Pool *pool, const Engine *engine) {
@@ -179,10 +194,10 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     if (settings->policy->debug)
         return false;
     /* A fork would not have the filter that goes with a disk. */
-    if (settings->policy->on_disk)
+    if (settings->policy->on_disk || settings->long_lived)
         return false;
     if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
-        !streq(settings->language->driver, "python") ||
+        !language_is_python(settings->language) ||
         backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
         !backend->takes_forks)
         return false;
@@ -212,21 +227,120 @@ static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) 
                             &pool->runtime,
                             &settings->preload,
                             pool_starts_interpreter(settings),
+                            .env = &settings->policy->env,
+                            .long_lived = settings->long_lived,
+                            .network_changes = settings->network_changes,
                             .idle_ms = settings->idle_ttl_s * 1000};
     pool->rotation = may_fork(pool, engine) ? rotation_new(&pool->spec, &handler, pool) : NULL;
-    pool->stats.target = settings->min;
+    if (pool->rotation && getenv("TRY_SAVED")) {
+        rotation_free(TAKE(pool->rotation));
+        pool->spec.is_saved = true;
+    }
+    pool->stats.target = MAX(settings->min, pool->follows_demand);
     pool->timer = timer_new(engine->base, on_refill, pool);
     refill_in(pool, 0);
     return 0;
 }
 
-int pools_start(Engine *engine, const json_t *config, Policy *base, const char *dir,
-                void (*notice)(const char *text), Error *error) {
+/* What costs little while it waits, and has nobody asked for a secret. */
+static bool may_go_unasked(const Engine *engine, const PoolSettings *settings) {
+    const Backend *backend;
+    return !pool_obstacle(settings) && settings->policy->network.credential_count == 0 &&
+           backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) == 0 &&
+           backend->takes_forks;
+}
+
+/* Takes `settings`, of which the caller has filled in what it is for. */
+static void open_unasked(Pools *pools, PoolSettings *settings) {
+    Pool *pool = pools->items + pools->configured;
+    while (pool < pools->items + pools->count && pool->settings.policy)
+        pool++;
+    if (pool == pools->items + pools->configured + pools->by_demand)
+        return;
+    pools->count = MAX(pools->count, (size_t)(pool - pools->items) + 1);
+    *pool = (Pool){*settings, .follows_demand = true};
+    *settings = (PoolSettings){0};
+    pool->settings.fork = true;
+    pool->settings.max = UNASKED_SIZE_MAX;
+    pool->settings.idle_ttl_s = UNASKED_IDLE_S;
+    if (open_pool(pools->engine, pool, true, &(Error){0}) < 0 || pool->off)
+        close_pool(pool);
+}
+
+/* The pool has the server's variables and the like, and nothing of what varies by call. */
+static void note_run(Pools *pools, const Run *run) {
+    const RunRequest *request = &run->request;
+    if (!pools->by_demand || !request->language || request->interpreter)
+        return;
+    cleanup(pool_settings_clear) PoolSettings settings = {.language = request->language,
+                                                          .policy = policy_copy(request->policy)};
+    settings.policy->timeout_s = pools->base->timeout_s;
+    settings.policy->output_bytes = pools->base->output_bytes;
+    strv_clear(&settings.policy->env);
+    strv_extend(&settings.policy->env, &pools->base->env);
+    if (language_is_python(request->language))
+        strv_extend(&settings.preload, &request->policy->preload);
+    if (pool_starts_interpreter(&settings) && may_go_unasked(pools->engine, &settings) &&
+        pool_fits(&settings, &run->runtime, run) && demand_note(&pools->demand, &settings))
+        open_unasked(pools, &settings);
+}
+
+static bool take(SandboxSupplier *supplier, Run *run) {
+    Pools *pools = (Pools *)supplier;
+    Pool *pool = pools->items;
+    while (pool < pools->items + pools->count &&
+           (pool->off || !pool_fits(&pool->settings, &pool->runtime, run)))
+        pool++;
+    Warm *warm = pool < pools->items + pools->count ? take_from(pool) : NULL;
+    if (warm)
+        warm_hand_over(warm, run);
+    else if (pool == pools->items + pools->count)
+        note_run(pools, run);
+    return warm || preload_take(supplier, run);
+}
+
+static bool describe_long_lived(const Pools *pools, Policy *policy, bool network_changes,
+                                PoolSettings *out) {
+    *out = (PoolSettings){
+        .policy = policy_ref(policy), .long_lived = true, .network_changes = network_changes};
+    return pools->by_demand &&
+           language_by_name(pools->engine->languages, "python", &out->language, &(Error){0}) == 0 &&
+           may_go_unasked(pools->engine, out);
+}
+
+static Session *take_long_lived(SandboxSupplier *supplier, Policy *policy, bool network_changes) {
+    Pools *pools = (Pools *)supplier;
+    for (Pool *pool = pools->items; pool < pools->items + pools->count; pool++) {
+        if (pool->off || !pool_fits_long_lived(&pool->settings, policy, network_changes))
+            continue;
+        Warm *warm = take_from(pool);
+        return warm ? warm_take_session(warm) : NULL;
+    }
+    cleanup(pool_settings_clear) PoolSettings settings = {0};
+    if (describe_long_lived(pools, policy, network_changes, &settings) &&
+        demand_note(&pools->demand, &settings))
+        open_unasked(pools, &settings);
+    return NULL;
+}
+
+void pools_expect_long_lived(Engine *engine) {
+    Pools *pools = (Pools *)engine->pools;
+    cleanup(pool_settings_clear) PoolSettings settings = {0};
+    if (describe_long_lived(pools, pools->base, false, &settings))
+        open_unasked(pools, &settings);
+}
+
+int pools_start(Engine *engine, const json_t *config, size_t by_demand, Policy *base,
+                const char *dir, void (*notice)(const char *text), Error *error) {
     cleanup_json json_t *entries = config ? json_incref((json_t *)config) : json_pack("[{}]");
     if (!json_is_array(entries) || json_array_size(entries) > POOLS_MAX)
         return fail(error, EINVAL, "pools: expected a list of at most %d objects", POOLS_MAX);
     Pools *pools = NEW(Pools);
-    pools->supplier.take = take;
+    pools->supplier = (SandboxSupplier){take, take_long_lived};
+    pools->engine = engine;
+    pools->base = base;
+    pools->configured = json_array_size(entries);
+    pools->by_demand = by_demand;
     engine->pools = &pools->supplier;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         Pool *pool = &pools->items[pools->count++];
@@ -243,16 +357,8 @@ int pools_start(Engine *engine, const json_t *config, Policy *base, const char *
 
 void pools_stop(Engine *engine) {
     cleanup_free Pools *pools = (Pools *)TAKE(engine->pools);
-    for (size_t i = 0; pools && i < pools->count; i++) {
-        Pool *pool = &pools->items[i];
-        while (pool->count > 0)
-            warm_free(pool->waiting[--pool->count]);
-        free(pool->waiting);
-        rotation_free(pool->rotation);
-        event_drop(&pool->timer);
-        runtime_clear(&pool->runtime);
-        pool_settings_clear(&pool->settings);
-    }
+    for (size_t i = 0; pools && i < pools->count; i++)
+        close_pool(&pools->items[i]);
 }
 
 bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {

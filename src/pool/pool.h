@@ -8,11 +8,14 @@
 #define POOLS_MAX 32
 
 /* `config` is a server config's `pools`, or NULL for the default: one for Python. Each entry is
- * {language, preload, min, max, idle_ttl_s, fork, policy}, where `policy` overrides `base` and has
- * paths relative to `dir`. Filling happens in the background. `notice`, which may be NULL, is told
- * in a sentence whenever a pool cannot work as configured. */
-int pools_start(Engine *engine, const json_t *config, Policy *base, const char *dir,
-                void (*notice)(const char *text), Error *error);
+ * {language, preload, min, max, idle_ttl_s, fork, long_lived, policy}, where `policy` overrides
+ * `base` and has paths relative to `dir`. Filling happens in the background. `notice`, which may be
+ * NULL, is told in a sentence whenever a pool cannot work as configured. Up to `by_demand` further
+ * pools, at most POOLS_MAX, are opened for what keeps being asked for. */
+int pools_start(Engine *engine, const json_t *config, size_t by_demand, Policy *base,
+                const char *dir, void (*notice)(const char *text), Error *error);
+/* Opens one of those now, for long-lived sandboxes under `base`. */
+void pools_expect_long_lived(Engine *engine);
 /* Releases the sandboxes that wait; runs in progress go on. Comes before engine_free(). */
 void pools_stop(Engine *engine);
 

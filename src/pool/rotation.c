@@ -5,6 +5,7 @@
 #include "backend/native/template.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "pool/interpreter.h"
 #include "run/driver.h"
 #include "run/plan/planner.h"
 
@@ -71,7 +72,8 @@ static int start_generation(Rotation *rotation, Error *error) {
     layout_add_file(&plan.layout, RUNTIME_LIB "/fork.so", S_IFREG | 0644, FORK_LIBRARY,
                     sizeof FORK_LIBRARY);
     cleanup(command_clear) Command command = {0};
-    TRY(warm_command(warm, &plan.env, &command, error));
+    TRY(interpreter_command(warm->runtime, warm->policy, warm->runtime->language->source_name,
+                            &plan.env, &command, error));
     cleanup_buf Buf request = {0};
     driver_put(&request, 't', RUNTIME_LIB "/fork.so");
     driver_put_all(&request, 'p', warm->preload);

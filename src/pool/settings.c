@@ -1,13 +1,14 @@
 #include "pool/settings.h"
 #include "policy/fields/isolation.h"
+#include "pool/fit.h"
 
 #define SIZE_MAX_ALLOWED 1000
 #define PRELOAD_MAX 100
 #define PRELOAD_NAME_MAX 200
 #define IDLE_TTL_MAX_S 86400
 
-static const char *const KEYS[] = {"language",   "preload", "min",    "max",
-                                   "idle_ttl_s", "fork",    "policy", NULL};
+static const char *const KEYS[] = {"language", "preload", "min",        "max", "idle_ttl_s",
+                                   "fork",     "policy",  "long_lived", NULL};
 
 void pool_settings_clear(PoolSettings *settings) {
     policy_unref(settings->policy);
@@ -58,6 +59,10 @@ static int parse_preload(const json_t *list, PoolSettings *out, Error *error) {
             return fail(error, EINVAL, "preload: item %zu must be the name of a module", i + 1);
         strv_add(&out->preload, name);
     }
+    if (out->preload.count > 0 && out->long_lived)
+        return fail(error, EINVAL, "preload: a pool of long-lived sandboxes imports nothing");
+    if (!list && !out->long_lived && language_is_python(out->language))
+        strv_extend(&out->preload, &out->policy->preload);
     if (out->preload.count > 0 && !pool_starts_interpreter(out))
         return fail(error, EINVAL, "preload: a pool for %s starts no interpreter ahead",
                     out->language->name);
@@ -86,6 +91,11 @@ int pool_settings_parse(const json_t *entry, const Languages *languages, Policy 
     if (fork && !json_is_boolean(fork))
         return fail(error, EINVAL, "fork: expected true or false, not %s", json_type_name(fork));
     out->fork = !json_is_false(fork);
+    const json_t *long_lived = json_object_get(entry, "long_lived");
+    if (long_lived && !json_is_boolean(long_lived))
+        return fail(error, EINVAL, "long_lived: expected true or false, not %s",
+                    json_type_name(long_lived));
+    out->long_lived = json_is_true(long_lived);
     TRY(language_by_name(languages, json_c_string(language) ?: "python", &out->language, error));
     TRY(parse_policy(json_object_get(entry, "policy"), base, dir, out, error));
     TRY(parse_sizes(entry, out, error));

@@ -11,6 +11,7 @@ typedef struct PoolSettings {
     unsigned min, max;
     double idle_ttl_s;
     bool fork;
+    bool long_lived, network_changes; /* of its sandboxes, as in Plan */
 } PoolSettings;
 
 /* `out` needs clearing even after a failure. */

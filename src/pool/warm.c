@@ -1,4 +1,4 @@
-/* The interpreter is started with the very command of a cold run. Its driver says with one byte
+/* The interpreter's driver says with one byte
  * that it is ready, is sent the run's arguments and variables, closes descriptor 3 and steps aside.
  * From then on it is a process like any other. */
 #include "pool/warm.h"
@@ -7,22 +7,24 @@
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "pool/interpreter.h"
+#include "pool/saved_python.h"
+#include "run/cell.h"
 #include "run/driver.h"
 
 #define START_TIMEOUT_MS 120000
 /* From when its sandbox is ready. A fork has no imports to do, and takes about a millisecond. */
 #define FORK_TIMEOUT_MS 3000
-#define LAST_WORDS_MAX 400
 
 struct Warm {
     Session *session;
     Sandbox *sandbox; /* the session's */
     SandboxWatcher watcher;
-    Template *template; /* held until its fork is ready */
+    Template *template;     /* held until its fork is ready */
+    SavedPython *saved;     /* likewise; or NULL */
+    const Runtime *runtime; /* of one that is long-lived */
     Command command;
-    Buf preparation; /* it and the command are empty with no interpreter, and once sent */
+    Buf preparation; /* it and the command are empty with no interpreter */
     double idle_ms;
     struct event *timer;
     const WarmHandler *handler; /* NULL once handed over */
@@ -42,6 +44,7 @@ void warm_free(Warm *warm) {
         sandbox_unwatch(warm->sandbox, &warm->watcher);
     session_unref(warm->session);
     template_release(warm->template);
+    saved_python_free(warm->saved);
     event_free(warm->timer);
     command_clear(&warm->command);
     buf_clear(&warm->preparation);
@@ -51,12 +54,13 @@ void warm_free(Warm *warm) {
 DEFINE_CLEANUP(Warm, warm_free)
 
 bool warm_is_ready(const Warm *warm) {
-    return warm->ready && sandbox_state(warm->sandbox) == SANDBOX_READY;
+    return warm->ready && sandbox_state(warm->sandbox) < SANDBOX_TEARDOWN;
 }
 
 static void become_ready(Warm *warm) {
     warm->ready = true;
     template_release(TAKE(warm->template));
+    saved_python_free(TAKE(warm->saved));
     buf_clear(&warm->last_words);
     if (warm->run) {
         event_del(warm->timer);
@@ -74,9 +78,7 @@ static void on_output(void *arg, unsigned lane, const void *data, size_t size) {
     } else if (!warm->ready && lane == LANE_CONTROL) {
         become_ready(warm);
     } else if (!warm->ready && lane == LANE_STDERR) {
-        Buf *words = &warm->last_words;
-        buf_add(words, data, size);
-        buf_drain(words, buf_size(words) - MIN(buf_size(words), LAST_WORDS_MAX));
+        interpreter_note_words(&warm->last_words, data, size);
     }
 }
 
@@ -95,28 +97,66 @@ static void on_ended(void *arg, const Exit *exit, const Error *why) {
         return;
     }
     Error error;
-    cleanup_free char *words = text_escape(buf_data(&warm->last_words));
-    error_set(&error, EPIPE, "the interpreter ended too early: %s", words);
+    interpreter_explain_end(&warm->last_words, exit, &error);
+    buf_clear(&warm->last_words);
+    if (warm->saved && exit) {
+        saved_python_refuse(warm->saved, error.message);
+        return;
+    }
+    error_prefix(&error, "the interpreter ended too early");
     sandbox_fail(warm->sandbox, why ?: &error);
 }
 
-static void on_sandbox_ready(void *arg) {
+static void start_interpreter(Warm *warm) {
     static const ProcessHandler handler = {NULL, on_output, on_writable, on_ended};
-    Warm *warm = arg;
     Error error;
+    if (process_start(warm->sandbox, &warm->command, &handler, warm, &warm->interpreter, &error) <
+        0)
+        sandbox_fail(warm->sandbox, &error);
+    else if (!warm->saved)
+        driver_send(warm->interpreter, &warm->preparation);
+}
+
+void warm_excuse(Run *run, const char *reason) {
+    result_add_hint(&run->result, "The run started cold, not from a saved Python: %s.", reason);
+}
+
+static void on_python_found(void *arg, const char *inside, const Error *why) {
+    Warm *warm = arg;
+    if (why && warm->run && why->code != EBUSY)
+        warm_excuse(warm->run, why->message);
+    if (why) {
+        sandbox_fail(warm->sandbox, why);
+        return;
+    }
+    strv_clear(&warm->command.argv);
+    strv_add(&warm->command.argv, MEMORY_RESTORER);
+    strv_add(&warm->command.argv, inside);
+    start_interpreter(warm);
+}
+
+static void on_sandbox_ready(void *arg) {
+    Warm *warm = arg;
     if (warm->command.argv.count == 0) {
         become_ready(warm);
         return;
     }
-    if (warm->template)
-        timer_set(warm->timer, FORK_TIMEOUT_MS);
-    if (process_start(warm->sandbox, &warm->command, &handler, warm, &warm->interpreter, &error) <
-        0)
+    timer_set(warm->timer, warm->template ? FORK_TIMEOUT_MS : START_TIMEOUT_MS);
+    if (warm->saved)
+        saved_python_find(warm->saved, on_python_found, warm);
+    else
+        start_interpreter(warm);
+}
+
+/* One that is long-lived goes no further, so that whoever takes it hears of its start. */
+static void on_confined(void *arg) {
+    Warm *warm = arg;
+    Error error;
+    sandbox_stand_by(warm->sandbox);
+    if (warm->runtime && cell_start_ahead(warm->session, warm->runtime, &error) < 0)
         sandbox_fail(warm->sandbox, &error);
     else
-        driver_send(warm->interpreter, &warm->preparation);
-    command_clear(&warm->command);
-    warm->command = (Command){0};
+        become_ready(warm);
 }
 
 static void on_sandbox_gone(void *arg, const Error *why) {
@@ -138,25 +178,17 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
     sandbox_fail(warm->sandbox, &(Error){ETIMEDOUT, "the interpreter took too long to start"});
 }
 
-int warm_command(const WarmSpec *spec, const Strv *env, Command *out, Error *error) {
-    cleanup(recipe_clear) Recipe recipe = {0};
-    cleanup_free char *source = path_join(SANDBOX_WORKSPACE, spec->runtime->language->source_name);
-    TRY(runtime_recipe(spec->runtime, spec->policy, source, &(Buf){0}, SANDBOX_RUN, NULL, &recipe,
-                       error));
-    strv_extend(&out->argv, &recipe.steps[0]);
-    strv_extend(&out->env, env);
-    env_put(&out->env, "HUTCH_POOLED=1");
-    out->cwd = xstrdup(spec->policy->cwd);
-    out->flags = COMMAND_CONTROL | COMMAND_LAST | (spec->template ? COMMAND_ADOPT : 0);
-    return 0;
-}
-
-void warm_put_preparation(const WarmSpec *spec, const Strv *env, Buf *request) {
+static int prepare_interpreter(Warm *warm, const WarmSpec *spec, Error *error) {
+    const Strv *env = sandbox_env(warm->sandbox);
     /* A fork has done its imports, but has the template's variables. */
     if (spec->template)
-        driver_put_all(request, 'e', env);
+        driver_put_all(&warm->preparation, 'e', env);
     else
-        driver_put_all(request, 'p', spec->preload);
+        driver_put_all(&warm->preparation, 'p', spec->preload);
+    TRY(interpreter_command(spec->runtime, spec->policy, spec->runtime->language->source_name, env,
+                            &warm->command, error));
+    warm->command.flags |= spec->template ? COMMAND_ADOPT : 0;
+    return 0;
 }
 
 int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm **out,
@@ -167,17 +199,27 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
         (SandboxWatcher){.ready = on_sandbox_ready, .gone = on_sandbox_gone, .arg = warm};
     warm->template = template_hold(spec->template);
     warm->timer = timer_new(spec->engine->base, on_timer, warm);
-    SessionSpec session = {.plan = {spec->policy, spec->runtime, .pooled = true},
+    SessionSpec session = {.plan = {spec->policy, spec->runtime, .pooled = handler},
+                           .packages = spec->packages,
                            .origin.template = spec->template};
+    if (spec->long_lived) {
+        warm->runtime = spec->interpreter ? spec->runtime : NULL;
+        session.plan =
+            (PlanSpec){spec->policy, .long_lived = true, .network_changes = spec->network_changes};
+        session.origin = (SandboxOrigin){.fill = on_confined, .fill_arg = warm};
+    }
+    if (spec->is_saved) {
+        const PythonSpec python = {spec->engine,  spec->policy,   spec->runtime,
+                                   spec->preload, spec->packages, spec->env};
+        TRY(saved_python_open(&python, &warm->saved, error));
+        session.saved_python = saved_python_folder(warm->saved);
+    }
     TRY(session_new(spec->engine, &session, &warm->session, error));
     warm->sandbox = warm->session->sandbox;
     session_start(warm->session);
     sandbox_watch(warm->sandbox, &warm->watcher);
-    if (spec->interpreter) {
-        TRY(warm_command(spec, sandbox_env(warm->sandbox), &warm->command, error));
-        warm_put_preparation(spec, sandbox_env(warm->sandbox), &warm->preparation);
-        timer_set(warm->timer, START_TIMEOUT_MS);
-    }
+    if (spec->interpreter && !spec->long_lived)
+        TRY(prepare_interpreter(warm, spec, error));
     *out = TAKE(warm);
     return 0;
 }
@@ -192,6 +234,7 @@ static int warm_start(Run *run, Error *error) {
         return fail(error, EPIPE, "the pooled interpreter ended before the code could start");
     Buf request = {0};
     process_set_deadline(warm->interpreter, run_backstop_ms(run), false);
+    driver_put(&request, 's', run->source);
     driver_put_run(&request, run);
     driver_send(warm->interpreter, &request);
     warm->running = true;
@@ -229,4 +272,11 @@ void warm_hand_over(Warm *warm, Run *run) {
     warm->run = run;
     run->executor = &WARM_EXECUTOR;
     run->executor_state = warm;
+}
+
+Session *warm_take_session(Warm *warm) {
+    Session *session = session_ref(warm->session);
+    contexts_limit_unused(session->contexts);
+    warm_free(warm);
+    return session;
 }

@@ -10,8 +10,12 @@ typedef struct WarmSpec {
     Policy *policy;
     const Runtime *runtime;
     const Strv *preload;
-    bool interpreter;   /* start it too, and hold it just before it opens the code's file */
-    Template *template; /* by forking this, unless NULL */
+    bool interpreter;     /* start it too, and hold it just before it opens the code's file */
+    Template *template;   /* by forking this, unless NULL */
+    bool is_saved;        /* or by restoring a saved Python */
+    const Strv *packages; /* or NULL */
+    const Strv *env;      /* what a saved Python is to have been started with, or NULL */
+    bool long_lived, network_changes; /* as in Plan. The interpreter is then its first context's */
     double idle_ms;
 } WarmSpec;
 
@@ -22,6 +26,7 @@ typedef struct WarmHandler {
     void (*useless)(void *arg, Warm *warm, const Error *why);
 } WarmHandler;
 
+/* With no `handler` it must be handed over at once. */
 int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm **out, Error *error);
 void warm_free(Warm *warm);
 bool warm_is_ready(const Warm *warm);
@@ -29,8 +34,7 @@ bool warm_is_ready(const Warm *warm);
 /* Gives `run` the sandbox, ready or not, as SandboxSupplier says. The Warm is no longer the
  * caller's. */
 void warm_hand_over(Warm *warm, Run *run);
-
-/* How such an interpreter is started, given its sandbox's environment, and what it is told first.
- */
-int warm_command(const WarmSpec *spec, const Strv *env, Command *out, Error *error);
-void warm_put_preparation(const WarmSpec *spec, const Strv *env, Buf *request);
+/* The same for one that is long-lived and ready. The session awaits session_start(). */
+Session *warm_take_session(Warm *warm);
+/* Tells a run that asked for a saved Python why it has none. `reason` follows "since". */
+void warm_excuse(Run *run, const char *reason);

@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
+#include "base/random.h"
 #include "language/needs.h"
 #include "run/conversion.h"
 #include "run/driver.h"
@@ -297,7 +298,7 @@ static void on_ended(void *arg, const Exit *exit, const Error *why) {
     Context *context = arg;
     Cell *cell = cell_in_progress(context);
     forget_interpreter(context);
-    context->died_unseen = !cell;
+    context->died_unseen = !cell && context->info.executions > 0;
     if (cell && exit)
         lose_state(&cell->run->result, "during this call");
     if (cell)
@@ -322,24 +323,27 @@ void context_disown_cells(Context *context) {
     }
 }
 
-static int start_interpreter(Context *context, const Run *run, Error *error) {
+static int start_interpreter(Context *context, const Runtime *runtime, const char *user,
+                             Error *error) {
     static const ProcessHandler handler = {.output = on_output, .ended = on_ended};
     cleanup(command_clear)
         Command command = {.cwd = xstrdup(context->info.cwd), .flags = COMMAND_CONTROL};
-    command.user = xstrdup(run->request.policy->user);
-    context->user = xstrdup(command.user);
-    context->own_dir = xasprintf("%s.context", run->own_dir);
+    command.user = xstrdup(user);
+    context->user = xstrdup(user);
+    char digits[21];
+    random_hex(digits, sizeof digits);
+    context->own_dir = xasprintf(SANDBOX_RUN "/%s.context", digits);
     if (context->memory) {
         strv_add(&command.argv, MEMORY_RESTORER);
         strv_addf(&command.argv, SANDBOX_SAVED "/%s", context->memory);
         free(TAKE(context->memory));
     }
-    runtime_driver_command(&run->runtime, context->own_dir, &command.argv);
-    strv_extend(&command.env, sandbox_env(run->sandbox));
-    env_merge(&command.env, &run->runtime.env);
-    file_send_mkdir(run->sandbox, context->own_dir, run->request.policy->user);
+    runtime_driver_command(runtime, context->own_dir, &command.argv);
+    strv_extend(&command.env, sandbox_env(context->sandbox));
+    env_merge(&command.env, &runtime->env);
+    file_send_mkdir(context->sandbox, context->own_dir, user);
     int result =
-        process_start(run->sandbox, &command, &handler, context, &context->interpreter, error);
+        process_start(context->sandbox, &command, &handler, context, &context->interpreter, error);
     if (result < 0) {
         forget_interpreter(context);
         return result;
@@ -413,7 +417,7 @@ static int cell_start(Run *run, Error *error) {
     free(TAKE(context->lost));
     context->died_unseen = false;
     if (!context->interpreter)
-        TRY(start_interpreter(context, run, error));
+        TRY(start_interpreter(context, &run->runtime, run->request.policy->user, error));
     run->result.execution_count = ++context->info.executions;
     run_use_process(run, context->interpreter, false);
     if (buf_size(&run->request.input) > 0)
@@ -499,6 +503,7 @@ static int find_context(Contexts *contexts, const RunRequest *request, Context *
 int cell_enqueue(Run *run, Error *error) {
     Context *context;
     TRY(find_context(run->session->contexts, &run->request, &context, error));
+    event_drop(&context->unused);
     Cell *cell = NEW(Cell);
     *cell = (Cell){.run = run, .context = context};
     cell->timer = timer_new(run->engine->base, on_tick, cell);
@@ -507,4 +512,12 @@ int cell_enqueue(Run *run, Error *error) {
     run->executor = &CELL_EXECUTOR;
     run->executor_state = cell;
     return 0;
+}
+
+int cell_start_ahead(Session *session, const Runtime *runtime, Error *error) {
+    Context *context;
+    TRY(context_create(session->contexts, runtime->language, NULL, &context, error));
+    context->info.is_default = true;
+    context_mark_unused(context);
+    return start_interpreter(context, runtime, NULL, error);
 }

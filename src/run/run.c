@@ -364,8 +364,7 @@ static int get_fresh_sandbox(Run *run, Error *error) {
     TRY(level_check_policy(run->request.policy, false, error));
     if (run->request.save_as)
         TRY(level_check_snapshots(run->request.policy, error));
-    run->pooled = pools && !run->request.from && !run->request.save_as &&
-                  run->request.packages.count == 0 && pools->take(pools, run);
+    run->pooled = pools && !run->request.from && !run->request.save_as && pools->take(pools, run);
     if (!run->pooled)
         return start_cold(run, NULL, error);
     run->sandbox = run->session->sandbox;
@@ -406,7 +405,10 @@ static int admit(Run *run, Error *error) {
         return get_fresh_sandbox(run, error);
     TRY(sandbox_check_running(run->sandbox, error));
     TRY(order_packages(run, error));
-    return claim_context(run, error);
+    TRY(claim_context(run, error));
+    /* This run might see it, or change what it has read. */
+    contexts_drop_unused(run->session->contexts);
+    return 0;
 }
 
 /* A failure here is the run's outcome, whatever else has ended it meanwhile. */

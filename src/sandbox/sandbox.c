@@ -40,7 +40,7 @@ struct Sandbox {
     Guest *guest; /* NULL between attempts and at the end */
     Channel *channel;
     bool guest_killed;
-    bool filling;
+    bool filling, stands_by;
     SandboxHold hold;
     Stream *freeze; /* while it is paused */
     void (*frozen)(void *arg);
@@ -294,6 +294,11 @@ static void on_timer(evutil_socket_t fd, short what, void *arg) {
         attempt_start(sandbox);
         return;
     }
+    if (sandbox->stands_by) {
+        sandbox->stands_by = false;
+        sandbox_filled(sandbox);
+        return;
+    }
     Error error;
     if (sandbox->state == SANDBOX_READY)
         error_set(&error, ETIMEDOUT, "at level %s a sandbox lives for %u s at most",
@@ -363,7 +368,15 @@ int sandbox_new(Supervisor *supervisor, const char *id, Plan *plan, const Sandbo
 
 void sandbox_start(Sandbox *sandbox) {
     sandbox->start_wanted = true;
-    start_if_ready(sandbox);
+    if (sandbox->stands_by && sandbox->state == SANDBOX_PROVISIONING)
+        event_soon(sandbox->timer);
+    else
+        start_if_ready(sandbox);
+}
+
+void sandbox_stand_by(Sandbox *sandbox) {
+    sandbox->stands_by = true;
+    event_del(sandbox->timer);
 }
 
 void sandbox_hold(Sandbox *sandbox, SandboxHold hold) {
@@ -542,7 +555,8 @@ Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,
     if (kind != STREAM_SAVE && sandbox_check_running(sandbox, error) < 0)
         return NULL;
     if (sandbox->state == SANDBOX_READY ||
-        (sandbox->state == SANDBOX_PROVISIONING && sandbox->filling && kind == STREAM_LOAD))
+        (sandbox->state == SANDBOX_PROVISIONING && sandbox->filling &&
+         (kind == STREAM_LOAD || sandbox->stands_by)))
         return stream_open(channel_mux(sandbox->channel), kind, request, handler, arg, error);
     if (sandbox->state == SANDBOX_PROVISIONING)
         error_set_kind(error, ERROR_OVERLOADED, "the sandbox is still starting");

@@ -81,6 +81,9 @@ int sandbox_new(Supervisor *supervisor, const char *id, Plan *plan, const Sandbo
 /* Starts the guest, and retries a start that fails for a passing reason. Watchers hear `ready` or
  * `gone`. */
 void sandbox_start(Sandbox *sandbox);
+/* From `fill`, for one that is made ahead. Streams can be opened, but it becomes ready only at the
+ * next sandbox_start(). */
+void sandbox_stand_by(Sandbox *sandbox);
 Sandbox *sandbox_ref(Sandbox *sandbox);
 /* Releasing the last reference kills it. */
 void sandbox_unref(Sandbox *sandbox);

@@ -99,8 +99,8 @@ static void on_input(evutil_socket_t fd, short what, void *arg) {
 static int serve(Service *service, Listener *listener, const Address *address, bool follows_stdin,
                  Error *error) {
     const Config *config = service->config;
-    TRY(pools_start(service->engine, config->pools, config->ceiling->policy, config->dir,
-                    on_pool_notice, error));
+    TRY(pools_start(service->engine, config->pools, config->demand_pools, config->ceiling->policy,
+                    config->dir, on_pool_notice, error));
     struct event *input =
         xevent_new(service->base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, service);
     if (follows_stdin && event_add(input, NULL) < 0) {

@@ -26,7 +26,7 @@
 #define SANDBOX_ASSETS "/opt/hutch"
 #define SANDBOX_INIT SANDBOX_ASSETS "/init"   /* where another runtime has to start it */
 #define SANDBOX_PROC SANDBOX_ASSETS "/proc"   /* each file here is shown in place of /proc's */
-#define SANDBOX_SAVED SANDBOX_ASSETS "/saved" /* the interpreters of its snapshot */
+#define SANDBOX_SAVED SANDBOX_ASSETS "/saved" /* the interpreters that it may restore */
 #define SANDBOX_WASM_RUNNER SANDBOX_ASSETS "/wasm/run"
 #define SANDBOX_WASM_LIBRARY SANDBOX_ASSETS "/wasm/libwasmtime.so"
 #define WASM_ENV_PREFIX "WASI_" /* marks the variables that the runner gives to its module */

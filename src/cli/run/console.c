@@ -210,7 +210,7 @@ static void take_shortcut(Console *console, const Engine *engine, RunRequest *re
     bool module = request->language && request->language->is_module;
     const Backend *backend;
     Error error;
-    if (request->terminal.wanted || console->asker ||
+    if (request->terminal.wanted || console->asker || request->policy->warm ||
         backend_choose(request->policy, engine->limiter, module, &backend, &error) < 0 ||
         !backend->takes_pipes)
         return;

@@ -10,6 +10,7 @@
 #include "packages/packages.h"
 #include "policy/flags.h"
 #include "policy/mounts.h"
+#include "pool/preload.h"
 
 typedef struct Invocation {
     CommandLine line;
@@ -127,12 +128,14 @@ static int read_code(Invocation *call, Error *error) {
 
 int run_main(int argc, char **argv, Error *error) {
     cleanup(invocation_clear) Invocation call = {0};
+    bool warm = false;
     const Flag flags[] = {
         {"code", 'c', "CODE", "run this code", .string = &call.code},
         {"language", 'l', "LANG", "default: by the extension, the #! line, or Python",
          .string = &call.language},
         {"interpreter", 0, "PATH", "use this one, from a venv, pyenv, conda or nvm",
          .string = &call.interpreter},
+        {"warm", 0, NULL, "start from a saved Python; as --preload with no module", .on = &warm},
         IO_FLAGS(call),
         {0},
     };
@@ -142,8 +145,10 @@ int run_main(int argc, char **argv, Error *error) {
     if (parsed != 0)
         return MIN(parsed, 0);
     RunRequest *request = &call.request;
+    request->policy->warm |= warm;
     TRY(read_code(&call, error));
     TRY(open_engine(&call, error));
+    call.engine->pools = &(SandboxSupplier){.take = preload_take};
     if (call.language)
         TRY(language_by_name(call.engine->languages, call.language, &request->language, error));
     else

@@ -21,7 +21,7 @@
 #define EXTENTS_MAX 65536
 #define PATHS_BYTES_MAX (2 << 20)
 #define KERNEL_PARTS_MAX 4
-#define HANDOVER_BYTES_MAX (512 << 10)
+#define ARRIVAL_BYTES_MAX (512 << 10)
 /* Where the restorer is linked: far from all that the kernel or a C library would choose. */
 #define RESTORER_START 0x200000000000UL
 #define RESTORER_SIZE 0x10000000UL
@@ -42,12 +42,18 @@ typedef struct Region {
     uint64_t file_offset, file_inode, file_size, file_modified_ns;
 } Region;
 
+/* What the restorer was started with. */
+typedef struct Arrival {
+    uint32_t argument_count, size;
+    char text[ARRIVAL_BYTES_MAX]; /* the arguments and then the variables, each with its NUL */
+} Arrival;
+
 typedef struct MemoryHeader {
     uint64_t version, machine;
     uint64_t region_count, extent_count, paths_size;
     uint64_t thread_pointer;
     void (*resume)(void);
-    char *handover; /* gets the restorer's arguments, an empty string, its variables and another */
+    Arrival *arrival;
     /* The vDSO and its data, which cannot be made, only moved. */
     uint64_t vdso, kernel_part_count;
     Extent kernel_parts[KERNEL_PARTS_MAX];

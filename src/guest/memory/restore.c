@@ -1,6 +1,6 @@
 /* Becomes the process that save.c wrote. Its arguments are that folder, and the command that starts
  * the same interpreter afresh. If anything is amiss, it says so on the driver's descriptor, as
- * {"lost": REASON}, and runs that command instead.
+ * {"lost": REASON}, and runs that command instead. With no command, it fails with the reason.
  *
  * Large extents are mapped from their files, not read, so a start costs little at any size and
  * copies share every page that none of them writes. */
@@ -36,8 +36,7 @@ __attribute__((used, aligned(16))) static char stack[16384];
 __asm__(".text; .globl _start; _start: mov %rsp, %rdi; lea stack+16384(%rip), %rsp; call restore");
 _Noreturn void restore(char **initial);
 
-static char handover[HANDOVER_BYTES_MAX];
-static size_t handover_size;
+static Arrival arrival;
 static char *words[WORDS_MAX], **variables; /* the arguments, NULL, the variables, NULL */
 
 static long folder, chunk = -1;
@@ -55,16 +54,19 @@ static void mask_signals(uint64_t mask) {
 
 static _Noreturn void give_up(const char *subject, const char *reason) {
     static char line[2 * PAGE] = "{\"lost\": \"";
-    size_t size = length_of(line);
+    size_t start = length_of(line), size = start;
     for (; *subject && size < PAGE; subject++)
         line[size++] = *subject < ' ' || *subject > '~' || *subject == '"' || *subject == '\\'
                            ? '?'
                            : *subject;
     copy_memory(line + size, reason, length_of(reason));
-    copy_memory(line + length_of(line), "\"}\n", 3);
-    SYSCALL(write, CONTROL, line, length_of(line));
-    mask_signals(0);
-    SYSCALL(execve, words[2], words + 2, variables);
+    if (words[2]) {
+        copy_memory(line + length_of(line), "\"}\n", 3);
+        SYSCALL(write, CONTROL, line, length_of(line));
+        mask_signals(0);
+        SYSCALL(execve, words[2], words + 2, variables);
+    }
+    SYSCALL(write, 2, line + start, length_of(line + start));
     for (;;)
         SYSCALL(exit_group, 127);
 }
@@ -79,12 +81,11 @@ static long must(long result) {
 static char **keep_words(char **list, char ***to) {
     for (; *list; list++) {
         size_t size = length_of(*list) + 1;
-        if (size + 2 > sizeof handover - handover_size || *to + 3 > words + WORDS_MAX)
+        if (size > sizeof arrival.text - arrival.size || *to + 3 > words + WORDS_MAX)
             SYSCALL(exit_group, 127);
-        copy_memory(*(*to)++ = handover + handover_size, *list, size);
-        handover_size += size;
+        copy_memory(*(*to)++ = arrival.text + arrival.size, *list, size);
+        arrival.size += size;
     }
-    handover_size++;
     ++*to;
     return list + 1;
 }
@@ -252,6 +253,7 @@ _Noreturn void restore(char **initial) {
     mask_signals(UINT64_MAX);
     char **rest = keep_words(initial + 1, &to);
     variables = to;
+    arrival.argument_count = (uint32_t)(to - words) - 1;
     rest = keep_words(rest, &to);
     read_tables();
     clear_memory((const Elf64_auxv_t *)rest);
@@ -263,7 +265,8 @@ _Noreturn void restore(char **initial) {
     guard_mapped_regions();
     SYSCALL(close, chunk);
     SYSCALL(close, folder);
-    copy_memory(header.handover, handover, handover_size);
+    copy_memory((char *)header.arrival, (const char *)&arrival,
+                offsetof(Arrival, text) + arrival.size);
     SYSCALL(arch_prctl, ARCH_SET_FS, header.thread_pointer);
     header.resume();
     __builtin_unreachable();

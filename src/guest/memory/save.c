@@ -2,18 +2,21 @@
  * with setjmp(), the call returns a second time, in each process that restore.c makes of it.
  *
  * It carries memory, registers, signal handlers and what the C library has told the kernel of its
- * thread. Descriptors and the rest are the caller's: see language/assets/hutch_saving.py. */
+ * thread. Descriptors and the rest are the caller's: see language/assets/hutch_memory.py. */
 #include "guest/memory/image.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
-EXPORTED char hutch_handover[HANDOVER_BYTES_MAX];
+EXPORTED Arrival hutch_arrival;
 EXPORTED const char *hutch_refusal;
 
 /* `out` gets runs of memory, each after an Extent that says where it belongs. Returns 0 once it
  * has, 1 in a restored process, or -1 with hutch_refusal set. The other arguments are glibc's
  * __rseq_offset and __rseq_size, or 0. */
 EXPORTED int hutch_save(int out, long rseq_offset, unsigned rseq_size);
+
+/* In a restored process: has /proc show this command line, and the restorer's variables. */
+EXPORTED void hutch_set_command(const char *words, unsigned size);
 
 static int refuse(const char *reason) {
     hutch_refusal = reason;
@@ -24,6 +27,9 @@ static int refuse(const char *reason) {
 
 int hutch_save(int out, long rseq_offset, unsigned rseq_size) {
     return refuse("only on x86-64 can an interpreter be saved");
+}
+
+void hutch_set_command(const char *words, unsigned size) {
 }
 
 #else
@@ -57,6 +63,7 @@ static struct {
     uint32_t sse_control;
     uint16_t x87_control;
 } thread;
+static struct prctl_mm_map saved_bounds;
 
 /* A shared mapping, so that it merges with none of the process's, and is left out. */
 typedef struct Work {
@@ -268,6 +275,7 @@ static int read_bounds(Work *work) {
     bounds->arg_start = fields[48], bounds->arg_end = fields[49];
     bounds->env_start = fields[50], bounds->env_end = fields[51];
     bounds->exe_fd = UINT32_MAX;
+    copy_memory((char *)&saved_bounds, (const char *)bounds, sizeof *bounds);
     return 0;
 }
 
@@ -310,7 +318,7 @@ __attribute__((noinline)) static int save_memory(int out) {
     header->version = MEMORY_VERSION;
     header->machine = describe_machine();
     header->resume = resume;
-    header->handover = hutch_handover;
+    header->arrival = &hutch_arrival;
     header->paths_size = 1;
     SYSCALL(arch_prctl, ARCH_GET_FS, &header->thread_pointer);
     work->pagemap = (int)SYSCALL(open, "/proc/self/pagemap", O_RDONLY);
@@ -371,6 +379,21 @@ int hutch_save(int out, long rseq_offset, unsigned rseq_size) {
     SYSCALL(munmap, RESTORER_START, RESTORER_SIZE);
     restore_thread(rseq_offset, rseq_size);
     return 1;
+}
+
+void hutch_set_command(const char *words, unsigned size) {
+    Arrival *given = &hutch_arrival;
+    char *variables = given->text, *end = given->text + given->size;
+    if (size > sizeof given->text - given->size)
+        return;
+    for (uint32_t i = 0; i < given->argument_count; i++)
+        variables += length_of(variables) + 1;
+    copy_memory(end, words, size);
+    saved_bounds.env_start = (uint64_t)variables;
+    saved_bounds.env_end = saved_bounds.arg_start = (uint64_t)end;
+    saved_bounds.arg_end = (uint64_t)end + size;
+    saved_bounds.brk = (uint64_t)SYSCALL(brk, 0);
+    SYSCALL(prctl, PR_SET_MM, PR_SET_MM_MAP, &saved_bounds, sizeof saved_bounds);
 }
 
 #endif

@@ -9,15 +9,12 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+from hutch_memory import UnsavableError
 from hutch_request import CONTROL
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 # Their files are not in a snapshot.
 TRANSIENT = ("/dev/", "/proc/")
-
-
-class UnsavableError(Exception):
-    """Its text completes "the interpreter was not saved, since"."""
 
 
 def open_descriptors() -> "dict[int, os.stat_result]":

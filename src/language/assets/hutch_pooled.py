@@ -11,11 +11,14 @@ import gc
 import os
 import sys
 
-from hutch_request import CONTROL, read_request, reread_variables
+from hutch_request import CONTROL, read_request, reread_variables, reseed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+    from typing import NoReturn
+
+    from hutch_saved import Copy
 
 RETURN_OPCODE = compile("", "", "exec").co_code[-2]
 
@@ -85,7 +88,7 @@ def finish() -> None:
             del sys.modules[name]
 
 
-def give_up(reason: str) -> None:
+def give_up(reason: str) -> "NoReturn":
     print(reason, file=sys.stderr)
     os._exit(1)
 
@@ -130,35 +133,55 @@ def set_variables(assignments: "list[str]") -> None:
     reread_variables(assignments)
 
 
-def start_again_if_hidden(preloaded: "set[str]", arguments: "list[str]") -> None:
+def is_hidden(preloaded: "set[str]") -> bool:
     """A cold start would import the run's own csv.py, where this one already has a csv."""
     folder = os.path.dirname(sys.argv[0])
-    for name in os.listdir(folder):
-        if (name.endswith(".py") and name[:-3] in preloaded) or (
-            name in preloaded and os.path.exists(f"{folder}/{name}/__init__.py")
-        ):
-            os.execv(
-                sys.executable,
-                [*getattr(sys, "orig_argv", [sys.executable, *sys.argv]), *arguments],
-            )
+    return any(
+        (name.endswith(".py") and name[:-3] in preloaded)
+        or (name in preloaded and os.path.exists(f"{folder}/{name}/__init__.py"))
+        for name in (os.listdir(folder) if preloaded else ())
+    )
+
+
+def become_copy(modules: "list[str]") -> "tuple[set[str], Copy]":
+    import hutch_saved
+
+    out = hutch_saved.set_output_aside()
+    preloaded = preload(modules)
+    freeze()
+    try:
+        copy = hutch_saved.save(out)
+    except hutch_saved.UnsavableError as error:
+        give_up(str(error))
+    if reason := copy.why_outdated():
+        give_up(reason)
+    reseed()
+    return preloaded, copy
+
+
+def become_fork(modules: "list[str]", library: str) -> "set[str]":
+    preloaded = preload(modules)
+    import hutch_template
+
+    if reason := hutch_template.why_unfit():
+        give_up(f"the preloaded modules {reason}")
+    serve_forks = hutch_template.load(library)
+    known = {f"{name}={value}" for name, value in os.environ.items()}
+    freeze()
+    serve_forks()
+    set_variables([each for each in read_request(CONTROL)["e"] if each not in known])
+    return preloaded
 
 
 def wait_for_run() -> None:
     atexit.register(finish)
-    request = read_request(CONTROL)
-    preloaded = preload(request["p"])
-    if request["t"]:
-        import hutch_template
-
-        reason = hutch_template.why_unfit()
-        if reason:
-            give_up(f"the preloaded modules {reason}")
-        serve_forks = hutch_template.load(request["t"][0])
-        known = {f"{name}={value}" for name, value in os.environ.items()}
-        freeze()
-        serve_forks()
-        set_variables([each for each in read_request(CONTROL)["e"] if each not in known])
+    request, copy = read_request(CONTROL), None
+    if request["v"]:
+        preloaded, copy = become_copy(request["p"])
+    elif request["t"]:
+        preloaded = become_fork(request["p"], request["t"][0])
     else:
+        preloaded = preload(request["p"])
         freeze()
 
     rehearse()
@@ -166,12 +189,16 @@ def wait_for_run() -> None:
     request = read_request(CONTROL)
     os.close(CONTROL)
     set_variables(request["e"])
-    if preloaded:
-        start_again_if_hidden(preloaded, request["a"])
-    if "matplotlib.font_manager" in sys.modules:
-        sys.modules["hutch_viewer"].add_missing_fonts(sys.modules["matplotlib.font_manager"])
+    fits = not copy or copy.take_script(request["s"][0])
     sys.argv += request["a"]
     getattr(sys, "orig_argv", []).extend(request["a"])
+    command = getattr(sys, "orig_argv", [sys.executable, *sys.argv])
+    if not fits or is_hidden(preloaded):
+        os.execv(sys.executable, command)
+    if copy:
+        sys.modules["hutch_memory"].set_command(command)
+    if "matplotlib.font_manager" in sys.modules:
+        sys.modules["hutch_viewer"].add_missing_fonts(sys.modules["matplotlib.font_manager"])
     sys.settrace(catch_script)
 
 

@@ -59,3 +59,13 @@ def reread_variables(assignments: "list[str]") -> None:
         reread_locale()
     if names & {"TMPDIR", "TEMP", "TMP"} and "tempfile" in sys.modules:
         sys.modules["tempfile"].__dict__["tempdir"] = None
+
+
+def reseed() -> None:
+    """For a copy of a pooled interpreter."""
+    for name in "random", "numpy.random":
+        if name in sys.modules:
+            sys.modules[name].seed()
+    # OpenSSL notices a fork by a change of process id, and ids repeat across PID namespaces.
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(48), 48)

@@ -4,6 +4,8 @@ import _ctypes
 import os
 import sys
 
+from hutch_request import reseed
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -55,15 +57,6 @@ def why_unfit() -> str:
     if shares_memory():
         return "map shared memory, which forks would have in common"
     return "leave a file open, which a fork would lack" if holds_descriptors() else ""
-
-
-def reseed() -> None:
-    """The random module does this for itself."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    # OpenSSL notices a fork by a change of process id, and ids repeat across PID namespaces.
-    if "_ssl" in sys.modules:
-        sys.modules["_ssl"].RAND_add(os.urandom(48), 48)
 
 
 def load(path: str) -> "Callable[[], None]":

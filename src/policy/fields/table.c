@@ -39,6 +39,8 @@ const Field POLICY_FIELDS[] = {
      &CWD_TYPE, .per_call = true, AT(cwd)},
     {"workspace_exec", "workspace-exec", NULL, "whether files in scratch space can be executed",
      &CHOICE_TYPE, AT(workspace_exec)},
+    {"preload", "preload", "A,B", "start from a saved Python that has imported these modules",
+     &PRELOAD_TYPE, AT(preload)},
     {"debug", "debug", NULL, "let the code trace its own processes, as gdb and strace do",
      &PERMISSION_TYPE, AT(debug)},
     {"commands", "commands", "A,B", "the only commands that may run; safe is a preset",

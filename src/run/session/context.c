@@ -2,7 +2,10 @@
 #include "run/session/context_private.h"
 
 #include "base/alloc.h"
+#include "base/loop/timer.h"
 #include "base/path.h"
+
+#define UNUSED_MS 30000
 
 struct Contexts {
     Engine *engine;
@@ -14,6 +17,7 @@ struct Contexts {
 static void context_free(Context *context) {
     context_stop_interpreter(context);
     context_disown_cells(context);
+    event_drop(&context->unused);
     free(context->info.cwd);
     free(context);
 }
@@ -84,4 +88,22 @@ void context_remove(Context *context) {
             contexts->items[kept++] = contexts->items[i];
     contexts->count = kept;
     context_free(context);
+}
+
+void contexts_drop_unused(Contexts *contexts) {
+    if (contexts->count > 0 && contexts->items[0]->unused)
+        context_remove(contexts->items[0]);
+}
+
+static void on_unused(evutil_socket_t fd, short what, void *arg) {
+    contexts_drop_unused(arg);
+}
+
+void context_mark_unused(Context *context) {
+    context->unused = timer_new(context->owner->engine->base, on_unused, context->owner);
+}
+
+void contexts_limit_unused(Contexts *contexts) {
+    if (contexts->count > 0 && contexts->items[0]->unused)
+        timer_set(contexts->items[0]->unused, UNUSED_MS);
 }

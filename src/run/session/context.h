@@ -39,3 +39,8 @@ const ContextInfo *context_info(const Context *context);
 void context_restart(Context *context);
 /* The same, but the calls that wait fail too, and the context is gone. */
 void context_remove(Context *context);
+
+/* The first context may have been started ahead. Until its first call it is only a saving, which
+ * the first of these gives up now, and the second in a while. */
+void contexts_drop_unused(Contexts *contexts);
+void contexts_limit_unused(Contexts *contexts);

@@ -23,9 +23,12 @@ struct Context {
     char *memory; /* the name of its file in SANDBOX_SAVED */
     char *lost;   /* why it has none */
     struct ContextSaver *saver;
+
+    struct event *unused; /* if it was started ahead: a timer, until its first call */
 };
 
 /* Kills the interpreter, and with it any call in progress. */
 void context_stop_interpreter(Context *context);
 /* Lets the calls that are left know that the context is gone. */
 void context_disown_cells(Context *context);
+void context_mark_unused(Context *context);

@@ -113,6 +113,17 @@ static void add_files(Origin *origin, Plan *plan) {
         load_later(origin, SNAPSHOT_FILES SANDBOX_RUN, SANDBOX_RUN);
 }
 
+void origin_add_saver(Plan *plan) {
+    layout_add_file(&plan->layout, RUNTIME_LIB "/memory_save.so", S_IFREG | 0755, SAVER,
+                    sizeof SAVER);
+}
+
+void origin_add_restorer(Plan *plan, const char *folder) {
+    layout_add_mount(&plan->layout, folder, SANDBOX_SAVED, MOUNT_SYSTEM);
+    layout_add_file(&plan->layout, MEMORY_RESTORER, S_IFREG | 0755, RESTORER, sizeof RESTORER);
+    strv_add(&plan->setup.executable, MEMORY_RESTORER);
+}
+
 static void add_rest(Origin *origin, Plan *plan) {
     Layout *layout = &plan->layout;
     cleanup_free char *interpreters = path_join(origin->from->path, SNAPSHOT_INTERPRETERS);
@@ -121,18 +132,14 @@ static void add_rest(Origin *origin, Plan *plan) {
             load_later(origin,
                        at->flags & MOUNT_PROJECT ? CHANGES_OF_PROJECT : CHANGES_OF_REPOSITORY,
                        at->target);
-    if (!plan->long_lived || access(interpreters, F_OK) < 0)
-        return;
-    layout_add_mount(layout, interpreters, SANDBOX_SAVED, MOUNT_SYSTEM);
-    layout_add_file(layout, MEMORY_RESTORER, S_IFREG | 0755, RESTORER, sizeof RESTORER);
-    strv_add(&plan->setup.executable, MEMORY_RESTORER);
+    if (plan->long_lived && access(interpreters, F_OK) == 0)
+        origin_add_restorer(plan, interpreters);
 }
 
 int origin_add_to_plan(Origin *origin, Snapshot *from, Plan *plan, Error *error) {
     choose_files(&origin->files, plan);
     if (plan->long_lived)
-        layout_add_file(&plan->layout, RUNTIME_LIB "/memory_save.so", S_IFREG | 0755, SAVER,
-                        sizeof SAVER);
+        origin_add_saver(plan);
     if (from) {
         TRY(origin_check(from, plan->policy, error));
         origin->from = snapshot_ref(from);

@@ -24,6 +24,9 @@ typedef struct Origin {
 int origin_check(const Snapshot *from, const Policy *policy, Error *error);
 /* For a plan that is otherwise finished. `from` may be NULL. */
 int origin_add_to_plan(Origin *origin, Snapshot *from, Plan *plan, Error *error);
+/* What an interpreter needs to save itself; and to be restored from within the host's `folder`. */
+void origin_add_saver(Plan *plan);
+void origin_add_restorer(Plan *plan, const char *folder);
 /* A SandboxOrigin's `fill`, for where there is something `unloaded`. Set `sandbox` first. */
 void origin_load(void *arg);
 /* Once the sandbox has gone. Returns whether that has left `from` as garbage. */

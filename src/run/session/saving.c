@@ -293,6 +293,7 @@ int saving_start(Session *session, const SaveSpec *spec, Saved *done, void *arg,
     engine_new_id(engine, id);
     cleanup(snapshot_unref_p) Snapshot *draft = NULL;
     TRY(snapshot_draft(id, &draft, error));
+    contexts_drop_unused(session->contexts);
     cleanup_json json_t *record = make_record(session, spec, id);
     cleanup_free Saving *saving = NEW(Saving);
     *saving = (Saving){session,

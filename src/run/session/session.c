@@ -147,8 +147,16 @@ static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, E
     SandboxOrigin origin = spec->origin;
     if (spec->from || spec->can_be_saved || plan->long_lived)
         TRY(origin_add_to_plan(&session->origin, spec->from, plan, error));
-    origin.fill = session->origin.unloaded ? origin_load : NULL;
-    origin.fill_arg = &session->origin;
+    if (session->origin.unloaded) {
+        origin.fill = origin_load;
+        origin.fill_arg = &session->origin;
+    }
+    if (spec->saves_python) {
+        runtime_add_drivers(DRIVE_SAVED, &plan->layout);
+        origin_add_saver(plan);
+    }
+    if (spec->saved_python)
+        origin_add_restorer(plan, spec->saved_python);
     bool lacks_layers = plan->lacks_layers;
     char id[ID_SIZE];
     engine_new_id(engine, id);

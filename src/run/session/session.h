@@ -17,6 +17,8 @@ typedef struct SessionSpec {
     const char *who;   /* whose a project's changes are; NULL for a trial, in which nothing runs */
     Snapshot *from;    /* or NULL */
     bool can_be_saved; /* as any that is long-lived can */
+    bool saves_python; /* its pooled interpreter is to save itself */
+    const char *saved_python; /* or NULL: a folder of such, for it to start from */
 } SessionSpec;
 
 typedef struct Session {

@@ -8,6 +8,7 @@
 
 typedef struct Engine Engine;
 typedef struct Run Run;
+typedef struct Session Session;
 typedef struct Packages Packages;
 
 typedef struct PackageOrder {
@@ -51,4 +52,6 @@ struct SandboxSupplier {
     /* If a sandbox that was made ahead suits this one-shot run, sets the run's session and returns
      * true. If its interpreter has been started too, it also sets the executor and its state. */
     bool (*take)(SandboxSupplier *supplier, Run *run);
+    /* One that is long-lived, as session_new() would give it; or NULL. It may be NULL itself. */
+    Session *(*take_long_lived)(SandboxSupplier *supplier, Policy *policy, bool network_changes);
 };

@@ -125,7 +125,11 @@ static int open_session(Service *service, const Tenant *tenant, const BoxSpec *s
         .origin.disk_folder = disk,
         .who = tenant->name,
         .from = spec->from};
-    if (session_new(service->engine, &wanted, out, error) < 0)
+    SandboxSupplier *pools = service->engine->pools;
+    bool is_usual = !spec->id && !spec->from && !disk && spec->packages.count == 0;
+    *out = pools && is_usual ? pools->take_long_lived(pools, spec->policy, spec->network_changes)
+                             : NULL;
+    if (!*out && session_new(service->engine, &wanted, out, error) < 0)
         return error->kind == ERROR_DENIED ? -error->code : box_start_failure(error, error);
     cleanup_json json_t *fields =
         json_pack("{ss so sf}", "who", tenant->name, "policy",

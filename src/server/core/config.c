@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "builder/policy.h"
+#include "pool/pool.h"
 #include "server/core/address.h"
 #include "server/core/json_field.h"
 
@@ -26,6 +27,7 @@ static void set_defaults(Config *config) {
         .client_timeout_s = 30,
         .max_ttl_s = 24 * 3600,
         .drain_s = 30,
+        .demand_pools = 4,
         .build_timeout_s = 3600,
         .snapshots = {1000, 65536},
     };
@@ -73,12 +75,12 @@ static int read_ports(Config *config, const json_t *file, Error *error) {
 static int read_settings(Config *config, Policy *policy, Error *error) {
     const json_t *file = config->file;
     json_t *tokens = NULL, *given_policy = NULL;
-    TRY(json_fields_check(file, "the config",
-                          KEYS("policy", "max", "tokens", "audit", "pools", "listen", "node",
-                               "hosts", "origins", SHARE_KEYS, "body_mb", "queue_timeout_s",
-                               "client_timeout_s", "ttl_s", "max_ttl_s", "drain_s",
-                               "drain_sandboxes", "builds", "ports", SNAPSHOT_QUOTA_KEYS),
-                          error));
+    TRY(json_fields_check(
+        file, "the config",
+        KEYS("policy", "max", "tokens", "audit", "pools", "demand_pools", "listen", "node", "hosts",
+             "origins", SHARE_KEYS, "body_mb", "queue_timeout_s", "client_timeout_s", "ttl_s",
+             "max_ttl_s", "drain_s", "drain_sandboxes", "builds", "ports", SNAPSHOT_QUOTA_KEYS),
+        error));
     TRY(read_bounds(config, file, error));
     TRY(read_ports(config, file, error));
     TRY(json_field_string(file, "listen", &config->listen, error));
@@ -87,6 +89,9 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
     TRY(json_field_strings(file, "origins", &config->origins, error));
     TRY(json_field_object(file, "audit", &config->audit, error));
     TRY(json_field_list(file, "pools", SIZE_MAX, &config->pools, error));
+    if (config->pools)
+        config->demand_pools = 0;
+    TRY(json_field_count(file, "demand_pools", 0, POOLS_MAX, &config->demand_pools, error));
     TRY(json_field_list(file, "tokens", 1000, &tokens, error));
     if (tokens)
         TRY(tenants_read(&config->tenants, tokens, config->dir, error));

@@ -21,7 +21,8 @@ typedef struct Config {
     double queue_timeout_s, client_timeout_s, ttl_s, max_ttl_s, drain_s;
     bool drain_sandboxes;
     json_t *audit, *pools; /* or NULL */
-    Policy *build_policy;  /* of a build's steps; NULL unless builds are offered */
+    uint64_t demand_pools;
+    Policy *build_policy; /* of a build's steps; NULL unless builds are offered */
     double build_timeout_s;
     const char *port_domain; /* or NULL */
     bool public_ports, port_tls;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
+#include "pool/pool.h"
 #include "server/core/json_field.h"
 #include "server/mcp/mcp.h"
 #include "server/mcp/stdio.h"
@@ -258,6 +259,10 @@ int mcp_main(int argc, char **argv, Error *error) {
     cleanup(service_free_p) Service *service = NULL;
     TRY(service_new(&config, &service, error));
     Stdio stdio = {.peer = {service, tenants_add(&config.tenants, "mcp", NULL), .session = ""}};
+    cleanup_json json_t *no_pools = json_array();
+    TRY(pools_start(service->engine, no_pools, MIN(config.demand_pools, 1), config.ceiling->policy,
+                    NULL, NULL, error));
+    pools_expect_long_lived(service->engine);
     serve(&stdio);
     return 0;
 }
