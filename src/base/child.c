@@ -2,66 +2,112 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <pthread.h>
+#include <sched.h>
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/alloc.h"
 
 #define COLLECTED_MAX (16 * MIB)
 
-/* A source numbered below its target is overwritten before its turn, so it is copied aside. */
-static int plan_descriptors(const Spawn *request, posix_spawn_file_actions_t *actions,
-                            int *copies) {
-    int count = (int)MAX(request->fd_count, 3);
-    for (int i = 0; i < count; i++) {
-        int fd = (size_t)i < request->fd_count ? request->fds[i] : -1;
-        if (fd >= 0 && fd < i) {
-            fd = copies[i] = fcntl(fd, F_DUPFD_CLOEXEC, count);
-            if (fd < 0)
-                return errno;
-        }
-        int code = fd < 0 ? posix_spawn_file_actions_addopen(actions, i, "/dev/null", O_RDWR, 0)
-                          : posix_spawn_file_actions_adddup2(actions, fd, i);
-        if (code)
-            return code;
+#define CHILD_STACK_SIZE (64 * KIB)
+
+/* A child usually gets a copy of every descriptor, and closes each. If the few that it needs are
+ * lent to these low ones, it need copy no higher. */
+static struct {
+    pthread_mutex_t lock;
+    int null, slots[SPAWN_FDS_MAX];
+    int end; /* past the highest, or 0 if none is reserved */
+} low = {PTHREAD_MUTEX_INITIALIZER};
+
+typedef struct Birth {
+    const Spawn *request;
+    int fds[SPAWN_FDS_MAX], count;
+    int code; /* why it did not get as far as its program */
+} Birth;
+
+void spawn_reserve_descriptors(void) {
+    if (low.end || close_range(INT_MAX, INT_MAX, 0) < 0 ||
+        (low.null = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
+        return;
+    for (size_t i = 0; i < SPAWN_FDS_MAX; i++)
+        if ((low.slots[i] = fcntl(low.null, F_DUPFD_CLOEXEC, SPAWN_FDS_MAX)) < 0)
+            return;
+    low.end = low.slots[SPAWN_FDS_MAX - 1] + 1;
+}
+
+/* These two run in the child, in its parent's memory and on a stack that ASan does not know. */
+__attribute__((no_sanitize_address)) static int arrange_descriptors(Birth *birth) {
+    if (low.end && close_range((unsigned)low.end, UINT_MAX, CLOSE_RANGE_UNSHARE) < 0)
+        return -1;
+    /* A source among the targets might be overwritten before its turn. */
+    for (int *fd = birth->fds; fd < birth->fds + birth->count; fd++)
+        if (*fd >= 0 && *fd < birth->count && (*fd = fcntl(*fd, F_DUPFD, birth->count)) < 0)
+            return -1;
+    for (int i = 0; i < birth->count; i++) {
+        int fd = birth->fds[i];
+        /* All below it are open by now, so that is the one that open() gives. */
+        if (fd < 0)
+            close(i);
+        if ((fd < 0 ? open("/dev/null", O_RDWR) : dup2(fd, i)) < 0)
+            return -1;
     }
-    return posix_spawn_file_actions_addclosefrom_np(actions, count);
+    closefrom(birth->count);
+    return 0;
+}
+
+__attribute__((no_sanitize_address)) static int become_program(void *arg) {
+    static const char *const no_env[] = {NULL};
+    static const uint64_t nothing[4]; /* to the kernel, both SIG_DFL and an empty mask */
+    Birth *birth = arg;
+    const Spawn *request = birth->request;
+    for (int signal = 1; signal < NSIG; signal++)
+        syscall(SYS_rt_sigaction, signal, nothing, NULL, sizeof *nothing);
+    if ((!request->new_session || setsid() >= 0) && arrange_descriptors(birth) == 0 &&
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, nothing, NULL, sizeof *nothing) == 0)
+        syscall(SYS_execve, request->argv[0], request->argv, request->env ?: no_env);
+    birth->code = errno;
+    return 127;
+}
+
+/* Returns once the child has become its program, or has failed to. */
+static pid_t give_birth(Birth *birth) {
+    cleanup_free char *stack = xreallocarray(NULL, 1, CHILD_STACK_SIZE);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = clone(become_program, stack + CHILD_STACK_SIZE,
+                      CLONE_VM | CLONE_VFORK | SIGCHLD | (low.end ? CLONE_FILES : 0), birth);
+    if (pid < 0)
+        birth->code = errno;
+    else if (birth->code)
+        waitpid(pid, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pid;
 }
 
 pid_t spawn(const Spawn *request, Error *error) {
-    static const char *const no_env[] = {NULL};
     if (request->fd_count > SPAWN_FDS_MAX)
         return fail(error, EINVAL, "too many descriptors for %s", request->argv[0]);
-
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              (request->new_session ? POSIX_SPAWN_SETSID : 0));
-
-    int copies[SPAWN_FDS_MAX];
-    memset(copies, -1, sizeof copies);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    pid_t pid = 0;
-    int code = plan_descriptors(request, &actions, copies);
-    if (code == 0)
-        code = posix_spawn(&pid, request->argv[0], &actions, &attributes, (char **)request->argv,
-                           (char **)(request->env ? request->env : no_env));
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    for (size_t i = 0; i < COUNT(copies); i++)
-        close_fd(&copies[i]);
-    if (code)
-        return fail(error, code, "cannot start %s: %s", request->argv[0], strerror(code));
-    return pid;
+    Birth birth = {request, .count = (int)MAX(request->fd_count, 3)};
+    pthread_mutex_lock(&low.lock);
+    for (size_t i = 0; i < SPAWN_FDS_MAX; i++) {
+        int fd = i < request->fd_count ? request->fds[i] : -1;
+        birth.fds[i] = fd >= 0 && low.end ? dup3(fd, low.slots[i], O_CLOEXEC) : fd;
+        if (fd >= 0 && birth.fds[i] < 0)
+            birth.code = errno;
+    }
+    pid_t pid = birth.code ? -1 : give_birth(&birth);
+    for (size_t i = 0; low.end && i < request->fd_count; i++)
+        dup3(low.null, low.slots[i], O_CLOEXEC);
+    pthread_mutex_unlock(&low.lock);
+    return birth.code ? fail(error, birth.code, "cannot start %s: %s", request->argv[0],
+                             strerror(birth.code))
+                      : pid;
 }
 
 static int collect(int fd, Buf *out, Error *error) {

@@ -18,6 +18,9 @@ typedef struct Spawn {
 
 /* Returns the child's id. */
 pid_t spawn(const Spawn *request, Error *error);
+/* For a program that will hold very many descriptors, before it does and before it has threads.
+ * From then on a spawn costs the same however many it holds. */
+void spawn_reserve_descriptors(void);
 
 /* Runs a program to its end and returns its exit status, 128 + N for signal N. Blocks, so it is
  * for start-up and the CLI. `input`, `out` and `err` may be NULL; at most 16 MiB is collected. */

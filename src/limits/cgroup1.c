@@ -102,9 +102,12 @@ static void cgroup1_group_kill(LimitGroup *limit_group) {
     if (fd >= 0 && read_all(fd, 64 * MIB, &list) == 0 && buf_size(&list) == 0)
         return;
     char *next = (char *)buf_data(&list);
-    for (long pid; (pid = strtol(next, &next, 10)) > 0;)
+    size_t count = 0;
+    for (long pid; (pid = strtol(next, &next, 10)) > 0; count++)
         kill((pid_t)pid, SIGKILL);
-    cgroup_set(self->of[CPU], name, "cpu.cfs_quota_us", NULL, "-1");
+    /* The kernel visits every cgroup for this, and hutch-init alone has little left to do. */
+    if (count > 1)
+        cgroup_set(self->of[CPU], name, "cpu.cfs_quota_us", NULL, "-1");
 }
 
 static const LimiterMethod METHOD = {

@@ -9,6 +9,7 @@
 #include "server/core/work/transition.h"
 #include "server/http/listener.h"
 #include "server/serve.h"
+#include "base/child.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2
@@ -157,6 +158,7 @@ int serve_main(int argc, char **argv, Error *error) {
     Address address;
     TRY(address_resolve(config.listen, 0, &address, error));
     TRY(set_up_access(&config, &address, error));
+    spawn_reserve_descriptors();
     cleanup(service_free_p) Service *service = NULL;
     TRY(service_new(&config, &service, error));
     Listener *listener;

@@ -25,7 +25,7 @@ void _start(void) {
 
 #define CONTROL 3
 #define WORDS_MAX 4096
-#define MAPPED_SIZE_MIN (16 * PAGE)
+#define MAPPED_SIZE_MIN (4 * PAGE)
 #define MAPPED_REGIONS_MAX 500
 /* The kernel's parts wait here while the rest of our own memory goes. */
 #define PARKING (RESTORER_START + RESTORER_SIZE / 2)
@@ -39,7 +39,7 @@ _Noreturn void restore(char **initial);
 static Arrival arrival;
 static char *words[WORDS_MAX], **variables; /* the arguments, NULL, the variables, NULL */
 
-static long folder, chunk = -1;
+static long folder, chunk = -1, file = -1;
 static uint64_t chunk_number;
 static MemoryHeader header;
 static Region regions[REGIONS_MAX];
@@ -152,27 +152,37 @@ static void clear_memory(const Elf64_auxv_t *facts) {
     move_kernel_parts(PARKING, header.vdso);
 }
 
+/* The descriptor lasts until another file is wanted. */
 static long open_file(const Region *region) {
     static struct stat status;
+    static const Region *last;
     bool shared = region->flags & REGION_SHARED;
     const char *path = paths + region->path;
-    long fd = SYSCALL(
+    if (last && last->path == region->path && last->flags == region->flags)
+        return file;
+    if (last)
+        SYSCALL(close, file);
+    last = region;
+    file = SYSCALL(
         open, path, O_CLOEXEC | (shared && (region->flags & REGION_MAY_WRITE) ? O_RDWR : O_RDONLY));
-    if (fd < 0 || SYSCALL(fstat, fd, &status) < 0 ||
+    if (file < 0 || SYSCALL(fstat, file, &status) < 0 ||
         (uint64_t)status.st_size != region->file_size ||
         (!shared && modified_ns(&status) != region->file_modified_ns))
         give_up(path, ", which it had loaded, has changed or gone");
-    return fd;
+    return file;
 }
 
 static void fill_extent(const Region *region, const Extent *extent) {
     bool is_listed = mapped_count > 0 && mapped[mapped_count - 1] == region;
-    if (extent->size < MAPPED_SIZE_MIN || region->path || (region->flags & ~REGION_MAY_WRITE) ||
-        (!is_listed && mapped_count == MAPPED_REGIONS_MAX)) {
+    /* A library's data follows its code, and needs no guard: nobody drops or grows it. */
+    bool is_library = region->path && region > regions && region[-1].end == region->start &&
+                      region[-1].file_inode == region->file_inode;
+    if (extent->size < MAPPED_SIZE_MIN || (region->flags & ~REGION_MAY_WRITE) ||
+        (!is_library && (region->path || (!is_listed && mapped_count == MAPPED_REGIONS_MAX)))) {
         read_image((void *)extent->start, extent->start, extent->size);
         return;
     }
-    if (!is_listed)
+    if (!is_listed && !is_library)
         mapped[mapped_count++] = region;
     for (uint64_t at = extent->start, end = at + extent->size, size; at < end; at += size) {
         size = seek_chunk(at, end - at);
@@ -190,8 +200,6 @@ static void make_region(const Region *region, const Extent *first) {
                      (region->flags & REGION_SHARED ? MAP_SHARED : MAP_PRIVATE) |
                      (region->flags & REGION_GROWS_DOWN ? MAP_GROWSDOWN : 0),
                  fd, fd < 0 ? 0 : region->file_offset));
-    if (fd >= 0)
-        SYSCALL(close, fd);
     for (const Extent *extent = first; extent < first + region->extent_count; extent++)
         fill_extent(region, extent);
     if (protection != region->protection)
@@ -265,6 +273,7 @@ _Noreturn void restore(char **initial) {
     guard_mapped_regions();
     SYSCALL(close, chunk);
     SYSCALL(close, folder);
+    SYSCALL(close, file);
     copy_memory((char *)header.arrival, (const char *)&arrival,
                 offsetof(Arrival, text) + arrival.size);
     SYSCALL(arch_prctl, ARCH_SET_FS, header.thread_pointer);

@@ -71,6 +71,7 @@ typedef struct Work {
     Region regions[REGIONS_MAX];
     Extent extents[EXTENTS_MAX];
     char paths[PATHS_BYTES_MAX];
+    uint32_t last_path;
     int pagemap;
     uint64_t pages[PAGE];
     char text[TEXT_BYTES_MAX];
@@ -193,11 +194,15 @@ static bool refer_to_file(Work *work, Mapping *mapping) {
         starts_with(mapping->name, "/dev/") || SYSCALL(stat, mapping->name, &status) < 0 ||
         size > PATHS_BYTES_MAX - work->header.paths_size)
         return false;
-    mapping->region.path = (uint32_t)work->header.paths_size;
+    const char *last = work->paths + work->last_path;
+    if (!starts_with(last, mapping->name) || last[size - 1]) {
+        work->last_path = (uint32_t)work->header.paths_size;
+        copy_memory(work->paths + work->last_path, mapping->name, size);
+        work->header.paths_size += size;
+    }
+    mapping->region.path = work->last_path;
     mapping->region.file_size = (uint64_t)status.st_size;
     mapping->region.file_modified_ns = modified_ns(&status);
-    copy_memory(work->paths + work->header.paths_size, mapping->name, size);
-    work->header.paths_size += size;
     return true;
 }
 

@@ -91,10 +91,19 @@ function readRequest() {
   return (letter) => fields.filter((each) => each[0] === letter).map((each) => each.slice(1));
 }
 
+// Loads and compiles now what a script's first console.log() would on the clock.
+function rehearse() {
+  const { Writable } = require("node:stream");
+  new console.Console(new Writable({ write: (data, encoding, done) => done() })).log(1, "a", {});
+  process.stdout.write("");
+  process.stderr.write("");
+}
+
 // In a pool, the file does not exist until the second request.
 function waitForRun(file) {
   delete process.env.HUTCH_POOLED;
   readRequest()("p").forEach((name) => Module.createRequire(file)(name));
+  rehearse();
   fs.writeSync(CONTROL, "\n");
   const request = readRequest();
   fs.closeSync(CONTROL);

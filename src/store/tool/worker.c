@@ -109,7 +109,7 @@ int worker_run(WorkerJob *job, const void *arg, int input, json_t **result, Erro
     return 0;
 }
 
-/* By fork, since posix_spawn() cannot make a child die with its parent. */
+/* By fork, since spawn() cannot make a child die with its parent. */
 pid_t worker_start_program(const char *const *argv, int out, int err, int death_signal,
                            Error *error) {
     parent = getpid();
