@@ -21,9 +21,10 @@ Work = Callable[[], None]
 
 
 @contextlib.contextmanager
-def serving(options: Options, **pool: Any) -> Iterator[int]:
+def serving(options: Options, saved: bool = False, **pool: Any) -> Iterator[int]:
     """The port of a server with that one pool, once the pool has something ready."""
-    with serve(options, {"pools": [pool]}) as (_, port):
+    config = {"pools": [pool], "policy": {"preload": [] if saved else None}}
+    with serve(options, config) as (_, port):
         wait_for_pool(port, 1)
         yield port
 
@@ -49,12 +50,17 @@ def rate(make_work: Callable[[], Work], workers: int, seconds: float) -> float:
 
 
 def latency(options: Options) -> None:
-    with serving(options) as forked, serving(options, fork=False) as ahead:
+    with (
+        serving(options) as forked,
+        serving(options, saved=True) as saved,
+        serving(options, fork=False) as ahead,
+    ):
         kept = Connection(ahead)
         path = f"/v1/sandboxes/{kept.call('POST', '/v1/sandboxes')['id']}/run"
         works: dict[str, Callable[[], object]] = {
             "bare": command([PYTHON, "-c", "print(1)"], options.env),
             "pool of forks": client(forked, "print(1)", "1\n"),
+            "pool of saved Pythons": client(saved, "print(1)", "1\n"),
             "pool started ahead": client(ahead, "print(1)", "1\n"),
             "a long-lived sandbox": lambda: kept.call("POST", path, {"code": "print(1)"}),
         }
@@ -67,19 +73,24 @@ def latency(options: Options) -> None:
     options.target("pooled print(1), p99 / bare", pooled.p99 / bare, at_most=0.5)
 
 
-def sustained(options: Options) -> None:
-    """The two take turns, so that drift touches both."""
-    turns, seconds = options.count(6, 1), 0.2 if options.smoke else 10
-    bare = pooled = 0.0
-    with serving(options) as port:
-        for _ in range(turns):
-            bare += rate(lambda: command([PYTHON, "-c", "print(1)"], options.env), 4, seconds / 2)
-            pooled += rate(lambda: client(port, "print(1)", "1\n"), 4, seconds)
-        hits, misses = pool_figure(port, "hits_total"), pool_figure(port, "misses_total")
-    rows = [["bare", f"{bare / turns:.0f}"], ["pool of forks", f"{pooled / turns:.0f}"]]
-    print_table(["print(1), sustained by 4 clients", "runs a second"], rows)
-    print(f"The pool had {hits} hits and {misses} misses.")
-    options.target("sustained print(1), rate / bare", pooled / bare, at_least=2.2)
+def sustained(options: Options, title: str, code: str, output: str, *preload: str) -> float:
+    """They take turns, so that drift touches all. Returns the forks' rate over the bare one."""
+    turns, seconds = options.count(4, 1), 0.1 if options.smoke else 3
+    with (
+        serving(options, preload=preload) as forked,
+        serving(options, saved=True, preload=preload) as saved,
+    ):
+        makers: dict[str, Callable[[], Work]] = {
+            "bare": lambda: command([PYTHON, "-c", code], options.env),
+            "pool of forks": lambda: client(forked, code, output),
+            "pool of saved Pythons": lambda: client(saved, code, output),
+        }
+        rates = dict.fromkeys(makers, 0.0)
+        for name in [*makers] * turns:
+            rates[name] += rate(makers[name], 4, seconds) / turns
+    rows = [[name, f"{value:.0f}"] for name, value in rates.items()]
+    print_table([f"{title}, sustained by 4 clients", "runs a second"], rows)
+    return rates["pool of forks"] / rates["bare"]
 
 
 def pandas(options: Options) -> None:
@@ -135,6 +146,9 @@ def by_demand(options: Options) -> None:
 
 def run(options: Options) -> None:
     latency(options)
-    sustained(options)
+    ratio = sustained(options, "print(1)", "print(1)", "1\n")
+    options.target("sustained print(1), rate / bare", ratio, at_least=2.2)
+    if not options.smoke:
+        sustained(options, "A small pandas job", PANDAS_JOB, PANDAS_OUTPUT, "pandas")
     by_demand(options)
     pandas(options)

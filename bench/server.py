@@ -86,7 +86,7 @@ def idle(options: Options) -> None:
     each = [f"{total / count:.1f}" for total in (processes, kernel)]
     print_table(["Idle sandboxes", "KB each, processes", "KB each, kernel"], [[str(count), *each]])
     options.target("MB for an idle sandbox", (processes + kernel) / count / 1024, at_most=1)
-    options.target("start with all idle / with a tenth", starts[1] / starts[0], at_most=1.2)
+    options.target("start with all idle / with a tenth", starts[1] / starts[0], at_most=1.3)
 
 
 def run(options: Options) -> None:

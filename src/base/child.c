@@ -1,16 +1,16 @@
 #include "base/child.h"
 
 #include <poll.h>
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <pthread.h>
-#include <sched.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
-#include "base/alloc.h"
 
 #define COLLECTED_MAX (16 * MIB)
 

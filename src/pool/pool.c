@@ -5,7 +5,6 @@
 
 #include "backend/backend.h"
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/loop/timer.h"
 #include "pool/demand.h"
 #include "pool/fit.h"
@@ -27,7 +26,7 @@ typedef struct Pool {
     Runtime runtime;
     WarmSpec spec;
     Rotation *rotation; /* NULL unless it forks */
-    bool has_forked;
+    bool has_filled;
     Warm **waiting; /* oldest first */
     size_t count;
     PoolStats stats;
@@ -69,12 +68,18 @@ static Warm *remove_at(Pool *pool, size_t index) {
     return warm;
 }
 
+/* Whether its interpreters are to be copies of one, which has yet to be shown to work. */
+static bool is_untried(const Pool *pool) {
+    return (pool->rotation || pool->spec.is_saved) && !pool->has_filled;
+}
+
 static void on_failure(void *arg, const Error *why) {
     Pool *pool = arg;
     pool->stats.failures++;
-    if (++pool->failures_in_a_row == FAILURES_TO_ACT && pool->rotation && !pool->has_forked) {
+    if (++pool->failures_in_a_row == FAILURES_TO_ACT && is_untried(pool)) {
         tell(pool, "cannot fork here, so it starts interpreters ahead instead: %s", why->message);
         rotation_free(TAKE(pool->rotation));
+        pool->spec.is_saved = false;
         pool->failures_in_a_row = 0;
     } else if (pool->failures_in_a_row == FAILURES_TO_ACT) {
         tell(pool, "cannot fill, so runs start cold while it keeps trying: %s", why->message);
@@ -85,7 +90,7 @@ static void on_failure(void *arg, const Error *why) {
 
 static void on_warm_ready(void *arg, Warm *warm) {
     Pool *pool = arg;
-    pool->has_forked |= pool->rotation != NULL;
+    pool->has_filled = true;
     pool->failures_in_a_row = 0;
     refill_in(pool, 0);
 }
@@ -153,7 +158,7 @@ static void on_refill(evutil_socket_t fd, short what, void *arg) {
         on_failure(pool, &error);
         return;
     }
-    bool untried = pool->rotation && !pool->has_forked;
+    bool untried = is_untried(pool);
     if ((untried || pool->failures_in_a_row > 0) && pool->count > count_ready(pool))
         return;
     if (pool->count < MAX(pool->stats.target, untried) && add_one(pool))
@@ -175,8 +180,7 @@ static Warm *take_from(Pool *pool) {
     }
     pool->stats.misses++;
     pool->stats.target += pool->stats.target < pool->settings.max;
-    if (pool->settings.long_lived || pool->failures_in_a_row > 0 ||
-        (pool->rotation && !pool->has_forked))
+    if (pool->settings.long_lived || pool->failures_in_a_row > 0 || is_untried(pool))
         return NULL;
     if (pool->rotation && rotation_kill_if_stopped(pool->rotation))
         return NULL;
@@ -190,6 +194,9 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     const PoolSettings *settings = &pool->settings;
     const Network *network = &settings->policy->network;
     const Backend *backend = NULL;
+    /* Those modules may be a request's choice, and a template would import them unconfined. */
+    if (settings->policy->warm)
+        return false;
     /* Landlock hides a fork's processes from hutch-init, which must see who traces whom. */
     if (settings->policy->debug)
         return false;
@@ -232,10 +239,9 @@ static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) 
                             .network_changes = settings->network_changes,
                             .idle_ms = settings->idle_ttl_s * 1000};
     pool->rotation = may_fork(pool, engine) ? rotation_new(&pool->spec, &handler, pool) : NULL;
-    if (pool->rotation && getenv("TRY_SAVED")) {
-        rotation_free(TAKE(pool->rotation));
-        pool->spec.is_saved = true;
-    }
+    pool->spec.is_saved = settings->fork && settings->policy->warm && !settings->long_lived &&
+                          language_is_python(settings->language) &&
+                          !saved_python_obstacle(engine, settings->policy);
     pool->stats.target = MAX(settings->min, pool->follows_demand);
     pool->timer = timer_new(engine->base, on_refill, pool);
     refill_in(pool, 0);
@@ -370,6 +376,7 @@ bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {
     out->language = pool->settings.language->name;
     out->mode = pool->off                ? "off"
                 : pool->rotation         ? "fork"
+                : pool->spec.is_saved    ? "saved"
                 : pool->spec.interpreter ? "interpreter"
                                          : "sandbox";
     out->ready = count_ready(pool);

@@ -23,7 +23,8 @@
 #include "base/random.h"
 #include "pool/saver.h"
 
-/* Its copies share an address layout and a hash seed, so none serves for long. */
+/* Its copies share an address layout and a hash seed, so none serves for long. One that is
+ * worn serves on only while the next is being made. */
 #define USES_MAX 1000
 #define AGE_MAX_S 3600
 #define RETRY_AFTER_S 60
@@ -220,6 +221,9 @@ void saved_python_find(SavedPython *saved, SavedPythonFound *found, void *arg) {
         error_set(&error, ENOEXEC, "%s", buf_data(&failure));
     } else if (flock(saved->dir, LOCK_EX | LOCK_NB) == 0) {
         make(saved);
+        return;
+    } else if (saved->name[0]) {
+        hand_out(saved);
         return;
     }
     found(arg, NULL, &error);

@@ -1,6 +1,7 @@
 /* `hutch serve`: start, serve until a signal, drain, stop. */
 #include <stdio.h>
 
+#include "base/child.h"
 #include "base/loop/timer.h"
 #include "pool/pool.h"
 #include "server/apis.h"
@@ -9,7 +10,6 @@
 #include "server/core/work/transition.h"
 #include "server/http/listener.h"
 #include "server/serve.h"
-#include "base/child.h"
 
 /* For cancelled runs to be answered, and then for those answers to be taken. */
 #define FAREWELL_S 2

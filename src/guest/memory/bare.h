@@ -45,6 +45,14 @@ static inline uint64_t modified_ns(const struct stat *status) {
     return (uint64_t)status->st_mtim.tv_sec * 1000000000 + (uint64_t)status->st_mtim.tv_nsec;
 }
 
+/* FNV-1a. */
+#define HASH_START 0xcbf29ce484222325
+static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
+    return hash;
+}
+
 /* A process holds addresses within the kernel's vDSO, and has chosen code for this processor. */
 static inline uint64_t describe_machine(void) {
     static struct {
@@ -56,8 +64,5 @@ static inline uint64_t describe_machine(void) {
     __cpuid(1, ignored, ignored, features[0], features[1]);
     __cpuid_count(7, 0, ignored, features[2], features[3], ignored);
     __cpuid_count(13, 0, features[4], ignored, ignored, ignored);
-    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-    for (size_t i = 0; i < sizeof machine; i++)
-        hash = (hash ^ ((const uint8_t *)&machine)[i]) * 0x100000001b3;
-    return hash;
+    return hash_bytes(HASH_START, &machine, sizeof machine);
 }

@@ -163,8 +163,8 @@ static long open_file(const Region *region) {
     if (last)
         SYSCALL(close, file);
     last = region;
-    file = SYSCALL(
-        open, path, O_CLOEXEC | (shared && (region->flags & REGION_MAY_WRITE) ? O_RDWR : O_RDONLY));
+    file = SYSCALL(open, path,
+                   O_CLOEXEC | (shared && (region->flags & REGION_MAY_WRITE) ? O_RDWR : O_RDONLY));
     if (file < 0 || SYSCALL(fstat, file, &status) < 0 ||
         (uint64_t)status.st_size != region->file_size ||
         (!shared && modified_ns(&status) != region->file_modified_ns))

@@ -18,6 +18,10 @@ EXPORTED int hutch_save(int out, long rseq_offset, unsigned rseq_size);
 /* In a restored process: has /proc show this command line, and the restorer's variables. */
 EXPORTED void hutch_set_command(const char *words, unsigned size);
 
+/* A hash of the sizes and times of some files, whose paths each end with a NUL. Python would touch
+ * many pages to work that out, and a restored process pays for each. */
+EXPORTED int hutch_sign_files(const char *paths, unsigned size);
+
 static int refuse(const char *reason) {
     hutch_refusal = reason;
     return -1;
@@ -30,6 +34,10 @@ int hutch_save(int out, long rseq_offset, unsigned rseq_size) {
 }
 
 void hutch_set_command(const char *words, unsigned size) {
+}
+
+int hutch_sign_files(const char *paths, unsigned size) {
+    return 0;
 }
 
 #else
@@ -384,6 +392,18 @@ int hutch_save(int out, long rseq_offset, unsigned rseq_size) {
     SYSCALL(munmap, RESTORER_START, RESTORER_SIZE);
     restore_thread(rseq_offset, rseq_size);
     return 1;
+}
+
+int hutch_sign_files(const char *paths, unsigned size) {
+    static struct stat status;
+    uint64_t hash = HASH_START;
+    for (const char *path = paths; path < paths + size; path += length_of(path) + 1) {
+        long result = SYSCALL(stat, path, &status);
+        const long facts[] = {result ?: status.st_size, result ?: (long)modified_ns(&status),
+                              result ?: status.st_ctim.tv_sec, result ?: status.st_ctim.tv_nsec};
+        hash = hash_bytes(hash, facts, sizeof facts);
+    }
+    return (int)(hash ^ hash >> 32);
 }
 
 void hutch_set_command(const char *words, unsigned size) {

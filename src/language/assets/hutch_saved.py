@@ -20,20 +20,17 @@ def wide(text: str) -> bytes:
     return b"".join(ord(each).to_bytes(4, sys.byteorder) for each in f"{text}\0")
 
 
-def signature(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def sign_sources() -> "dict[str, object]":
+def list_sources() -> bytes:
     """The files that were imported, and the folders in which one that is added might have been."""
     ours = os.path.dirname(__file__)
     files = (getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()])
     paths = [*files, *sys.path, sys.modules["site"].USER_SITE]
-    return {p: signature(p) for p in paths if isinstance(p, str) and not p.startswith(ours)}
+    kept = (each for each in paths if isinstance(each, str) and not each.startswith(ours))
+    return os.fsencode("".join(f"{each}\0" for each in kept))
+
+
+def sign(paths: bytes) -> int:
+    return hutch_memory.call(hutch_memory.library, "hutch_sign_files", paths, len(paths))
 
 
 def find_script_names() -> "list[int]":
@@ -52,7 +49,8 @@ def find_script_names() -> "list[int]":
 
 class Copy:
     def __init__(self) -> None:
-        self.sources = sign_sources()
+        self.sources = list_sources()
+        self.signature = sign(self.sources)
         self.script_names = find_script_names()
         self.placeholder = wide(sys.argv[0])
         started_with = hutch_memory.read("/proc/self/environ").split("\0")
@@ -65,8 +63,7 @@ class Copy:
             if name.startswith(FIXED_VARIABLES):
                 return f"it was saved with another {name}"
         hutch_memory.take_variables(self.variables, variables)
-        changed = (path for path, known in self.sources.items() if signature(path) != known)
-        return next((f"{path} has changed" for path in changed), "")
+        return "" if sign(self.sources) == self.signature else "its modules have changed"
 
     def take_script(self, path: str) -> bool:
         """Has Python open that in place of the one that it was started for, if the name fits."""
