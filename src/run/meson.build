@@ -19,6 +19,7 @@ run_sources = files(
   'plan/hide.c',
   'plan/mounts.c',
   'plan/planner.c',
+  'plan/prepared.c',
   'plan/repository.c',
   'plan/root.c',
   'plan/view.c',

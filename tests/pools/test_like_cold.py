@@ -95,11 +95,16 @@ def cold(owner):
         yield server
 
 
-@pytest.fixture(scope="module", params=["forked", "started ahead", "forked with a preload"])
+@pytest.fixture(
+    scope="module", params=["forked", "started ahead", "forked with a preload", "saved"]
+)
 def pooled(request, owner):
     preload = ["csv"] if "preload" in request.param else []
-    with Pooled(owner, *FLAGS, fork="forked" in request.param, preload=preload) as server:
-        server.preloads = bool(preload)
+    flags = [*FLAGS, "--preload=csv"] if request.param == "saved" else FLAGS
+    fork = request.param != "started ahead"
+    with Pooled(owner, *flags, fork=fork, **({"preload": preload} if preload else {})) as server:
+        server.is_saved = request.param == "saved"
+        server.preloads = bool(preload) or server.is_saved
         yield server
         assert server.notices() == []
 
@@ -109,6 +114,9 @@ def test_python(cold, pooled, case):
     request = dict(PYTHON[case])
     if pooled.preloads and case == "portrait":
         del request["policy"]
+    if pooled.is_saved and case == "portrait":
+        # It has a mount more, and the restorer's own filter.
+        request["code"] = PORTRAIT.rpartition("print([line")[0].replace('"Sec"', '"Seccomp:"')
     assert comparable(pooled.hit(**request)) == comparable(cold.run(**request))
 
 

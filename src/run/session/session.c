@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "run/plan/prepared.h"
 #include "run/session/context_saving.h"
 
 /* An image in format 1 is copied into a layer once, when a writable root first needs one. */
@@ -157,6 +158,7 @@ static int make_sandbox(Session *session, const SessionSpec *spec, Plan *plan, E
     }
     if (spec->saved_python)
         origin_add_restorer(plan, spec->saved_python);
+    prepared_mount_trees(plan);
     bool lacks_layers = plan->lacks_layers;
     char id[ID_SIZE];
     engine_new_id(engine, id);
