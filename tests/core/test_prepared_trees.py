@@ -4,7 +4,8 @@ import os
 
 from support.hutch import output_of
 
-LOOK = "cat /sys/fs/cgroup/memory.max; readlink /var/tmp; touch /var/x /sys/x /opt/hutch/lib/x 2>&1 | wc -l"
+LOOK = """cat /sys/fs/cgroup/memory.max; readlink /var/tmp
+touch /var/x /sys/x /opt/hutch/lib/x 2>&1 | wc -l"""
 
 
 def test_each_limit_has_its_own_and_none_can_be_written(any_hutch):

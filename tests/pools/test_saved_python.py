@@ -50,7 +50,8 @@ print("numpy.random" in sys.modules)
 import os, random, ssl, numpy
 {SEED}
 print(random.random(), numpy.random.rand(), ssl.RAND_bytes(8).hex(), os.environ["SANDBOX_ID"])
-print(hasattr(numpy, "mark"), os.listdir("/tmp"), int((numpy.ones((99, 99)) @ numpy.ones(99)).sum()))
+product = numpy.ones((99, 99)) @ numpy.ones(99)
+print(hasattr(numpy, "mark"), os.listdir("/tmp"), int(product.sum()))
 numpy.mark = open("/tmp/mark", "w")
 (folder,) = os.scandir("/opt/hutch/saved")
 print([path for path in (folder, *os.scandir(folder)) if os.access(path, os.W_OK)])"""

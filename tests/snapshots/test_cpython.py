@@ -13,8 +13,8 @@ array ast asyncgen base64 bigmem binascii bytes bz2 cmath codecs collections con
 coroutines csv ctypes dataclasses decimal deque descr dict enum exceptions fcntl fileio float
 fractions functools gc generators glob gzip hashlib heapq hmac import importlib int itertools json
 list logging long lzma math memoryview mmap os pathlib pickle posix pty queue random re resource
-select selectors set shutil sqlite3 statistics struct tempfile thread threading_local time tracemalloc
-typing unicode uuid weakref xml_etree zlib
+select selectors set shutil sqlite3 statistics struct tempfile thread threading_local time
+tracemalloc typing unicode uuid weakref xml_etree zlib
 """.split()  # noqa: SIM905
 
 PREPARE = """

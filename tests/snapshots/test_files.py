@@ -11,11 +11,13 @@ from support.snapshots import Box, disk_usage, stored
 VARIED = r"""
     mkdir -p a/b empty closed ~/h /tmp/t; echo one > a/b/f; ln -s /etc/absent link
     head -c 300000 /dev/urandom > ~/h/random; truncate -s 9M sparse; echo end >> sparse; : > nothing
-    echo x > $'odd \n\xff'; echo secret > closed/f; chmod 0 closed/f; chmod 500 closed; chmod 750 a/b/f
+    echo x > $'odd \n\xff'; echo secret > closed/f
+    chmod 0 closed/f; chmod 500 closed; chmod 750 a/b/f
     touch -d '2001-02-03 04:05:06.789' a/b/f a; ln a/b/f hard
 """
 DESCRIBE = r"""
-    cd /; find workspace tmp home/user -mindepth 1 -printf '%p %y %m %l\n' -type f -printf '%s %T@\n' |
+    cd /
+    find workspace tmp home/user -mindepth 1 -printf '%p %y %m %l\n' -type f -printf '%s %T@\n' |
         sort | md5sum
     stat -c %y workspace/a; cat workspace/{hard,sparse} home/user/h/random | md5sum
     test workspace/hard -ef workspace/a/b/f
@@ -107,15 +109,17 @@ def test_a_second_snapshot_stores_only_what_changed(hutch):
 def test_random_operations(hutch, backend):
     """Each fork has what its parent has, whether the parent goes on or hands over to it."""
     choose = random.Random(16)
-    steps = ["echo $RANDOM >> $a", "mkdir -p $a/$b", "rm -rf $a", "mv -T $a $b", "ln -f $a $b", "ln -sfT $a $b",
-             "rm -rf $a; mkdir $a", "chmod 7$((RANDOM % 8))0 $a", "cp -a $a $b", "truncate -s 70000 $a"]  # fmt: skip
+    steps = """echo $RANDOM >> $a, mkdir -p $a/$b, rm -rf $a, mv -T $a $b, ln -f $a $b,
+        ln -sfT $a $b, rm -rf $a; mkdir $a, chmod 7$((RANDOM % 8))0 $a, cp -a $a $b,
+        truncate -s 70000 $a"""
+    steps = steps.split(",")
     names = ["x", "y", "z", "x/x", "x/y", "y/x", "x/x/x"]
     describe = "find . -mindepth 1 -printf '%p %y %m %l\\n' -type f -exec md5sum {} \\; | sort"
     with Server(hutch, f"--backend={backend}", config={"pools": []}) as server:
         box = Box(server)
         for _ in range(40 if backend == "native" else 6):
             script = "".join(
-                f"a={choose.choice(names)} b={choose.choice(names)}; ({choose.choice(steps)}) || :\n"
+                f"a={choose.choice(names)} b={choose.choice(names)}; ({choose.choice(steps)})||:\n"
                 for _ in range(12)
             )
             expected = box.sh(script + describe)
@@ -179,8 +183,8 @@ def test_forks_have_their_own_changes_to_a_project(any_hutch, backend):
 def test_a_writable_root(ids_hutch, backend):
     hutch = machine.add_image(ids_hutch)
     flags = [f"--backend={backend}"]
-    change = """rm -r /srv/old; mkdir /srv/old /app; echo new > /app/f; chown app /app/f; chmod 4755 /app/f
-        echo more >> /etc/group; echo mine > /etc/hosts"""
+    change = """rm -r /srv/old; mkdir /srv/old /app; echo new > /app/f; chown app /app/f
+        chmod 4755 /app/f; echo more >> /etc/group; echo mine > /etc/hosts"""
     describe = (
         "stat -c '%u %a %s' /app/f /home/app /bin/id-as-root /etc/group /etc/shadow; ls /srv/old"
     )

@@ -10,7 +10,7 @@ frame = pandas.DataFrame(numpy.ones((1_250_000, 10)))
 generator = numpy.random.default_rng()
 os.makedirs("tiny")
 open("tiny/tiny.py", "w").write("ANSWER = 42")
-open("tiny/setup.py", "w").write("import setuptools; setuptools.setup(name='tiny', py_modules=['tiny'])")
+open("tiny/setup.py", "w").write("from setuptools import *; setup(name='tiny', py_modules=['tiny'])")
 """
 INSTALL = "cd tiny; pip install -q --user --no-index --no-build-isolation --break-system-packages ."
 DRAW = "random.random(), numpy.random.random(), generator.random()"
@@ -67,7 +67,7 @@ HELD = {
     ),
     "files": (
         "import os; f = open('f', 'w+b', 0); f.write(b'one'); twin = os.dup(f.fileno())\n"
-        "log = open('log', 'a'); log.write('buffered'); os.mkdir('d'); os.chdir('d'); os.umask(0o27)",
+        "log = open('log', 'a'); log.write('held'); os.mkdir('d'); os.chdir('d'); os.umask(0o27)",
         "os.write(twin, b'two'); f.write(b'three'); log.close()\n"
         "open('../f').read(), open('../log').read(), os.umask(0)",
     ),
@@ -76,7 +76,8 @@ HELD = {
         "all[2].execute('pragma journal_mode=wal')\n"
         "for c in all[:3]: c.executescript('create table t(x); insert into t values (1)')\n"
         "all[1].execute('insert into t values (2)')",
-        "for c in all: c.executescript('create table if not exists t(x); insert into t values (3)')\n"
+        "for c in all:\n"
+        "    c.executescript('create table if not exists t(x); insert into t values (3)')\n"
         "[c.execute('select sum(x) from t').fetchone() for c in all]",
     ),
     "locks": (
@@ -90,7 +91,8 @@ HELD = {
     ),
     "growth": (
         "big = bytearray(b'x' * 50_000_000); deep = lambda n: n and sum(map(deep, [n - 1])) + 1",
-        "import sys; sys.setrecursionlimit(9999); big += b'y' * 90_000_000; big.count(b'x'), deep(4000)",
+        "import sys; sys.setrecursionlimit(9999); big += b'y' * 90_000_000\n"
+        "big.count(b'x'), deep(4000)",
     ),
     "await": (
         "import asyncio; queue = asyncio.Queue(); await queue.put(7)",
@@ -157,7 +159,8 @@ def test_what_cannot_be_saved_is_said(server, box, code, cause):
     [
         ("f = open('f', 'w')", "No such file"),
         (
-            "import ctypes, _json; open('f', 'wb').write(open(_json.__file__, 'rb').read()); ctypes.CDLL('./f')",
+            "import ctypes, _json; open('f', 'wb').write(open(_json.__file__, 'rb').read())\n"
+            "ctypes.CDLL('./f')",
             "has changed or gone",
         ),
     ],

@@ -145,7 +145,7 @@ def contents(hutch, name):
     ],
 )
 def test_sigkill_at_each_step(release_hutch, call):
-    """strace kills hutch-snapshot, or its worker, at its Nth such call: as it saves, and as it prunes."""
+    """strace kills hutch-snapshot, or its worker, at its Nth such call in saving or pruning."""
     hutch = release_hutch
     programs = hutch.top / "programs"
     shutil.copytree(hutch.program.parent, programs, symlinks=True)

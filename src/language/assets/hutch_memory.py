@@ -37,7 +37,7 @@ class Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "B"
 
 
-Memory: "Any" = Byte * (1 << 47)  # type: ignore[operator]
+Memory: "Any" = Byte * (1 << 47)
 memory = memoryview(Memory.from_address(1)).cast("B")
 
 

@@ -145,13 +145,14 @@ def is_hidden(preloaded: "set[str]") -> bool:
 
 def become_copy(modules: "list[str]") -> "tuple[set[str], Copy]":
     import hutch_saved
+    from hutch_memory import UnsavableError
 
     out = hutch_saved.set_output_aside()
     preloaded = preload(modules)
     freeze()
     try:
         copy = hutch_saved.save(out)
-    except hutch_saved.UnsavableError as error:
+    except UnsavableError as error:
         give_up(str(error))
     if reason := copy.why_outdated():
         give_up(reason)
