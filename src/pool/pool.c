@@ -6,6 +6,7 @@
 #include "backend/backend.h"
 #include "base/alloc.h"
 #include "base/loop/timer.h"
+#include "base/text.h"
 #include "pool/demand.h"
 #include "pool/fit.h"
 #include "pool/preload.h"
@@ -16,6 +17,7 @@
 #define REFILL_DELAY_MS 8
 #define FIRST_BACKOFF_MS 50.0
 #define BACKOFF_MAX_MS 30000.0
+#define SAVER_PATIENCE_MS 200
 /* Failures in a row after which forking that has never worked is given up, or the operator told. */
 #define FAILURES_TO_ACT 2
 #define UNASKED_SIZE_MAX 4
@@ -75,8 +77,14 @@ static bool is_untried(const Pool *pool) {
 
 static void on_failure(void *arg, const Error *why) {
     Pool *pool = arg;
+    /* Another is just saving the Python that it needs. */
+    if (why->code == EINPROGRESS) {
+        timer_set(pool->timer, SAVER_PATIENCE_MS);
+        return;
+    }
     pool->stats.failures++;
-    if (++pool->failures_in_a_row == FAILURES_TO_ACT && is_untried(pool)) {
+    if (++pool->failures_in_a_row == FAILURES_TO_ACT && is_untried(pool) &&
+        !(pool->follows_demand && pool->spec.is_saved)) {
         tell(pool, "cannot fork here, so it starts interpreters ahead instead: %s", why->message);
         rotation_free(TAKE(pool->rotation));
         pool->spec.is_saved = false;
@@ -248,11 +256,19 @@ static int open_pool(Engine *engine, Pool *pool, bool by_default, Error *error) 
     return 0;
 }
 
-/* What costs little while it waits, and has nobody asked for a secret. */
-static bool may_go_unasked(const Engine *engine, const PoolSettings *settings) {
+/* What costs little while it waits, asks nobody for a secret, and runs nothing that a request has
+ * made: that would be outside its token's quota and the audit log. */
+static bool may_go_unasked(const Pools *pools, const PoolSettings *settings) {
+    const Policy *policy = settings->policy;
     const Backend *backend;
-    return !pool_obstacle(settings) && settings->policy->network.credential_count == 0 &&
-           backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) == 0 &&
+    STRV_FOREACH (assignment, &policy->env)
+        if (!strv_contains(&pools->base->env, assignment) &&
+            variable_is_read_early(assignment, &settings->preload))
+            return false;
+    return !pool_obstacle(settings) && policy->network.credential_count == 0 &&
+           !text_after(policy->image ?: "", BUILT_IMAGE_PREFIX) &&
+           (settings->preload.count == 0 || !saved_python_obstacle(pools->engine, policy)) &&
+           backend_choose(policy, pools->engine->limiter, false, &backend, &(Error){0}) == 0 &&
            backend->takes_forks;
 }
 
@@ -286,7 +302,7 @@ static void note_run(Pools *pools, const Run *run) {
     strv_extend(&settings.policy->env, &pools->base->env);
     if (language_is_python(request->language))
         strv_extend(&settings.preload, &request->policy->preload);
-    if (pool_starts_interpreter(&settings) && may_go_unasked(pools->engine, &settings) &&
+    if (pool_starts_interpreter(&settings) && may_go_unasked(pools, &settings) &&
         pool_fits(&settings, &run->runtime, run) && demand_note(&pools->demand, &settings))
         open_unasked(pools, &settings);
 }
@@ -311,7 +327,7 @@ static bool describe_long_lived(const Pools *pools, Policy *policy, bool network
         .policy = policy_ref(policy), .long_lived = true, .network_changes = network_changes};
     return pools->by_demand &&
            language_by_name(pools->engine->languages, "python", &out->language, &(Error){0}) == 0 &&
-           may_go_unasked(pools->engine, out);
+           may_go_unasked(pools, out);
 }
 
 static Session *take_long_lived(SandboxSupplier *supplier, Policy *policy, bool network_changes) {

@@ -23,13 +23,9 @@ bool preload_take(SandboxSupplier *supplier, Run *run) {
         warm_excuse(run, obstacle);
         return false;
     }
-    const WarmSpec spec = {run->engine,
-                           policy,
-                           &run->runtime,
-                           &policy->preload,
-                           .interpreter = true,
-                           .is_saved = true,
-                           .packages = &request->packages};
+    const WarmSpec spec = {
+        run->engine,         policy,           &run->runtime,       &policy->preload,
+        .interpreter = true, .is_saved = true, .who = request->who, .packages = &request->packages};
     Warm *warm;
     /* A cold start says what is wrong, if that fails too. */
     if (warm_new(&spec, NULL, NULL, &warm, &(Error){0}) < 0)

@@ -54,7 +54,8 @@ const char *saved_python_obstacle(const Engine *engine, const Policy *policy) {
     return policy->seccomp ? "it has a seccomp profile" : NULL;
 }
 
-/* All that decides which files Python finds, and how many threads it prepares for. */
+/* All that decides which files Python finds, and how many threads it prepares for; and the
+ * limits, since the modules may be a request's own. */
 static Policy *policy_for_saver(const PythonSpec *spec) {
     const Policy *wanting = spec->policy;
     Policy *policy = policy_new();
@@ -62,9 +63,11 @@ static Policy *policy_for_saver(const PythonSpec *spec) {
     policy->cpus = wanting->cpus;
     policy->level = wanting->level;
     policy->image = xstrdup(wanting->image);
-    policy->pypi_index = xstrdup(wanting->pypi_index);
-    policy->npm_index = xstrdup(wanting->npm_index);
-    strv_extend(&policy->index_allow, &wanting->index_allow);
+    policy->processes = wanting->processes;
+    policy->disk_mb = wanting->disk_mb;
+    policy->open_files = wanting->open_files;
+    policy->restrict_commands = wanting->restrict_commands;
+    strv_extend(&policy->commands, &wanting->commands);
     strv_extend(&policy->env, spec->env ?: &(const Strv){0});
     return policy;
 }
@@ -90,7 +93,7 @@ static double age_of(int dir, const char *name) {
                : MAX(clock_unix() - (double)status.st_mtime, 0);
 }
 
-/* Makes room for one more. */
+/* Makes room for one more, but not by one that is being made. */
 static void prune(const char *top) {
     cleanup_dir DIR *keys = opendir(top);
     cleanup_free char *oldest = NULL;
@@ -101,13 +104,14 @@ static void prune(const char *top) {
         if (age < 0 || (age > AGE_MAX_S && remove_tree(dirfd(keys), key->d_name) == 0))
             continue;
         count++;
-        if (age > oldest_age) {
+        cleanup_close int dir = openat(dirfd(keys), key->d_name, O_RDONLY | O_CLOEXEC);
+        if (age > oldest_age && flock(dir, LOCK_SH | LOCK_NB) == 0) {
             free(oldest);
             oldest = xstrdup(key->d_name);
             oldest_age = age;
         }
     }
-    if (count >= KEYS_MAX)
+    if (count >= KEYS_MAX && oldest)
         remove_tree(dirfd(keys), oldest);
 }
 
@@ -134,6 +138,8 @@ int saved_python_open(const PythonSpec *spec, SavedPython **out, Error *error) {
     *saver = (SaverSpec){spec->engine, policy_for_saver(spec), spec->runtime->language,
                          xstrdup(spec->runtime->program)};
     strv_extend(&saver->modules, spec->modules);
+    saver->who = xstrdup(spec->who);
+    saver->package_policy = policy_ref(spec->policy);
     strv_extend(&saver->packages, spec->packages ?: &(const Strv){0});
     return open_folder(saved, error);
 }
@@ -208,7 +214,7 @@ static bool is_worn(const SavedPython *saved) {
 }
 
 void saved_python_find(SavedPython *saved, SavedPythonFound *found, void *arg) {
-    Error error = {EBUSY, "another run is just saving it"};
+    Error error = {EINPROGRESS, "another run is just saving it"};
     cleanup_buf Buf failure = {0};
     saved->found = found;
     saved->arg = arg;
@@ -247,6 +253,8 @@ void saved_python_free(SavedPython *saved) {
         return;
     saver_free(saved->saver);
     policy_unref(saved->saver_spec.policy);
+    policy_unref(saved->saver_spec.package_policy);
+    free(saved->saver_spec.who);
     free(saved->saver_spec.program);
     strv_clear(&saved->saver_spec.modules);
     strv_clear(&saved->saver_spec.packages);

@@ -10,13 +10,15 @@ typedef struct SavedPython SavedPython;
 /* What it depends on. Nothing of this need outlive the call that takes it. */
 typedef struct PythonSpec {
     Engine *engine;
-    const Policy *policy; /* of the sandboxes that will start from it */
+    const char *who;
+    Policy *policy; /* of the sandboxes that will start from it */
     const Runtime *runtime;
     const Strv *modules;
     const Strv *packages, *env; /* either may be NULL */
 } PythonSpec;
 
-/* `inside` is the saved Python's path in such a sandbox, or NULL with `why`. */
+/* `inside` is the saved Python's path in such a sandbox, or NULL with `why`. Its code is
+ * EINPROGRESS while another makes it. */
 typedef void SavedPythonFound(void *arg, const char *inside, const Error *why);
 
 /* Why no sandbox under `policy` can start from one, or NULL. It follows "since". */

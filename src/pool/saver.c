@@ -12,7 +12,7 @@
 #include "pool/interpreter.h"
 #include "run/driver.h"
 
-#define TIMEOUT_MS 120000
+#define TIMEOUT_MS 60000
 #define CHUNKS_MAX 256
 /* A run's script takes the place of this one's in the interpreter's memory, and must fit. */
 #define SCRIPT_NAME_SIZE 250
@@ -31,7 +31,7 @@ struct Saver {
 
     int folder, chunk;
     unsigned chunk_count;
-    uint64_t chunk_number;
+    uint64_t chunk_number, size;
     struct {
         uint64_t address, size;
     } run;
@@ -55,6 +55,8 @@ void saver_free(Saver *saver) {
 DEFINE_CLEANUP(Saver, saver_free)
 
 static int store(Saver *saver, const char *data, size_t size, Error *error) {
+    if ((saver->size += size) > saver->spec->policy->memory_mb * MIB)
+        return fail(error, EFBIG, "it has more memory than memory_mb");
     if (saver->chunk < 0 || saver->chunk_number != saver->run.address / MEMORY_CHUNK) {
         char name[24];
         saver->chunk_number = saver->run.address / MEMORY_CHUNK;
@@ -137,7 +139,7 @@ static void on_gone(void *arg, const Error *why) {
 
 static void on_timer(evutil_socket_t fd, short what, void *arg) {
     sandbox_fail(((Saver *)arg)->session->sandbox,
-                 &(Error){ETIMEDOUT, "the modules took over two minutes to import"});
+                 &(Error){ETIMEDOUT, "the modules took over a minute to import"});
 }
 
 int saver_start(const SaverSpec *spec, const char *folder,
@@ -156,9 +158,15 @@ int saver_start(const SaverSpec *spec, const char *folder,
     TRY(runtime_for_language(spec->language, spec->program, spec->policy, &saver->runtime, error));
     SessionSpec session = {.plan = {spec->policy, &saver->runtime, .pooled = true},
                            .packages = &spec->packages,
+                           .package_policy = spec->package_policy,
                            .saves_python = true};
     TRY(session_new(spec->engine, &session, &saver->session, error));
     sandbox_watch(saver->session->sandbox, &saver->watcher);
+    cleanup_json json_t *fields =
+        json_pack("{ss so so}", "who", spec->who, "modules", json_from_strv(&spec->modules),
+                  "packages", json_from_strv(&spec->packages));
+    TRY(audit_append(spec->engine->audit, "preload", sandbox_id(saver->session->sandbox), fields,
+                     error));
     session_start(saver->session);
     timer_set(saver->timer, TIMEOUT_MS);
     *out = TAKE(saver);

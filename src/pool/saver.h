@@ -12,6 +12,8 @@ typedef struct SaverSpec {
     const Language *language;
     char *program;
     Strv modules, packages;
+    Policy *package_policy; /* by which those are installed */
+    char *who;
 } SaverSpec;
 
 /* Makes `folder` and fills it. `done` may free the Saver, which `spec` must outlive. */

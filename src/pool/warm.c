@@ -123,7 +123,7 @@ void warm_excuse(Run *run, const char *reason) {
 
 static void on_python_found(void *arg, const char *inside, const Error *why) {
     Warm *warm = arg;
-    if (why && warm->run && why->code != EBUSY)
+    if (why && warm->run && why->code != EINPROGRESS)
         warm_excuse(warm->run, why->message);
     if (why) {
         sandbox_fail(warm->sandbox, why);
@@ -209,8 +209,10 @@ int warm_new(const WarmSpec *spec, const WarmHandler *handler, void *arg, Warm *
         session.origin = (SandboxOrigin){.fill = on_confined, .fill_arg = warm};
     }
     if (spec->is_saved) {
-        const PythonSpec python = {spec->engine,  spec->policy,   spec->runtime,
-                                   spec->preload, spec->packages, spec->env};
+        const PythonSpec python = {spec->engine,  spec->who ?: "hutch:pool",
+                                   spec->policy,  spec->runtime,
+                                   spec->preload, spec->packages,
+                                   spec->env};
         TRY(saved_python_open(&python, &warm->saved, error));
         session.saved_python = saved_python_folder(warm->saved);
     }
@@ -270,6 +272,7 @@ void warm_hand_over(Warm *warm, Run *run) {
         event_del(warm->timer);
     warm->handler = NULL;
     warm->run = run;
+    run->keeps_place = warm->saved;
     run->executor = &WARM_EXECUTOR;
     run->executor_state = warm;
 }

@@ -14,6 +14,7 @@ typedef struct WarmSpec {
     Template *template;   /* by forking this, unless NULL */
     bool is_saved;        /* or by restoring a saved Python */
     const Strv *packages; /* or NULL */
+    const char *who;      /* that it is made to order for, or NULL */
     const Strv *env;      /* what a saved Python is to have been started with, or NULL */
     bool long_lived, network_changes; /* as in Plan. The interpreter is then its first context's */
     double idle_ms;

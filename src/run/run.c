@@ -196,7 +196,7 @@ static void on_uploaded(void *arg, const Error *error) {
 }
 
 static void tell_of_wait(Run *run) {
-    if (run->handler->waits)
+    if (run->handler->waits && !run->keeps_place)
         run->handler->waits(run->arg);
 }
 

@@ -43,9 +43,10 @@ struct Run {
     Sandbox *sandbox; /* the session's */
     bool fresh;       /* the sandbox is this run's alone, and ends with it */
     bool pooled;
-    char *source;  /* the code's file inside, or NULL for a command */
-    char *own_dir; /* a path beneath SANDBOX_RUN, removed after the run if there is a `source` */
-    Strv env;      /* the sandbox's, and this run's */
+    bool keeps_place; /* what it waits for is work of its own, so its caller is not told */
+    char *source;     /* the code's file inside, or NULL for a command */
+    char *own_dir;    /* a path beneath SANDBOX_RUN, removed after the run if there is a `source` */
+    Strv env;         /* the sandbox's, and this run's */
 
     RunPhase phase;
     SandboxWatcher watcher;

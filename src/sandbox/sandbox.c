@@ -167,7 +167,7 @@ static void on_channel_failed(void *arg, const Error *why) {
     Sandbox *sandbox = arg;
     Error error;
     /* Why a start failed is for the backend to say. */
-    if (sandbox->state == SANDBOX_PROVISIONING && why->code == EPIPE) {
+    if (sandbox->state == SANDBOX_PROVISIONING && !sandbox->stands_by && why->code == EPIPE) {
         kill_guest(sandbox);
         return;
     }
@@ -555,7 +555,7 @@ Stream *sandbox_open(Sandbox *sandbox, StreamKind kind, const Buf *request,
     if (kind != STREAM_SAVE && sandbox_check_running(sandbox, error) < 0)
         return NULL;
     if (sandbox->state == SANDBOX_READY ||
-        (sandbox->state == SANDBOX_PROVISIONING && sandbox->filling &&
+        (sandbox->state == SANDBOX_PROVISIONING && sandbox->filling && sandbox->channel &&
          (kind == STREAM_LOAD || sandbox->stands_by)))
         return stream_open(channel_mux(sandbox->channel), kind, request, handler, arg, error);
     if (sandbox->state == SANDBOX_PROVISIONING)

@@ -1,6 +1,10 @@
 """Pools of long-lived sandboxes, and pools that follow demand."""
 
-from support import host
+import contextlib
+import os
+import signal
+
+from support import host, leftovers
 from support.hutch import output_of
 from support.pools import Pooled
 from support.server import TOKEN, Server
@@ -81,3 +85,21 @@ def test_none_follows_demand_where_pools_are_listed(hutch):
         for _ in range(4):
             server.run("1")
         assert not any("pool_hits" in name for name in server.metrics())
+
+
+def test_one_that_is_killed_as_it_waits_is_replaced(hutch):
+    with Pooled(hutch, long_lived=True, min=1, max=1) as server:
+        server.wait_until_ready()
+        for child in leftovers.children_of(server.process.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
+        host.wait_until(lambda: server.stat("failures_total") > 0)
+        assert take(server)("6 * 7") == "42"
+
+
+def test_no_pool_starts_python_with_a_requests_settings(hutch):
+    with Server(hutch) as server:
+        for name, pools in ("PYTHONWARNINGS", 1), ("OTHER", 2):
+            for _ in range(4):
+                Box(server, policy={"env": {name: "ignore"}}).delete()
+            assert sum("pool_hits" in each for each in server.metrics()) == pools

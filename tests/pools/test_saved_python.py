@@ -159,6 +159,20 @@ def test_a_requests_modules_never_reach_a_template(hutch):
         assert not server.templates()
 
 
+def test_making_one_takes_a_place_and_is_audited(hutch, venv):
+    interpreter, _ = venv("import time; time.sleep(0.5)")
+    with Server(hutch, interpreter, config={"pools": [], "concurrency": 1}) as server:
+        policies = [{"preload": ["mine"], "memory_mb": each} for each in (100, 101)]
+        with ThreadPoolExecutor() as threads:
+            results = list(threads.map(lambda each: server.run("1", policy=each), policies))
+    assert [each["hint"] for each in results] == [None, None]
+    records = [each for each in hutch.audit() if each["type"] in ("preload", "end")]
+    assert [(each["type"], each["who"]) for each in records] == [
+        ("preload", "default"),
+        ("end", "default"),
+    ] * 2
+
+
 def test_only_so_many_are_kept(release_hutch):
     with Server(release_hutch, config={"pools": []}) as server:
         for megabytes in range(100, 118):

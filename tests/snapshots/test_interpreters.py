@@ -10,7 +10,8 @@ frame = pandas.DataFrame(numpy.ones((1_250_000, 10)))
 generator = numpy.random.default_rng()
 os.makedirs("tiny")
 open("tiny/tiny.py", "w").write("ANSWER = 42")
-open("tiny/setup.py", "w").write("from setuptools import *; setup(name='tiny', py_modules=['tiny'])")
+setup = "import setuptools; setuptools.setup(name='tiny', py_modules=['tiny'])"
+open("tiny/setup.py", "w").write(setup)
 """
 INSTALL = "cd tiny; pip install -q --user --no-index --no-build-isolation --break-system-packages ."
 DRAW = "random.random(), numpy.random.random(), generator.random()"

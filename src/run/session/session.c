@@ -86,7 +86,8 @@ static void on_prepared(void *arg, const Error *why) {
 static int add_packages(Session *session, const SessionSpec *spec, Plan *plan, Error *error) {
     static const PackagesHandler handler = {on_install_progress, on_prepared};
     const PackageSupplier *supplier = session->engine->packages;
-    PackageOrder order = {spec->plan.policy, spec->plan.runtime, spec->packages};
+    PackageOrder order = {spec->package_policy ?: spec->plan.policy, spec->plan.runtime,
+                          spec->packages};
     TRY(supplier->order(session->engine, &order, &handler, session, &session->packages, error));
     supplier->add_to_plan(session->packages, plan);
     supplier->note_held(session->packages, &session->held_packages);

@@ -11,8 +11,9 @@
 
 typedef struct SessionSpec {
     PlanSpec plan;
-    const char *id;       /* that of a sandbox which it replaces, or NULL */
-    const Strv *packages; /* or NULL. The sandbox is provisioning until they are installed */
+    const char *id;         /* that of a sandbox which it replaces, or NULL */
+    const Strv *packages;   /* or NULL. The sandbox is provisioning until they are installed */
+    Policy *package_policy; /* by which they are; NULL for its own */
     SandboxOrigin origin;
     const char *who;   /* whose a project's changes are; NULL for a trial, in which nothing runs */
     Snapshot *from;    /* or NULL */
