@@ -14,6 +14,7 @@
 #include "snapshots/reader.h"
 #include "snapshots/writer.h"
 #include "store/files/attributes.h"
+#include "store/files/walk.h"
 #include "store/snapshot.h"
 #include "store/tree.h"
 

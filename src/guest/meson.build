@@ -90,7 +90,7 @@ freestanding = {
   'include_directories': inc,
   'override_options': ['b_sanitize=none', 'b_pie=false'],
   'gnu_symbol_visibility': 'hidden',
-  'c_args': ['-fPIC', '-ffreestanding', '-fno-stack-protector', '-fno-sanitize=all', '-U_FORTIFY_SOURCE'] + cc.get_supported_arguments('-fcf-protection=none', '-fno-tree-loop-distribute-patterns'),
+  'c_args': ['-fPIC', '-ffreestanding', '-fno-stack-protector', '-fno-sanitize=all', '-U_FORTIFY_SOURCE'] + cc.get_supported_arguments('-fcf-protection=none'),
 }
 bare_link_args = ['-nostdlib', '-s', '-fno-sanitize=all', '-Wl,--no-undefined', '-Wl,-z,noseparate-code']
 memory_incs = []

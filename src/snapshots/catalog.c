@@ -105,7 +105,7 @@ static int remove_job(const void *arg, json_t **result, Error *error) {
 static int sweep_some(const char *data, Error *error) {
     cleanup_json json_t *before = NULL, *after = NULL;
     cleanup_strv Strv locked = {0}, garbage = {0};
-    int locks[SWEPT_AT_ONCE];
+    int locks[SWEPT_AT_ONCE] = {0};
     const char *id;
     json_t *record;
     TRY(read_records(data, &before, error));

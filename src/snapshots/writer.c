@@ -336,7 +336,7 @@ static int add_interpreter(Writer *writer, const char *path, Error *error) {
         return fail(error, ESTALE, "it is not as the sandbox was given it");
     for (const char *name; (name = next_entry(chunks));) {
         cleanup_free char *chunk = path_join(path, name);
-        TRY(on_entry(writer, &(TreeEntry){TREE_UNCHANGED, chunk}, error));
+        TRY(on_entry(writer, &(TreeEntry){TREE_UNCHANGED, chunk, ""}, error));
     }
     return 0;
 }

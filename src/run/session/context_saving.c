@@ -46,7 +46,8 @@ void context_save_more(ContextSaver *saver) {
 
 static void let_go(ContextSaver *saver) {
     context_save_more(saver);
-    TAKE(saver->context)->saver = NULL;
+    if (saver->context)
+        TAKE(saver->context)->saver = NULL;
     buf_clear(&saver->line);
 }
 

@@ -107,8 +107,8 @@ void route_get_sandbox(Call *call) {
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
     if (route_box_or_saved(call, &box, &saved) == 0)
         call_reply_json(call, 200,
-                        box ? box_to_json(box)
-                            : json_deep_copy(json_object_get(saved->record, "sandbox")));
+                        saved ? json_deep_copy(json_object_get(saved->record, "sandbox"))
+                              : box_to_json(box));
 }
 
 static int change_rules(const Call *call, Box *box, Error *error) {

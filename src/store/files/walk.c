@@ -108,7 +108,7 @@ static int walk_folder(TreeWalk *walk, const Folders *folders, const char *path,
                        Error *error) {
     const Visitor *visitor = walk->visitor;
     cleanup_strv Strv names = {0};
-    if (folders->count == 0)
+    if (!folders->fds)
         return 0;
     TRY(list(folders, &names, error));
     for (size_t i = 0; i < names.count; i++) {
