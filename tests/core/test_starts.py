@@ -82,6 +82,7 @@ def test_teardown_is_finished_after_hutch_has_exited(release_hutch):
     host.wait_until(lambda: not leftovers.cgroups_named(f"hutch-*{result['id']}"))
 
 
+@pytest.mark.slow
 def test_five_thousand_runs_at_once_all_succeed(release_hutch):
     def run(number):
         done = release_hutch("run", "-l", "bash", "-c", f"echo {number}")
