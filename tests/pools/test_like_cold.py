@@ -152,7 +152,11 @@ def test_a_timeout_keeps_the_output(pooled):
 def test_what_a_started_interpreter_cannot_honour_runs_cold(cold, pooled, request_):
     pooled.wait_until_ready()
     hits = pooled.stat("hits_total")
-    assert comparable(pooled.run(**request_)) == comparable(cold.run(**request_))
+    result = pooled.run(**request_)
+    if pooled.is_saved and "PYTHONOPTIMIZE" in str(request_):
+        assert "started cold" in result["hint"]
+        result["hint"] = None
+    assert comparable(result) == comparable(cold.run(**request_))
     assert pooled.stat("hits_total") == hits
 
 
