@@ -116,6 +116,9 @@ int tree_set_xattrs(int fd, Reader xattrs, Error *error) {
 
 int tree_read_data(int fd, uint64_t *offset, uint64_t end, char out[static TREE_DATA_MAX]) {
     off_t start = *offset < end ? lseek(fd, (off_t)*offset, SEEK_DATA) : (off_t)end;
+    /* An older gVisor cannot tell where the holes are. */
+    if (start < 0 && errno == EINVAL)
+        start = (off_t)*offset;
     if (start < 0 || (uint64_t)start >= end)
         return start >= 0 || errno == ENXIO ? 0 : -errno;
     *offset = (uint64_t)start;

@@ -234,7 +234,8 @@ def test_compressed_modules(vm):
 FRESHNESS = """
 import json, os, random
 boot_id = open("/proc/sys/kernel/random/boot_id").read()
-print(json.dumps([os.stat("/etc/passwd").st_ctime, os.urandom(16).hex(), random.random(), boot_id]))
+made = os.stat("/opt/hutch/lib/sitecustomize.py").st_ctime
+print(json.dumps([made, os.urandom(16).hex(), random.random(), boot_id]))
 """
 
 

@@ -182,13 +182,16 @@ static void on_keeper_ended(void *arg) {
     container->gone(container->arg, container->failure.code ? &container->failure : NULL);
 }
 
-static Limits limits_for(const Policy *policy, Wall wall) {
+/* Under an engine, gVisor serves each mount with threads of its own. */
+#define THREADS_PER_MOUNT 4
+
+static Limits limits_for(const Policy *policy, const Layout *layout, Wall wall) {
     /* The process limit has one extra, for hutch-init. */
     Limits limits = {policy->memory_mb * MIB, policy->cpus, policy->processes + 1};
     if (wall != WALL_SHARED) {
         Limits allowance = gvisor_allowance(policy);
         limits.memory_bytes += wall == WALL_KVM ? KATA_MEMORY_ALLOWANCE : allowance.memory_bytes;
-        limits.processes += allowance.processes;
+        limits.processes += allowance.processes + THREADS_PER_MOUNT * layout->mount_count;
     }
     limits.processes = MAX(limits.processes, RUNC_THREADS_MIN);
     return limits;
@@ -257,7 +260,7 @@ static int container_start(const GuestSpec *spec, Guest **out, Error *error) {
                              .first_process = -1,
                              .gone = spec->gone,
                              .arg = spec->arg};
-    container->limits = limits_for(policy, container->wall);
+    container->limits = limits_for(policy, spec->layout, container->wall);
     container->guest.counts_processes = container->limits.processes > policy->processes + 1;
     cleanup_close int request = write_request(container, spec, &client, error);
     TRY(request);
