@@ -49,8 +49,7 @@ static inline uint64_t modified_ns(const struct stat *status) {
 #define HASH_START 0xcbf29ce484222325
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
     for (size_t i = 0; i < size; i++)
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a number read as bytes
-         */
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
         hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
     return hash;
 }

@@ -46,6 +46,7 @@ static int find(const Folders *folders, size_t start, const char *name, struct s
     return (int)start;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): `fds` is NULL only if there are none */
 /* Folders of one name merge downwards until one is opaque or something else has the name. */
 static int gather(const Folders *above, int index, const char *name, Folders *out, Error *error) {
     struct stat status;
@@ -89,6 +90,7 @@ static int enter(TreeWalk *walk, const Folders *folders, Entry *entry, Folders *
     }
     return walk->visitor->enter(walk->visitor->arg, entry, error);
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 static int list(const Folders *folders, Strv *names, Error *error) {
     for (size_t i = 0; i < folders->count; i++) {
