@@ -37,6 +37,7 @@ CODE = ["--commands=sed", "--", "sed", "e echo unlisted"]
 # No list of commands goes with a writable root. The default sandbox shows what Landlock does.
 AS_ROOT = ["--writable-root", "--", "cat"]
 AS_ACCOUNT = ["--user=app", *AS_ROOT]
+TREES = ("/sys", "/var", "/opt/hutch/lib")
 NS_GET_USERNS = 0xB701
 
 libseccomp = ctypes.CDLL("libseccomp.so.2")
@@ -94,11 +95,12 @@ def walls_of(pid):
             for path in (proc / "ns").iterdir()
             if os.readlink(path) == os.readlink(f"/proc/self/ns/{path.name}")
         ),
-        # Settings that hutch could not find on the host are merely not shown.
+        # Settings that hutch could not find on the host are merely not shown, and a tree that it
+        # could not prepare is written into the read-only root.
         "mounts": [
             (each[4], each[5], each[6 : each.index("-") + 2])
             for each in mounts
-            if not (each[4].startswith("/etc/") and each[5].startswith("ro,"))
+            if not (each[5].startswith("ro,") and (each[4].startswith("/etc/") or each[4] in TREES))
         ],
         "rlimits": re.sub(
             r"(Max core file size +)[01] +[01]", r"\1", (proc / "limits").read_text()

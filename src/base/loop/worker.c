@@ -48,7 +48,9 @@ static _Thread_local Task *current_task;
 static void mark_finished(Task *task) {
     int wake_fd = task->workers->wake_fd;
     task->finished = true;
-    eventfd_write(wake_fd, 1);
+    /* The loop would wait for ever. */
+    while (eventfd_write(wake_fd, 1) < 0)
+        usleep(1000);
 }
 
 static void *perform(void *arg) {
