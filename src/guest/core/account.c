@@ -30,7 +30,11 @@ static void database_close(Database *database) {
 static int database_open(const char *path, Database *out, Error *error) {
     struct stat status;
     cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO))
+        return 0;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail(error, ESRCH, "cannot read %s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode) || status.st_size == 0)
         return 0;
     int result = read_all(fd, DATABASE_MAX, &out->text);
     if (result < 0)
