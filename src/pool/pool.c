@@ -390,11 +390,6 @@ bool pool_stats(const Engine *engine, size_t index, PoolStats *out) {
     const Pool *pool = &pools->items[index];
     *out = pool->stats;
     out->language = pool->settings.language->name;
-    out->mode = pool->off                ? "off"
-                : pool->rotation         ? "fork"
-                : pool->spec.is_saved    ? "saved"
-                : pool->spec.interpreter ? "interpreter"
-                                         : "sandbox";
     out->ready = count_ready(pool);
     out->starting = (unsigned)pool->count - out->ready;
     return true;

@@ -21,8 +21,6 @@ void pools_stop(Engine *engine);
 
 typedef struct PoolStats {
     const char *language;
-    const char
-        *mode; /* "fork", "saved", "interpreter" (started ahead), "sandbox" (that alone) or "off" */
     unsigned ready, starting; /* now */
     unsigned target;          /* between min and max, by recent demand */
     uint64_t hits, misses;    /* a miss is a run that suited the pool and found it empty */

@@ -1,9 +1,9 @@
-/* In the cache folder:
+/* In the cache folder, beneath python-1/KEY:
  *
- *   python-1/KEY/memory/NAME/   a saved Python, as guest/memory/image.h says; sandboxes see
- * `memory` python-1/KEY/current        a link to that NAME, as old as it is python-1/KEY/uses a
- * byte for each sandbox that has started from it python-1/KEY/failure        why the last try gave
- * none
+ *   memory/NAME/   a saved Python, as guest/memory/image.h says; sandboxes see `memory`
+ *   current        a link to that NAME, as old as it is
+ *   uses           a byte for each sandbox that has started from it
+ *   failure        why the last try gave none
  *
  * KEY covers all that it depends on, but for the files that it checks itself as it starts. Whoever
  * makes one has a flock on KEY, and nobody waits for that. */

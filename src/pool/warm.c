@@ -1,6 +1,5 @@
-/* The interpreter's driver says with one byte
- * that it is ready, is sent the run's arguments and variables, closes descriptor 3 and steps aside.
- * From then on it is a process like any other. */
+/* The interpreter's driver says with one byte that it is ready, is sent the run's arguments and
+ * variables, closes descriptor 3 and steps aside. From then on it is a process like any other. */
 #include "pool/warm.h"
 
 #include <signal.h>
