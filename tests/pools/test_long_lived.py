@@ -103,3 +103,11 @@ def test_no_pool_starts_python_with_a_requests_settings(hutch):
             for _ in range(4):
                 Box(server, policy={"env": {name: "ignore"}}).delete()
             assert sum("pool_hits" in each for each in server.metrics()) == pools
+
+
+def test_no_pool_follows_demand_for_a_policy_with_a_credential(hutch):
+    for flags, pools in (["--allow=api.test"], 2), (["--credential=api.test=env:KEY"], 1):
+        with Server(hutch, *flags, env={"KEY": "a-secret-of-the-operators"}) as server:
+            for _ in range(4):
+                Box(server).delete()
+            assert sum("pool_hits" in each for each in server.metrics()) == pools
