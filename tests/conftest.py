@@ -2,6 +2,7 @@
 
 import pytest
 from support import host
+from support.browser import browser  # noqa: F401
 from support.egress import certificates, own_network, web  # noqa: F401
 from support.hutch import Hutch
 from support.ids import SubordinateHutch
