@@ -5,5 +5,5 @@ export { Client, run, stream } from "./client.js";
 export * from "./errors.js";
 export { Process } from "./process.js";
 export { Result } from "./result.js";
-export { Sandbox } from "./sandbox.js";
+export { Sandbox, type SandboxOptions } from "./sandbox.js";
 export type * from "./types.js";

@@ -1,3 +1,4 @@
+import { fromBase64, fromText } from "./bytes.js";
 import { RunError } from "./errors.js";
 import type { ChangeSummary, RunFile } from "./types.js";
 
@@ -8,7 +9,7 @@ export interface RawResult {
 
 /** @internal */
 export function exactBytes(text: string, base64?: string | null): Uint8Array {
-  return base64 ? Buffer.from(base64, "base64") : Buffer.from(text);
+  return base64 ? fromBase64(base64) : fromText(text);
 }
 
 /** How a run ended. It has every member of the server's answer. */
@@ -47,7 +48,7 @@ export class Result {
   /** @internal */
   constructor(raw: RawResult) {
     const files = raw.files.map(({ base64, ...file }) =>
-      base64 == null ? file : { ...file, data: Buffer.from(base64, "base64") },
+      base64 == null ? file : { ...file, data: fromBase64(base64) },
     );
     // Defined, not assigned: a later server may add a member that a getter below has.
     const members = Object.getOwnPropertyDescriptors({ ...raw, files, type: "result" });
@@ -67,7 +68,7 @@ export class Result {
   /** Each plot, as a PNG. */
   get images(): Uint8Array[] {
     return this.results.flatMap(({ "image/png": png }) =>
-      typeof png === "string" ? [Buffer.from(png, "base64")] : [],
+      typeof png === "string" ? [fromBase64(png)] : [],
     );
   }
 

@@ -15,13 +15,30 @@ import type {
   Data,
   Entry,
   Output,
+  Policy,
   Program,
   RunOptions,
   SandboxInfo,
-  SandboxOptions,
   Snapshot,
   TerminalSize,
 } from "./types.js";
+
+export interface SandboxOptions {
+  client?: Client;
+  /** As for a run. */
+  interpreter?: string;
+  policy?: Policy;
+  packages?: readonly string[];
+  ttl_s?: number;
+  /** Short for the key of `policy`. */
+  project?: string;
+  metadata?: Record<string, string>;
+  /** The id or name of one to start from. */
+  snapshot?: string;
+  /** It outlives the server, paused. */
+  persist?: boolean;
+  on_expiry?: "delete" | "pause";
+}
 
 interface Listing {
   entries: Entry[];

@@ -1,5 +1,4 @@
 /** Options and answers. Members are spelled as in the HTTP API and in policy files. */
-import type { Client } from "./client.js";
 
 /** Code, or a command and its arguments. */
 export type Program = string | readonly string[];
@@ -35,23 +34,6 @@ export interface RunOptions {
   env?: Record<string, string>;
   /** Aborting it cancels the run. */
   signal?: AbortSignal;
-}
-
-export interface SandboxOptions {
-  client?: Client;
-  /** As for a run. */
-  interpreter?: string;
-  policy?: Policy;
-  packages?: readonly string[];
-  ttl_s?: number;
-  /** Short for the key of `policy`. */
-  project?: string;
-  metadata?: Record<string, string>;
-  /** The id or name of one to start from. */
-  snapshot?: string;
-  /** It outlives the server, paused. */
-  persist?: boolean;
-  on_expiry?: "delete" | "pause";
 }
 
 /** A piece of a run's output, as it was written. */
