@@ -43,7 +43,7 @@ void runtime_add_drivers(unsigned uses, Layout *layout);
  * inside that is the driver's alone. */
 void runtime_driver_command(const Runtime *runtime, const char *own_dir, Strv *argv);
 
-/* `source` is the code's path inside. `build_dir` is a path beneath SANDBOX_RUN for this run alone;
+/* `source` is the code's path inside. `build_dir` is where its compiler is to write;
  * it is made only for a recipe of more than one step. */
 int runtime_recipe(const Runtime *runtime, const Policy *policy, const char *source,
                    const Buf *code, const char *build_dir, const Strv *args, Recipe *out,

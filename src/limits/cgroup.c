@@ -221,5 +221,6 @@ CgroupSet *cgroup_set_new(Limiter *limiter, uint32_t owner, const char *id) {
     CgroupSet *limit_group = NEW(CgroupSet);
     limit_group->limit_group = (LimitGroup){.limiter = limiter, .cgroup_fds.dir = -1};
     limit_group->name = cgroup_child_name(owner, id);
+    limit_group->peak = -1;
     return limit_group;
 }

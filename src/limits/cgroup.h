@@ -50,6 +50,7 @@ uint64_t cgroup_cpu_quota(double cpus);
 typedef struct CgroupSet {
     LimitGroup limit_group;
     char *name;
+    int peak; /* v2: memory.peak, once it has been measured; else -1 */
 } CgroupSet;
 
 CgroupSet *cgroup_set_new(Limiter *limiter, uint32_t owner, const char *id);

@@ -88,7 +88,12 @@ static void cgroup1_group_measure(LimitGroup *limit_group) {
     uint64_t ns;
     if (cgroup_get(self->of[CPUACCT], name, "cpuacct.usage", "", &ns))
         usage->cpu_ms = (double)ns / 1e6;
-    cgroup_get(self->of[MEMORY], name, "memory.max_usage_in_bytes", "", &usage->memory_peak_bytes);
+    cgroup_get(self->of[MEMORY], name, "memory.usage_in_bytes", "", &usage->memory_bytes);
+    cgroup_get(self->of[MEMORY], name, "memory.max_usage_in_bytes", "",
+               &usage->memory_recent_peak_bytes);
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, usage->memory_recent_peak_bytes);
+    if (usage->memory_recent_peak_bytes > usage->memory_bytes)
+        cgroup_set(self->of[MEMORY], name, "memory.max_usage_in_bytes", NULL, "0");
     cgroup_get(self->of[MEMORY], name, "memory.oom_control", "oom_kill ", &usage->memory_kills);
     cgroup_get(self->of[PIDS], name, "pids.events", "max ", &usage->refused_forks);
 }

@@ -1,7 +1,7 @@
 /* Limits by cgroup v2. Apart from the root, a cgroup that holds processes cannot give controllers
  * to its children. So hutch moves itself into a leaf if it is alone in a cgroup that it may write,
  * and otherwise has systemd move it to such a cgroup first. Limit groups are the leaf's siblings,
- * and an entered limit group holds no descriptor. */
+ * and an entered limit group holds no descriptor until it is measured. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -74,20 +74,40 @@ static int cgroup2_group_new(Limiter *limiter, const char *id, const Limits *lim
 
 static void cgroup2_group_free(LimitGroup *limit_group) {
     cleanup_free char *name = ((CgroupSet *)limit_group)->name;
+    close_fd(&((CgroupSet *)limit_group)->peak);
     cgroup_remove(&((Cgroup2 *)limit_group->limiter)->home, name);
     free(limit_group);
+}
+
+/* The kernel keeps a peak since Linux 5.19. Since 6.12 a write starts it anew, for that descriptor
+ * alone. Before that, the recent peak is known only when it is the highest so far. */
+static void measure_memory(const CgroupHome *home, CgroupSet *set) {
+    Usage *usage = &set->limit_group.usage;
+    cgroup_get(home, set->name, "memory.current", "", &usage->memory_bytes);
+    if (set->peak < 0)
+        set->peak = cgroup_open_file(home, set->name, "memory.peak", O_RDWR);
+    char text[32] = "";
+    uint64_t peak = 0;
+    if (set->peak >= 0 && pread(set->peak, text, sizeof text - 1, 0) > 0 &&
+        write(set->peak, "0", 1) == 1) {
+        peak = strtoull(text, NULL, 10);
+    } else {
+        close_fd(&set->peak);
+        cgroup_get(home, set->name, "memory.peak", "", &peak);
+        peak = peak > usage->memory_peak_bytes ? peak : 0;
+    }
+    usage->memory_recent_peak_bytes = MAX(peak, usage->memory_bytes);
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, usage->memory_recent_peak_bytes);
 }
 
 static void cgroup2_group_measure(LimitGroup *limit_group) {
     const CgroupHome *home = &((Cgroup2 *)limit_group->limiter)->home;
     const char *name = ((CgroupSet *)limit_group)->name;
     Usage *usage = &limit_group->usage;
-    uint64_t us, bytes;
+    uint64_t us;
     if (cgroup_get(home, name, "cpu.stat", "usage_usec ", &us))
         usage->cpu_ms = (double)us / 1e3;
-    if (cgroup_get(home, name, "memory.peak", "", &bytes) || /* since Linux 5.19 */
-        cgroup_get(home, name, "memory.current", "", &bytes))
-        usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, bytes);
+    measure_memory(home, (CgroupSet *)limit_group);
     cgroup_get(home, name, "memory.events", "oom_kill ", &usage->memory_kills);
     cgroup_get(home, name, "pids.events", "max ", &usage->refused_forks);
 }

@@ -31,6 +31,8 @@ typedef enum DiskExcess {
 typedef struct Usage {
     double cpu_ms;
     uint64_t memory_peak_bytes;
+    /* Now, and the most since usage was last asked for. Both are 0 where they are not known. */
+    uint64_t memory_bytes, memory_recent_peak_bytes;
     uint64_t memory_kills;
     uint64_t refused_forks;
     DiskExcess disk_excess;

@@ -36,6 +36,7 @@ typedef struct Watched {
     Member *members; /* the root too */
     size_t member_count;
     double ran_at_ms, asked_at_ms;
+    uint64_t recent_peak_bytes;
     bool ran, full;
     int memory_file; /* once it has been found */
 } Watched;
@@ -180,16 +181,23 @@ static bool kill_biggest(Watched *limit_group) {
     return true;
 }
 
+static void note_memory(Watched *limit_group, uint64_t bytes) {
+    Usage *usage = &limit_group->limit_group.usage;
+    usage->memory_bytes = MAX(usage->memory_bytes, bytes);
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, bytes);
+    limit_group->recent_peak_bytes = MAX(limit_group->recent_peak_bytes, bytes);
+}
+
 static void enforce_memory(Watched *limit_group) {
-    uint64_t *peak = &limit_group->limit_group.usage.memory_peak_bytes,
-             limit = limit_group->limits.memory_bytes;
+    Usage *usage = &limit_group->limit_group.usage;
+    uint64_t *peak = &limit_group->recent_peak_bytes, limit = limit_group->limits.memory_bytes;
     /* The quick figure counts a page once for each process that shares it. */
     bool matters = total_memory(limit_group) > MIN(*peak, limit) && limit_group->member_count > 2;
     for (size_t i = 0; matters && i < limit_group->member_count; i++)
         if (limit_group->members[i].memory > 0)
             limit_group->members[i].memory =
                 process_memory_share(limit_group->members[i].pid, &limit_group->members[i].stat);
-    *peak = MAX(*peak, total_memory(limit_group));
+    note_memory(limit_group, usage->memory_bytes = total_memory(limit_group));
     while (total_memory(limit_group) > limit && kill_biggest(limit_group))
         continue;
 }
@@ -206,7 +214,7 @@ static void enforce_memory_file(Watched *limit_group) {
         return;
     Usage *usage = &limit_group->limit_group.usage;
     uint64_t size = (uint64_t)status.st_blocks * S_BLKSIZE;
-    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, size);
+    note_memory(limit_group, size);
     if (size > limit_group->limits.memory_bytes && limit_group->member_count > 0)
         usage->memory_kills +=
             process_kill(limit_group->members[0].pid, limit_group->members[0].stat.born);
@@ -333,8 +341,11 @@ static void watchdog_group_entered(LimitGroup *base, pid_t root) {
 
 /* Usage is asked for as a run starts and ends. Listing /proc here would slow every short one. */
 static void watchdog_group_measure(LimitGroup *base) {
-    inspect((Watched *)base);
-    expect_work((Watched *)base);
+    Watched *limit_group = (Watched *)base;
+    inspect(limit_group);
+    base->usage.memory_recent_peak_bytes = limit_group->recent_peak_bytes;
+    limit_group->recent_peak_bytes = base->usage.memory_bytes;
+    expect_work(limit_group);
 }
 
 static void watchdog_group_kill(LimitGroup *base) {

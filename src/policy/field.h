@@ -79,12 +79,12 @@ void field_clear_strv(const Field *field, Policy *policy);
 /* `narrow` for a field that a request may set to anything. */
 int field_any_value(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error);
 
-extern const FieldType TIMEOUT_TYPE, MEBIBYTES_TYPE, OPERATOR_MEBIBYTES_TYPE, COUNT_TYPE, CPUS_TYPE,
-    OUTPUT_TYPE;
+extern const FieldType TIMEOUT_TYPE, SECONDS_TYPE, MEBIBYTES_TYPE, OPERATOR_MEBIBYTES_TYPE,
+    COUNT_TYPE, CPUS_TYPE, OUTPUT_TYPE;
 extern const FieldType ENV_TYPE, CWD_TYPE, CHOICE_TYPE, OPERATOR_CHOICE_TYPE, BACKEND_TYPE,
     MOUNTS_TYPE, TOOLCHAINS_TYPE;
 extern const FieldType STORAGE_TYPE, PROJECT_TYPE, PUBLISH_TYPE, PRELOAD_TYPE;
 extern const FieldType LEVEL_TYPE, IMAGE_TYPE, USER_TYPE, CONTAINER_ENGINE_TYPE,
     CONTAINER_RUNTIME_TYPE;
 extern const FieldType COMMANDS_TYPE, DENY_PATTERNS_TYPE, SECCOMP_TYPE, PRESET_TYPE,
-    PERMISSION_TYPE, HIDE_TYPE;
+    PERMISSION_TYPE, SWITCH_TYPE, HIDE_TYPE;

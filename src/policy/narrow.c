@@ -166,11 +166,11 @@ int policy_narrow_call(const Ceiling *ceiling, Policy *sandbox, const json_t *re
     TRY(narrow_from(ceiling, sandbox, request, &asked, error));
     const Field *fixed = first_sandbox_difference(sandbox, asked);
     if (fixed)
-        return fail(
-            error, EINVAL,
-            "%s is fixed when a sandbox is made; only timeout_s, env, cwd, user and output_bytes "
-            "vary by call",
-            fixed->key);
+        return fail(error, EINVAL,
+                    "%s is fixed when a sandbox is made; only timeout_s, fair_timeout, cpu_s, env, "
+                    "cwd, user "
+                    "and output_bytes vary by call",
+                    fixed->key);
     *out = TAKE(asked);
     return 0;
 }

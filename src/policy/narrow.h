@@ -13,8 +13,8 @@ DEFINE_CLEANUP(Ceiling, ceiling_free)
 
 /* The policy for a one-shot run or a new sandbox. `request` is its `policy`, and may be NULL. */
 int policy_narrow(const Ceiling *ceiling, const json_t *request, Policy **out, Error *error);
-/* The policy for one call to a sandbox that was made with `sandbox`. Only timeout_s, env, cwd and
- * output_bytes may differ from it. */
+/* The policy for one call to a sandbox that was made with `sandbox`. Only limits on time, env, cwd,
+ * user and output_bytes may differ from it. */
 int policy_narrow_call(const Ceiling *ceiling, Policy *sandbox, const json_t *request, Policy **out,
                        Error *error);
 /* An entry of max.packages allows that very text and, if it is a bare name, any version of it. */

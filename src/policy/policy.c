@@ -15,6 +15,7 @@ Policy *policy_new(void) {
     *policy = (Policy){
         .references = 1,
         .timeout_s = 30,
+        .fair_timeout = true,
         .memory_mb = 512,
         .cpus = 1,
         .processes = 128,

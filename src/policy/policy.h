@@ -40,6 +40,8 @@ typedef struct Policy {
     const Preset *preset; /* or NULL */
     double timeout_s;     /* 0 for none */
     bool timeout_set;     /* by a file, flag or request, not by default */
+    bool fair_timeout;    /* time spent waiting for a CPU does not count */
+    double cpu_s;         /* 0 for no limit */
     uint64_t memory_mb;
     double cpus;
     uint64_t processes;
@@ -61,6 +63,7 @@ typedef struct Policy {
     bool debug;
     bool warm; /* `preload` is a list, if an empty one */
     Strv preload;
+    bool own_hash_seed;
     bool restrict_commands;
     Strv commands; /* with presets expanded */
     Strv deny_patterns;
@@ -73,6 +76,8 @@ typedef struct Policy {
     char *user;                                 /* USER or USER:GROUP; NULL for the image's */
     char *container_engine, *container_runtime; /* NULL if not chosen */
     Choice allow_emulation;
+    char *vm_monitor; /* NULL if not chosen */
+    Strv devices;
     Network network;
     Groups groups;
     char *pypi_index, *npm_index; /* NULL for the public one */

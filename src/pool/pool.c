@@ -211,8 +211,8 @@ static bool may_fork(const Pool *pool, const Engine *engine) {
     /* A fork would not have the filter that goes with a disk. */
     if (settings->policy->on_disk || settings->long_lived)
         return false;
-    if (!settings->fork || settings->policy->image || !pool_starts_interpreter(settings) ||
-        !language_is_python(settings->language) ||
+    if (!settings->fork || settings->policy->own_hash_seed || settings->policy->image ||
+        !pool_starts_interpreter(settings) || !language_is_python(settings->language) ||
         backend_choose(settings->policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
         !backend->takes_forks)
         return false;
@@ -297,6 +297,8 @@ static void note_run(Pools *pools, const Run *run) {
     cleanup(pool_settings_clear) PoolSettings settings = {.language = request->language,
                                                           .policy = policy_copy(request->policy)};
     settings.policy->timeout_s = pools->base->timeout_s;
+    settings.policy->cpu_s = pools->base->cpu_s;
+    settings.policy->fair_timeout = pools->base->fair_timeout;
     settings.policy->output_bytes = pools->base->output_bytes;
     strv_clear(&settings.policy->env);
     strv_extend(&settings.policy->env, &pools->base->env);

@@ -47,6 +47,8 @@ const char *saved_python_obstacle(const Engine *engine, const Policy *policy) {
     if (backend_choose(policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
         !backend->takes_forks)
         return "only the native backend can restore one";
+    if (policy->own_hash_seed)
+        return "its copies share a hash seed, and own_hash_seed is set";
     if (policy->writable_root || policy->project || policy->publish.count > 0)
         return "it has a writable root, a project or a published port";
     if (network_inspects(&policy->network) || policy->network.ca_file)

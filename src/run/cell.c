@@ -477,6 +477,7 @@ static void cell_free(Run *run) {
 
 static const Executor CELL_EXECUTOR = {
     .grace_ms = TICKS_MAX * TICK_MS + 5000,
+    .freezes = true,
     .may_begin = cell_may_begin,
     .start = cell_start,
     .stop = cell_stop,

@@ -30,8 +30,14 @@ static const char *name_memory(const Case *at) {
     if (at->evidence->usage.memory_kills == 0 && !at->evidence->exit.memory_killed)
         return NULL;
     uintmax_t limit = at->policy->memory_mb, files = at->evidence->exit.files_mb;
+    uintmax_t peak = at->evidence->usage.memory_peak_bytes / MIB;
+    if (!at->evidence->exit.memory_killed && peak > 0 && peak < limit / 2)
+        result_add_hint(at->result,
+                        "The machine ran out of memory, and killed a process when the sandbox held "
+                        "%ju MB. Run fewer at once.",
+                        peak);
     /* A program that sizes itself by the memory, and then spills, is killed with few files. */
-    if (files > limit / 16)
+    else if (files > limit / 16)
         result_add_hint(at->result,
                         "Used more than %ju MB of memory, and files hold %ju MB of it: scratch "
                         "space is in memory, and even a tiny file takes a page. Delete files, "
@@ -41,6 +47,15 @@ static const char *name_memory(const Case *at) {
         result_add_hint(
             at->result,
             "Used more than %ju MB of memory. Raise --memory or work in smaller pieces.", limit);
+    return "memory";
+}
+
+/* A server that admits by memory in use has ended the sandbox. */
+static const char *name_shortage(const Case *at) {
+    const Error *failure = &at->evidence->failure;
+    if (failure->kind != ERROR_OVERLOADED || failure->code != ENOMEM)
+        return NULL;
+    result_add_hint(at->result, "%c%s.", toupper(failure->message[0]), failure->message + 1);
     return "memory";
 }
 
@@ -162,7 +177,8 @@ static void judge_failure(const Case *at) {
     /* Once the code has begun, a plain errno is what the kernel inside said to starting it. */
     int code = evidence->failure.kind == ERROR_PLAIN ? evidence->failure.code : 0;
     bool denied = evidence->failure.kind == ERROR_DENIED || code == EPERM;
-    if (!evidence->refused && (result->limit = name_disk_excess(at) ?: name_memory(at))) {
+    if (!evidence->refused &&
+        (result->limit = name_shortage(at) ?: name_disk_excess(at) ?: name_memory(at))) {
         set_status(result, STATUS_RESOURCE_EXCEEDED, 128 + SIGKILL);
         result->signal = SIGKILL;
         return;
@@ -193,16 +209,30 @@ static bool missed_a_command(const Case *at) {
            (at->result->exit_code == EXIT_NOT_FOUND || strstr(said, "] Error 127\n"));
 }
 
+static void judge_timeout(const Run *run, const Case *at) {
+    const Policy *policy = run->request.policy;
+    Result *result = at->result;
+    set_status(result, STATUS_TIMEOUT, EXIT_TIMEOUT);
+    if (at->evidence->out_of_cpu) {
+        result->limit = "cpu";
+        result_add_hint(result, "Used more than %g s of CPU time. Raise --cpu-time or do less.",
+                        policy->cpu_s);
+        return;
+    }
+    result_add_hint(result, "Did not finish in %g s.", policy->timeout_s);
+    /* A program may wait for ever for a thread that it could not start. */
+    bool limited = name_limit(at);
+    result_add_hint(result, limited ? "If it was not stuck at that limit, raise --timeout."
+                                    : "Raise --timeout or do less in one run.");
+    if (run->stopwatch.waited_ms >= run->stopwatch.waited_max_ms && run->stopwatch.waited_ms > 0)
+        result_add_hint(result, "The machine was so busy that it got less time than that.");
+}
+
 static void judge(const Run *run, const Case *at) {
     const Evidence *evidence = at->evidence;
     Result *result = at->result;
     if (evidence->interruption == TIMED_OUT) {
-        set_status(result, STATUS_TIMEOUT, EXIT_TIMEOUT);
-        result_add_hint(result, "Did not finish in %g s.", run->request.policy->timeout_s);
-        /* A program may wait for ever for a thread that it could not start. */
-        bool limited = name_limit(at);
-        result_add_hint(result, limited ? "If it was not stuck at that limit, raise --timeout."
-                                        : "Raise --timeout or do less in one run.");
+        judge_timeout(run, at);
     } else if (evidence->interruption == CANCELLED) {
         set_status(result, STATUS_CANCELLED, EXIT_CANCELLED);
     } else if (evidence->exited) {

@@ -8,6 +8,7 @@
 
 /* How far behind our own timer hutch-init's is, so that it acts only when the loop is late. */
 #define BACKSTOP_DELAY_MS 25
+#define BACKSTOP_STRETCH_MAX_MS 2000.0
 
 static void keep_end(Buf *end, size_t most, const void *data, size_t size) {
     size_t skipped = size - MIN(size, most);
@@ -77,13 +78,14 @@ void run_process_writable(Run *run) {
         run->handler->wants_input(run->arg);
 }
 
-static double time_left_ms(const Run *run) {
-    return run->began_ms + run->request.policy->timeout_s * 1000 - clock_ms();
-}
-
+/* While the run is being kept waiting, the loop is likely to be too. So it gets as long again as
+ * the time that is left is expected to stretch by. */
 uint64_t run_backstop_ms(const Run *run) {
-    double left_ms = time_left_ms(run);
-    return run->request.policy->timeout_s > 0 ? (uint64_t)MAX(left_ms, 0) + BACKSTOP_DELAY_MS : 0;
+    if (run->request.policy->timeout_s == 0)
+        return 0;
+    double left_ms = MAX(run_time_left_ms(run), 0);
+    double stretch_ms = left_ms / run->stopwatch.pace - left_ms;
+    return (uint64_t)(left_ms + MIN(2 * stretch_ms, BACKSTOP_STRETCH_MAX_MS)) + BACKSTOP_DELAY_MS;
 }
 
 void run_collect(Run *run) {
@@ -100,9 +102,13 @@ void run_finished(Run *run, const Exit *exit, const Error *error) {
         return;
     }
     /* hutch-init kept the deadline, and its word has come before our timer's turn. */
-    if (exit->signal == SIGKILL && !run->evidence.interruption &&
-        run->request.policy->timeout_s > 0 && time_left_ms(run) <= 0)
+    if (exit->signal == SIGKILL && !run->evidence.interruption && run_time_left_ms(run) <= 0)
         run->evidence.interruption = TIMED_OUT;
+    /* The verdict must not depend on whether a check came in time. */
+    if (!run->evidence.interruption && run_check_cpu(run)) {
+        run->evidence.interruption = TIMED_OUT;
+        run->evidence.out_of_cpu = true;
+    }
     run->evidence.exit = *exit;
     run->evidence.exited = true;
     if (!run->collector) {

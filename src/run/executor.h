@@ -8,6 +8,7 @@
 typedef struct Executor {
     /* How long `stop` may take before the sandbox is killed instead. */
     unsigned grace_ms;
+    bool freezes; /* as for process_set_deadline() */
     /* May be NULL. While it is false the run waits, off the clock, for run_wake(). */
     bool (*may_begin)(const Run *run);
     /* -ENOENT is a command that was not found. */

@@ -21,6 +21,11 @@ typedef enum FileReturn {
     FILES_STREAMED, /* and go to the handler's `file` */
 } FileReturn;
 
+/* A run may do half of its language's recipe, so that a program is compiled once for many runs.
+ * What the compiler makes is then kept in this folder of the workspace. */
+typedef enum RecipePart { RECIPE_WHOLE, RECIPE_COMPILE, RECIPE_RUN } RecipePart;
+#define COMPILED_FOLDER ".build"
+
 /* Either may be NULL. */
 typedef struct CodeFile {
     char *name;      /* without its folder */
@@ -33,13 +38,14 @@ typedef struct Terminal {
 } Terminal;
 
 typedef struct RunRequest {
-    Policy *policy;    /* a reference. In a given sandbox only timeout, env, cwd and output apply */
+    Policy *policy;    /* a reference. In a given sandbox only what varies by call applies */
     char *who;         /* for the audit log: "cli", a token's name */
     Audience audience; /* of the hint */
 
     const Language *language; /* NULL for a command */
     Buf code;
     CodeFile code_file;
+    RecipePart part;
     Strv args; /* the code's arguments, or the whole command */
     /* The command is Bash, and its last word a command line that is checked as Bash code is. */
     bool wraps_script;

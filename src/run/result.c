@@ -136,6 +136,7 @@ static void put_output(json_t *object, const Output *output, const char *text_ke
 json_t *result_to_json(const Result *result) {
     json_t *object = json_pack("{ss}", "id", result->id);
     result_put_outcome(result, object);
+    json_object_set_new(object, "phase", json_string(result->compiling ? "compile" : "run"));
     put_output(object, &result->out, "stdout", "stdout_dropped", "stdout_base64");
     put_output(object, &result->err, "stderr", "stderr_dropped", "stderr_base64");
     json_object_set_new(object, "stdout_tail", tail_to_json(&result->out));

@@ -35,7 +35,8 @@ typedef struct Output {
 typedef struct Result {
     char id[ID_SIZE];
     Status status;
-    const char *limit; /* memory, processes, disk or open_files; or NULL */
+    const char *limit; /* cpu, memory, processes, disk or open_files; or NULL */
+    bool compiling;    /* it ended before its own program began */
     int exit_code;     /* always set, and what the CLI exits with */
     int signal;        /* or 0 */
     Output out, err;

@@ -47,6 +47,8 @@ static void leave_session(Run *run) {
 static void measure(Run *run) {
     Usage *usage = &run->evidence.usage;
     sandbox_usage(run->sandbox, usage);
+    if (!run->fresh && usage->memory_peak_bytes == run->usage_before.memory_peak_bytes)
+        usage->memory_peak_bytes = run->watcher.memory_peak_bytes ?: usage->memory_peak_bytes;
     usage->cpu_ms = MAX(usage->cpu_ms - run->usage_before.cpu_ms, 0);
     usage->memory_kills -= MIN(usage->memory_kills, run->usage_before.memory_kills);
     usage->refused_forks -= MIN(usage->refused_forks, run->usage_before.refused_forks);
@@ -175,11 +177,8 @@ static void execute(Run *run) {
         run->collector = collector_new(run, &handler, run);
     run->engine->packages->note_held(run->packages, &run->session->held_packages);
     run->phase = EXECUTING;
-    run->began_ms = clock_ms();
     run->evidence.began = true;
-    event_del(run->timer);
-    if (run->request.policy->timeout_s > 0)
-        timer_set(run->timer, run->request.policy->timeout_s * 1000);
+    run_start_clock(run);
     if (run->executor->start(run, &error) < 0)
         run_fail(run, &error);
 }
@@ -220,6 +219,7 @@ static void on_ready(void *arg) {
     run->result.isolation = *sandbox_isolation(run->sandbox);
     if (!run->fresh)
         sandbox_usage(run->sandbox, &run->usage_before);
+    run->watcher.memory_peak_bytes = run->usage_before.memory_bytes;
     strv_extend(&run->env, sandbox_env(run->sandbox));
     if (run->request.terminal.wanted && !env_get(&run->env, "TERM"))
         env_put(&run->env, "TERM=xterm-256color");
@@ -323,10 +323,12 @@ static void interrupt(Run *run, Interruption why) {
 
 static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
-    if (run->phase == EXECUTING && !run->evidence.interruption)
-        interrupt(run, TIMED_OUT);
-    else
+    if (run->phase != EXECUTING || run->evidence.interruption)
         sandbox_fail(run->sandbox, &(Error){ETIMEDOUT, "the sandbox stopped answering"});
+    else if (!run_check_clock(run))
+        interrupt(run, TIMED_OUT);
+    else if (run->process && run->stopwatch.waited_ms > 0)
+        process_set_deadline(run->process, run_backstop_ms(run), run->executor->freezes);
 }
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
@@ -364,7 +366,9 @@ static int get_fresh_sandbox(Run *run, Error *error) {
     TRY(level_check_policy(run->request.policy, false, error));
     if (run->request.save_as)
         TRY(level_check_snapshots(run->request.policy, error));
-    run->pooled = pools && !run->request.from && !run->request.save_as && pools->take(pools, run);
+    bool is_usual =
+        !run->request.from && !run->request.save_as && run->request.part != RECIPE_COMPILE;
+    run->pooled = pools && is_usual && pools->take(pools, run);
     if (!run->pooled)
         return start_cold(run, NULL, error);
     run->sandbox = run->session->sandbox;
@@ -374,7 +378,8 @@ static int get_fresh_sandbox(Run *run, Error *error) {
 static int claim_context(Run *run, Error *error) {
     const RunRequest *request = &run->request;
     bool driven = request->language && run->runtime.language->driver && !request->interpreter;
-    if (!driven || request->terminal.wanted || request->input_open)
+    if (!driven || request->terminal.wanted || request->input_open ||
+        request->part == RECIPE_COMPILE)
         return request->context ? fail(error, EINVAL, "that run cannot use a context") : 0;
     return cell_enqueue(run, error);
 }
@@ -531,4 +536,8 @@ void run_cancel(Run *run) {
 
 Result *run_result(Run *run) {
     return &run->result;
+}
+
+Sandbox *run_sandbox(const Run *run) {
+    return run->sandbox;
 }

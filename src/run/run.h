@@ -14,3 +14,5 @@ Run *run_start(Engine *engine, Session *session, RunRequest *request, const RunH
 void run_cancel(Run *run);
 /* The result that `done` is given, for a `done` that would result_take() it. */
 Result *run_result(Run *run);
+/* NULL if it has none. */
+Sandbox *run_sandbox(const Run *run);

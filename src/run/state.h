@@ -3,6 +3,7 @@
  * finds its run freed beneath it. */
 #pragma once
 
+#include "limits/stopwatch.h"
 #include "run/request.h"
 #include "run/session/session.h"
 #include "sandbox/process.h"
@@ -17,8 +18,9 @@ typedef enum Interruption { NOT_INTERRUPTED, TIMED_OUT, CANCELLED } Interruption
 /* What the result's status and hint are worked out from. */
 typedef struct Evidence {
     Interruption interruption;
-    bool began;  /* the sandbox was asked to run the code */
-    bool exited; /* else `failure` says why not, unless the run was interrupted */
+    bool out_of_cpu; /* the time that ran out was cpu_s */
+    bool began;      /* the sandbox was asked to run the code */
+    bool exited;     /* else `failure` says why not, unless the run was interrupted */
     Exit exit;
     Error failure;
     bool refused; /* the failure is the policy's doing */
@@ -62,6 +64,7 @@ struct Run {
     struct Saving *saving;
     Error unsaved; /* why the snapshot that it was to leave was not taken */
     Usage usage_before;
+    Stopwatch stopwatch;
     double began_ms, stalls_at_ms;
 
     const struct Executor *executor;
@@ -74,6 +77,14 @@ struct Run {
 void run_end(Run *run, const Error *failure);
 /* The same, unless the whole sandbox is ending: then the reason comes with its `gone`. */
 void run_fail(Run *run, const Error *failure);
+/* As the code begins. The run's timer then asks for run_check_clock(). */
+void run_start_clock(Run *run);
+/* Whether it has time left. If so, the timer is set for the next check. */
+bool run_check_clock(Run *run);
+/* Whether it has used more than its cpu_s. */
+bool run_check_cpu(Run *run);
+/* Of its timeout, as of the last check. */
+double run_time_left_ms(const Run *run);
 void run_stop_clock(Run *run);
 /* The sandbox is ended unless this is called again, or the phase ends, within that time. */
 void run_expect_progress(Run *run, double within_ms);

@@ -5,10 +5,13 @@
 #include "base/alloc.h"
 #include "policy/fields/isolation.h"
 #include "sandbox/files.h"
+#include "wire/places.h"
+
+#define COMPILED_PATH SANDBOX_WORKSPACE "/" COMPILED_FOLDER
 
 typedef struct Steps {
     Recipe recipe;
-    size_t step;
+    size_t step, end;
     Process *process;
     bool stopped;
 } Steps;
@@ -34,7 +37,7 @@ static void on_ended(void *arg, const Exit *exit, const Error *why) {
     Error error;
     steps->process = NULL;
     run_use_process(run, NULL, false);
-    if (!exit || exit->code != 0 || steps->stopped || ++steps->step == steps->recipe.count)
+    if (!exit || exit->code != 0 || steps->stopped || ++steps->step == steps->end)
         run_finished(run, exit, why);
     else if (start_step(run, &error) < 0)
         run_finished(run, NULL, &error);
@@ -45,6 +48,7 @@ static int start_step(Run *run, Error *error) {
     Steps *steps = run->executor_state;
     const RunRequest *request = &run->request;
     bool last = steps->step + 1 == steps->recipe.count;
+    run->result.compiling = !last;
     Command command = {
         .argv = steps->recipe.steps[steps->step],
         .env = run->env,
@@ -72,15 +76,23 @@ static int steps_start(Run *run, Error *error) {
     if (request->language && request->language->is_module &&
         !backend_runs_modules(sandbox_backend(run->sandbox)->name))
         return fail_as(error, ERROR_DENIED, "a WebAssembly module needs the wasm backend");
+    const char *build_dir = request->part == RECIPE_WHOLE ? run->own_dir : COMPILED_PATH;
     if (request->language) {
         TRY(runtime_recipe(&run->runtime, sandbox_policy(run->sandbox), run->source, &request->code,
-                           run->own_dir, &request->args, &steps->recipe, error));
+                           build_dir, &request->args, &steps->recipe, error));
     } else {
         strv_extend(&steps->recipe.steps[steps->recipe.count++], &request->args);
     }
-    if (steps->recipe.count > 1)
-        file_send_mkdir(run->sandbox, run->own_dir, run->request.policy->user);
-    return start_step(run, error);
+    size_t last = steps->recipe.count - 1;
+    steps->step = request->part == RECIPE_RUN ? last : 0;
+    steps->end = request->part == RECIPE_COMPILE ? last : last + 1;
+    if (steps->step < last)
+        file_send_mkdir(run->sandbox, build_dir, run->request.policy->user);
+    if (steps->step < steps->end)
+        return start_step(run, error);
+    run->result.compiling = true;
+    run_finished(run, &(Exit){0}, NULL);
+    return 0;
 }
 
 static void steps_stop(Run *run) {

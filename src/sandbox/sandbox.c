@@ -534,6 +534,9 @@ void sandbox_usage(Sandbox *sandbox, Usage *out) {
         sandbox->plan.backend->usage(sandbox->guest, out);
     else
         *out = sandbox->usage;
+    SandboxWatcher *watcher;
+    LIST_FOREACH (watcher, &sandbox->watchers, link)
+        watcher->memory_peak_bytes = MAX(watcher->memory_peak_bytes, out->memory_recent_peak_bytes);
 }
 
 /* Here, so that no way of starting a process can go round it. */

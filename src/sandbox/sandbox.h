@@ -62,6 +62,7 @@ typedef struct SandboxWatcher {
     void (*gone)(void *arg, const Error *why);
     void *arg;
     void (*released)(void *arg); /* from a hold */
+    uint64_t memory_peak_bytes;  /* each sandbox_usage() raises it to the recent peak */
     LIST_ENTRY(SandboxWatcher) link;
 } SandboxWatcher;
 

@@ -18,6 +18,7 @@ server_sources = files(
   'core/tenant_run.c',
   'core/work/background.c',
   'core/work/exposure.c',
+  'core/work/pressure.c',
   'core/work/reset.c',
   'core/work/transition.c',
   'http/await.c',

@@ -7,6 +7,7 @@
 #include "server/apis.h"
 #include "server/core/log.h"
 #include "server/core/tenant_run.h"
+#include "server/core/work/pressure.h"
 #include "server/core/work/transition.h"
 #include "server/http/listener.h"
 #include "server/serve.h"
@@ -109,6 +110,7 @@ static int serve(Service *service, Listener *listener, const Address *address, b
         return fail(error, EINVAL, "--exit-with-stdin needs a pipe, socket or terminal there");
     }
     service->put_away = transition_put_away;
+    cleanup(pressure_stop_p) Pressure *pressure = pressure_start(service);
     transition_recover_all(service);
     health_refresh(&service->health);
     service_run_until(service, has_probed, -1);

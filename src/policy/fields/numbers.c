@@ -188,49 +188,68 @@ static int cpus_narrow(const Field *field, Policy *asked, const Ceiling *ceiling
 const FieldType CPUS_TYPE = {cpus_from_json, cpus_from_flag, cpus_to_json, cpus_schema,
                              .narrow = cpus_narrow};
 
-/* timeout_s */
+/* Seconds, with 0 for no limit */
 
-static int timeout_from_json(const Field *field, Policy *policy, const json_t *value,
+static double *seconds_at(const Field *field, const Policy *policy) {
+    return field_at(field, policy);
+}
+
+static int seconds_from_json(const Field *field, Policy *policy, const json_t *value,
                              const char *dir, Error *error) {
     if (json_is_number(value))
         TRY(check_range(field, json_number_value(value), " seconds, or null", error));
     else if (!json_is_null(value))
         return field_wrong_type(value, "a number of seconds or null", error);
-    policy->timeout_s = json_number_value(value);
-    policy->timeout_set = true;
+    *seconds_at(field, policy) = json_number_value(value);
     return 0;
 }
 
-static int timeout_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+static int seconds_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
     double seconds = 0;
     if (!streq(text, "none")) {
         TRY(parse_quantity(text, TIME_UNITS, 1, "a time such as 30, 500ms, 2m or none", &seconds,
                            error));
         TRY(check_range(field, seconds, " seconds, or none", error));
     }
-    policy->timeout_s = seconds;
-    policy->timeout_set = true;
+    *seconds_at(field, policy) = seconds;
     return 0;
 }
 
-static json_t *timeout_to_json(const Field *field, const Policy *policy, PolicyView view) {
-    return policy->timeout_s > 0 ? number_to_json(policy->timeout_s) : json_null();
+static json_t *seconds_to_json(const Field *field, const Policy *policy, PolicyView view) {
+    double seconds = *seconds_at(field, policy);
+    return seconds > 0 ? number_to_json(seconds) : json_null();
 }
 
-static json_t *timeout_schema(const Field *field) {
+static json_t *seconds_schema(const Field *field) {
     return range_schema(field, json_pack("[ss]", "number", "null"));
 }
 
-static int timeout_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
-    double max = ceiling->max->timeout_s;
+static int seconds_narrow(const Field *field, Policy *asked, const Ceiling *ceiling, Error *error) {
+    double seconds = *seconds_at(field, asked), max = *seconds_at(field, ceiling->max);
     if (max == 0)
         return 0;
-    if (asked->timeout_s == 0)
-        return fail_as(
-            error, ERROR_DENIED,
-            "timeout_s of null is above the limit of %.15g; max.timeout_s would allow it", max);
-    return check_ceiling(field, asked->timeout_s, max, error);
+    if (seconds == 0)
+        return fail_as(error, ERROR_DENIED,
+                       "%s of null is above the limit of %.15g; max.%s would allow it", field->key,
+                       max, field->key);
+    return check_ceiling(field, seconds, max, error);
 }
 
-const FieldType TIMEOUT_TYPE = {timeout_from_json, timeout_from_flag, timeout_to_json,
-                                timeout_schema, .narrow = timeout_narrow};
+const FieldType SECONDS_TYPE = {seconds_from_json, seconds_from_flag, seconds_to_json,
+                                seconds_schema, .narrow = seconds_narrow};
+
+/* timeout_s */
+
+static int timeout_from_json(const Field *field, Policy *policy, const json_t *value,
+                             const char *dir, Error *error) {
+    policy->timeout_set = true;
+    return seconds_from_json(field, policy, value, dir, error);
+}
+
+static int timeout_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+    policy->timeout_set = true;
+    return seconds_from_flag(field, policy, text, error);
+}
+
+const FieldType TIMEOUT_TYPE = {timeout_from_json, timeout_from_flag, seconds_to_json,
+                                seconds_schema, .narrow = seconds_narrow};

@@ -151,7 +151,7 @@ const FieldType CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_jso
 const FieldType OPERATOR_CHOICE_TYPE = {choice_from_json, choice_from_flag, choice_to_json,
                                         choice_schema};
 
-/* A permission is off by default, and a request may have it only if `max` does. */
+/* A request may have a permission only if `max` does, and may set a switch either way. */
 
 static bool is_permitted(const Field *field, const Policy *policy) {
     return *(const bool *)field_at(field, policy);
@@ -188,3 +188,5 @@ static int permission_narrow(const Field *field, Policy *asked, const Ceiling *c
 
 const FieldType PERMISSION_TYPE = {permission_from_json, permission_from_flag, permission_to_json,
                                    permission_schema, .narrow = permission_narrow};
+const FieldType SWITCH_TYPE = {permission_from_json, permission_from_flag, permission_to_json,
+                               permission_schema, .narrow = field_any_value};

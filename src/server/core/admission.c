@@ -13,6 +13,8 @@
 #define ACCOUNTS 2
 #define RESERVE_DIVISOR 4
 #define RESERVE_NOTE ", and the rest is kept for other tokens"
+/* What a sandbox is taken to use until spare memory is next measured. */
+#define STARTING_MB 16
 
 /* A tenant's wish for more of one thing. */
 typedef struct Demand {
@@ -37,6 +39,21 @@ static uint64_t needed_mb(const Promise *promise) {
 
 static bool has_memory(const Ledger *account, const Promise *promise) {
     return account->used.memory_mb + needed_mb(promise) <= account->limit.memory_mb;
+}
+
+static bool has_spare(const Admission *admission, const Promise *promise) {
+    return promise->made || admission->spare_mb >= STARTING_MB;
+}
+
+/* With no run under way, none will give memory back. So a one-shot run then goes ahead, and a
+ * long-lived sandbox is refused. */
+static bool awaits_spare(const Admission *admission, const Promise *promise) {
+    return !has_spare(admission, promise) && (promise->lasting || admission->account.used.runs > 0);
+}
+
+static int refuse_for_spare(Error *error) {
+    return fail_as(error, ERROR_OVERLOADED,
+                   "the machine has no memory to spare for another sandbox; delete one");
 }
 
 static bool fits(const Ledger *account, const Ticket *ticket) {
@@ -74,6 +91,8 @@ static int check_possible(Admission *admission, Tenant *tenant, const Promise *p
 
 /* Waiting is of no use for memory that long-lived sandboxes hold. */
 static int check_worth_waiting(Admission *admission, const Ticket *ticket, Error *error) {
+    if (admission->account.used.runs == 0 && awaits_spare(admission, ticket->promise))
+        return refuse_for_spare(error);
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Ledger *account = account_at(admission, ticket->tenant, i);
         if (account->lasting_mb + needed_mb(ticket->promise) > account->limit.memory_mb)
@@ -94,14 +113,16 @@ static int check_worth_waiting(Admission *admission, const Ticket *ticket, Error
 }
 
 static bool may_start(Admission *admission, const Ticket *ticket) {
-    if (!is_within_share(admission, ticket) || !fits(&admission->account, ticket))
+    if (!is_within_share(admission, ticket) || !fits(&admission->account, ticket) ||
+        awaits_spare(admission, ticket->promise))
         return false;
     const Ticket *earlier;
     TAILQ_FOREACH (earlier, &admission->queue, link) {
         if (earlier == ticket)
             break;
         bool own_turn = is_within_share(admission, earlier);
-        if (own_turn && fits(&admission->account, earlier))
+        if (own_turn && fits(&admission->account, earlier) &&
+            !awaits_spare(admission, earlier->promise))
             return false;
         if (needed_mb(ticket->promise) > 0 && (own_turn || earlier->tenant == ticket->tenant))
             return false;
@@ -113,6 +134,8 @@ static void set_promise(Admission *admission, Tenant *tenant, Promise *promise, 
     if (promise->made == made)
         return;
     promise->made = made;
+    if (made && admission->spare_mb != NO_QUOTA)
+        admission->spare_mb -= MIN(admission->spare_mb, STARTING_MB);
     uint64_t change = made ? promise->memory_mb : -promise->memory_mb;
     for (size_t i = 0; i < ACCOUNTS; i++) {
         Ledger *account = account_at(admission, tenant, i);
@@ -189,6 +212,7 @@ void admission_init(Admission *admission, struct event_base *base, const Share *
                     double wait_s, size_t tenant_count) {
     *admission = (Admission){
         .account.limit = *limit,
+        .spare_mb = NO_QUOTA,
         .wait_s = wait_s,
         .tenant_count = tenant_count,
         .review = timer_new(base, on_review, admission),
@@ -198,6 +222,11 @@ void admission_init(Admission *admission, struct event_base *base, const Share *
 
 void admission_clear(Admission *admission) {
     event_drop(&admission->review);
+}
+
+void admission_set_spare(Admission *admission, uint64_t spare_mb) {
+    admission->spare_mb = spare_mb;
+    review_soon(admission);
 }
 
 /* Parked runs take nothing from other tenants' queues, so they need a bound of their own. */
@@ -264,6 +293,8 @@ void admission_leave(Admission *admission, Ticket *ticket) {
 }
 
 int admission_promise(Admission *admission, Tenant *tenant, Promise *promise, Error *error) {
+    if (!has_spare(admission, promise))
+        return refuse_for_spare(error);
     for (size_t i = 0; i < ACCOUNTS; i++) {
         const Ledger *account = account_at(admission, tenant, i);
         if (!has_memory(account, promise))

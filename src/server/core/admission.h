@@ -1,4 +1,4 @@
-/* Decides when a run may start: by the number of runs and by promised memory, for the server and
+/* Decides when a run may start: by the number of runs and by memory, for the server and
  * for each tenant. What cannot start waits in a bounded queue, in order.
  *
  * A refusal is ERROR_OVERLOADED where trying later may help, and ERROR_DENIED where it never will.
@@ -39,6 +39,7 @@ typedef struct Ticket {
 
 struct Admission {
     Ledger account;
+    uint64_t spare_mb; /* see admission_set_spare(); else NO_QUOTA */
     double wait_s;
     size_t tenant_count;
     struct event *review;
@@ -48,6 +49,8 @@ struct Admission {
 void admission_init(Admission *admission, struct event_base *base, const Share *limit,
                     double wait_s, size_t tenant_count);
 void admission_clear(Admission *admission);
+/* From now on a sandbox gets its promise only while the host has memory to spare. */
+void admission_set_spare(Admission *admission, uint64_t spare_mb);
 
 /* On success the ticket is admitted or queued. */
 int admission_enter(Admission *admission, Ticket *ticket, Error *error);

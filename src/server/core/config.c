@@ -49,12 +49,21 @@ static int read_bounds(Config *config, const json_t *file, Error *error) {
     TRY(share_read(file, &config->limits, error));
     TRY(snapshot_quota_read(file, &config->snapshots, error));
     TRY(json_field_count(file, "body_mb", 1, 256, &config->body_mb, error));
-    TRY(json_field_number(file, "queue_timeout_s", 0.001, 3600, &config->queue_timeout_s, error));
+    TRY(json_field_number(file, "queue_timeout_s", 0.001, YEAR_S, &config->queue_timeout_s, error));
     TRY(json_field_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
     TRY(json_field_number(file, "max_ttl_s", 1, YEAR_S, &config->max_ttl_s, error));
     TRY(json_field_number(file, "ttl_s", 0.001, config->max_ttl_s, &config->ttl_s, error));
     TRY(json_field_number(file, "drain_s", 0, YEAR_S, &config->drain_s, error));
     return json_field_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
+}
+
+static int read_admit(Config *config, const json_t *file, Error *error) {
+    const char *admit = "promise";
+    TRY(json_field_string(file, "admit", &admit, error));
+    config->admits_by_use = streq(admit, "use");
+    if (!config->admits_by_use && !streq(admit, "promise"))
+        return fail(error, EINVAL, "\"admit\" must be \"promise\" or \"use\"");
+    return 0;
 }
 
 static int read_ports(Config *config, const json_t *file, Error *error) {
@@ -75,13 +84,15 @@ static int read_ports(Config *config, const json_t *file, Error *error) {
 static int read_settings(Config *config, Policy *policy, Error *error) {
     const json_t *file = config->file;
     json_t *tokens = NULL, *given_policy = NULL;
-    TRY(json_fields_check(
-        file, "the config",
-        KEYS("policy", "max", "tokens", "audit", "pools", "demand_pools", "listen", "node", "hosts",
-             "origins", SHARE_KEYS, "body_mb", "queue_timeout_s", "client_timeout_s", "ttl_s",
-             "max_ttl_s", "drain_s", "drain_sandboxes", "builds", "ports", SNAPSHOT_QUOTA_KEYS),
-        error));
+    TRY(json_fields_check(file, "the config",
+                          KEYS("policy", "max", "tokens", "audit", "pools", "demand_pools",
+                               "listen", "node", "hosts", "origins", SHARE_KEYS, "admit", "body_mb",
+                               "queue_timeout_s", "client_timeout_s", "ttl_s", "max_ttl_s",
+                               "drain_s", "drain_sandboxes", "builds", "ports",
+                               SNAPSHOT_QUOTA_KEYS),
+                          error));
     TRY(read_bounds(config, file, error));
+    TRY(read_admit(config, file, error));
     TRY(read_ports(config, file, error));
     TRY(json_field_string(file, "listen", &config->listen, error));
     TRY(json_field_string(file, "node", &config->node, error));
@@ -144,7 +155,8 @@ int config_load(Config *config, CommandLine *line, int argc, char **argv, Error 
     if (config->ttl_s == 0)
         config->ttl_s = MIN(300, config->max_ttl_s);
     if (config->limits.memory_mb == 0)
-        config->limits.memory_mb = MAX(host_memory_mb(), policy->memory_mb);
+        config->limits.memory_mb =
+            config->admits_by_use ? UINT32_MAX : MAX(host_memory_mb(), policy->memory_mb);
     if (config->limits.memory_mb < policy->memory_mb)
         return fail(error, EINVAL, "\"memory_mb\" is less than the policy's, so nothing could run");
     return read_builds(config, error);

@@ -16,6 +16,7 @@ typedef struct Config {
     Strv hosts, origins;
     Strv interpreters;
     Share limits;
+    bool admits_by_use;      /* of memory, and not by what is promised */
     SnapshotQuota snapshots; /* for each tenant */
     uint64_t body_mb;
     double queue_timeout_s, client_timeout_s, ttl_s, max_ttl_s, drain_s;

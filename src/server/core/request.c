@@ -109,6 +109,17 @@ static int read_program(const Service *service, const json_t *body, RunRequest *
     return run_check_arguments(&out->args, error);
 }
 
+static int read_phase(const json_t *body, RunRequest *out, Error *error) {
+    const char *phase = NULL;
+    TRY(json_field_string(body, "phase", &phase, error));
+    if (!phase)
+        return 0;
+    if (!streq(phase, "compile") && !streq(phase, "run"))
+        return fail(error, EINVAL, "\"phase\" must be \"compile\" or \"run\"");
+    out->part = streq(phase, "run") ? RECIPE_RUN : RECIPE_COMPILE;
+    return 0;
+}
+
 static int read_input_file(const json_t *entry, InputFile *file, Error *error) {
     const char *path = "";
     bool executable = false;
@@ -146,9 +157,10 @@ int request_run(const Service *service, const json_t *body, RunRequest *out, Err
     bool return_files = false;
     TRY(json_fields_check(body, "the body",
                           KEYS("code", "language", "command", "args", "stdin", "stdin_base64",
-                               "files", "return_files", "packages", "policy", "snapshot"),
+                               "files", "return_files", "packages", "policy", "snapshot", "phase"),
                           error));
     TRY(read_program(service, body, out, error));
+    TRY(read_phase(body, out, error));
     TRY(json_field_bytes(body, "stdin", "stdin_base64", &out->input, error));
     TRY(request_files(body, &out->files, &out->file_count, error));
     TRY(json_field_bool(body, "return_files", &return_files, error));

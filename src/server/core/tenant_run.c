@@ -233,3 +233,11 @@ void tenant_run_cancel_all(Service *service) {
         }
     }
 }
+
+void tenant_runs_visit_one_shot(Service *service, void (*visit)(void *arg, Sandbox *sandbox),
+                                void *arg) {
+    TenantRun *run;
+    LIST_FOREACH (run, &service->runs, link)
+        if (!run->box && run->engine_run && run_sandbox(run->engine_run))
+            visit(arg, run_sandbox(run->engine_run));
+}

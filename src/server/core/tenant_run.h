@@ -30,3 +30,6 @@ void tenant_run_to_background(TenantRun *run);
 
 /* For a server that is stopping: each ends with `done` or `refused`. */
 void tenant_run_cancel_all(Service *service);
+/* Gives the sandbox of each one-shot run that has one. */
+void tenant_runs_visit_one_shot(Service *service, void (*visit)(void *arg, Sandbox *sandbox),
+                                void *arg);

@@ -7,6 +7,7 @@
 #include "base/loop/timer.h"
 #include "pool/pool.h"
 #include "server/core/json_field.h"
+#include "server/core/work/pressure.h"
 #include "server/mcp/mcp.h"
 #include "server/mcp/stdio.h"
 
@@ -263,6 +264,7 @@ int mcp_main(int argc, char **argv, Error *error) {
     TRY(pools_start(service->engine, no_pools, MIN(config.demand_pools, 1), config.ceiling->policy,
                     NULL, NULL, error));
     pools_expect_long_lived(service->engine);
+    cleanup(pressure_stop_p) Pressure *pressure = pressure_start(service);
     serve(&stdio);
     return 0;
 }
