@@ -88,6 +88,16 @@ uint64_t run_backstop_ms(const Run *run) {
     return (uint64_t)(left_ms + MIN(2 * stretch_ms, BACKSTOP_STRETCH_MAX_MS)) + BACKSTOP_DELAY_MS;
 }
 
+/* Whether hutch-init kept a deadline, which our timer was too late to keep or to move. */
+static bool met_backstop(Run *run, const Exit *exit) {
+    double timeout_ms = run->request.policy->timeout_s * 1000;
+    if (exit->signal != SIGKILL || timeout_ms == 0 || clock_ms() - run->began_ms < timeout_ms)
+        return false;
+    Usage usage;
+    sandbox_usage(run->sandbox, &usage);
+    return !exit->memory_killed && usage.memory_kills == run->usage_before.memory_kills;
+}
+
 void run_collect(Run *run) {
     run->phase = COLLECTING;
     run_expect_progress(run, STALL_MS);
@@ -101,8 +111,7 @@ void run_finished(Run *run, const Exit *exit, const Error *error) {
         run_fail(run, error);
         return;
     }
-    /* hutch-init kept the deadline, and its word has come before our timer's turn. */
-    if (exit->signal == SIGKILL && !run->evidence.interruption && run_time_left_ms(run) <= 0)
+    if (!run->evidence.interruption && met_backstop(run, exit))
         run->evidence.interruption = TIMED_OUT;
     /* The verdict must not depend on whether a check came in time. */
     if (!run->evidence.interruption && run_check_cpu(run)) {

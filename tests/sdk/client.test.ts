@@ -30,6 +30,22 @@ test("failure is a result until checked", async () => {
   assert.throws(() => result.check(), { name: "RunError", message: /ZeroDivisionError/ });
 });
 
+test("many runs", async () => {
+  const files = { tool: { executable: "#!/bin/sh\necho tool" } };
+  const jobs = ["print(input())", ["./tool"], { program: ["cat"], stdin: "own" }];
+  const results = await hutch.runMany(jobs, { stdin: "shared", files, concurrency: 2 });
+  assert.deepEqual(results.map((each) => each.check().stdout), ["shared\n", "tool\n", "own"]);
+  assert.equal((await hutch.run("while True: pass", { cpu_s: 0.05 })).limit, "cpu");
+});
+
+test("many inputs", async () => {
+  const source = "int getchar(void); int main(void) { return getchar(); }";
+  const results = await hutch.runInputs(source, ["A", "B"], { language: "c" });
+  assert.deepEqual(results.map((each) => each.exit_code), [65, 66]);
+  const [broken] = await hutch.runInputs("int main( {", ["A"], { language: "c" });
+  assert.equal(broken.phase, "compile");
+});
+
 test("streaming", async () => {
   let text = "";
   const seen = [];

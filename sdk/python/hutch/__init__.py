@@ -7,8 +7,8 @@
 `hutch.aio` has the same names for asyncio.
 """
 
-from ._calls import RunOptions, SandboxOptions
-from ._sync import Client, Sandbox, run, stream
+from ._calls import Executable, RunOptions, SandboxOptions
+from ._sync import Client, Sandbox, run, run_inputs, run_many, stream
 from ._sync_work import Changes, Process
 from .errors import (
     AuthenticationError,
@@ -43,6 +43,7 @@ __all__ = [
     "Client",
     "CodeError",
     "Entry",
+    "Executable",
     "File",
     "ForbiddenError",
     "HutchError",
@@ -63,5 +64,7 @@ __all__ = [
     "Snapshot",
     "UnreachableError",
     "run",
+    "run_inputs",
+    "run_many",
     "stream",
 ]

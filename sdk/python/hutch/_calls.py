@@ -35,14 +35,22 @@ ERRORS: dict[int | str, type[errors.RequestError]] = {
 }
 
 
+@dataclass(frozen=True)
+class Executable:
+    """Among a run's `files`, one that can be executed."""
+
+    data: Data
+
+
 class RunOptions(TypedDict, total=False):
     # For a fresh sandbox on a private server.
     interpreter: str | os.PathLike[str]
     language: str
     args: Sequence[str]
     stdin: Data
-    files: Mapping[str, Data]
+    files: Mapping[str, Data | Executable]
     return_files: bool
+    phase: Literal["compile", "run"]
     # For a fresh sandbox.
     snapshot: Snapshot | str
     packages: Sequence[str]
@@ -50,6 +58,7 @@ class RunOptions(TypedDict, total=False):
     # Short for the keys of `policy`.
     project: str | os.PathLike[str]
     timeout_s: float | None
+    cpu_s: float | None
     env: Mapping[str, str]
 
 
@@ -144,6 +153,12 @@ def _with_policy(options: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return body
 
 
+def _input_file(path: str, data: Data | Executable) -> dict[str, Any]:
+    if isinstance(data, Executable):
+        return {**_input_file(path, data.data), "executable": True}
+    return {"path": in_workspace(path), **_text_or_base64(data, "text", "base64")}
+
+
 def run_body(program: Program, options: RunOptions) -> dict[str, Any]:
     if "interpreter" in options:
         raise ValueError("`interpreter` is fixed when a sandbox is made: give it to Sandbox()")
@@ -151,14 +166,11 @@ def run_body(program: Program, options: RunOptions) -> dict[str, Any]:
     body: dict[str, Any] = (
         {"code": program} if isinstance(program, str) else {"command": list(program)}
     )
-    body.update(_with_policy(options, "timeout_s", "env"))
+    body.update(_with_policy(options, "timeout_s", "cpu_s", "env"))
     if body.get("stdin") is not None:
         body.update(_text_or_base64(body.pop("stdin"), "stdin", "stdin_base64"))
     if body.get("files") is not None:
-        body["files"] = [
-            {"path": in_workspace(path), **_text_or_base64(data, "text", "base64")}
-            for path, data in body["files"].items()
-        ]
+        body["files"] = [_input_file(path, data) for path, data in body["files"].items()]
     return body
 
 

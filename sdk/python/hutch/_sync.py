@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from . import _batches as batches
 from . import _calls as calls
 from . import _file_calls as files
 from . import _state_calls as state
 from . import _work_calls as work
+from ._batches import CONCURRENCY, Job
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
 from ._http import events, pieces, send
 from ._local import LocalPath, Replacement
 from ._server import Server
 from ._sync_work import Changes, Process, changes_of
-from .errors import SandboxGoneError
+from .errors import OverloadedError, SandboxGoneError
 from .results import Entry, Result, SandboxInfo, Snapshot
 
 if TYPE_CHECKING:
@@ -52,6 +56,44 @@ class Client:
         """Yields each Output as it is written, then the Result. Stopping early cancels the run."""
         server, options = self._server.choose(options)
         return events(server, calls.run(None, program, options, stream=True))
+
+    def _run_patiently(self, program: Program, options: RunOptions) -> Result:
+        first_try = time.monotonic()
+        while True:
+            try:
+                return self.run(program, **options)
+            except OverloadedError as refusal:
+                time.sleep(batches.pause_s(refusal, first_try))
+
+    def run_many(
+        self,
+        programs: Iterable[Job],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[RunOptions],
+    ) -> list[Result]:
+        """Runs each in a fresh sandbox, and returns the results in order. An item may also be a
+        dict of options of its own, with its program under "program"."""
+        runs = batches.expand(programs, options)
+        with ThreadPoolExecutor(batches.check_concurrency(concurrency)) as threads:
+            return list(threads.map(lambda each: self._run_patiently(*each), runs))
+
+    def run_inputs(
+        self,
+        program: Program,
+        inputs: Iterable[Data],
+        *,
+        concurrency: int = CONCURRENCY,
+        compile_timeout_s: float = 30,
+        **options: Unpack[RunOptions],
+    ) -> list[Result]:
+        """Compiles once, and runs in a fresh sandbox for each standard input. If it does not
+        compile, that is the result for each."""
+        jobs = batches.one_for_each(program, inputs)
+        compiled = self._run_patiently(program, batches.compiling(options, compile_timeout_s))
+        if not compiled.ok:
+            return [compiled] * len(jobs)
+        return self.run_many(jobs, concurrency=concurrency, **batches.running(compiled, options))
 
     def sandboxes(self) -> list[SandboxInfo]:
         servers = self._server.family()
@@ -229,3 +271,24 @@ def run(program: Program, **options: Unpack[RunOptions]) -> Result:
 def stream(program: Program, **options: Unpack[RunOptions]) -> Generator[Event, None, None]:
     """Yields each Output as it is written, then the Result. Stopping early cancels the run."""
     return Client().stream(program, **options)
+
+
+def run_many(
+    programs: Iterable[Job], *, concurrency: int = CONCURRENCY, **options: Unpack[RunOptions]
+) -> list[Result]:
+    """See Client.run_many."""
+    return Client().run_many(programs, concurrency=concurrency, **options)
+
+
+def run_inputs(
+    program: Program,
+    inputs: Iterable[Data],
+    *,
+    concurrency: int = CONCURRENCY,
+    compile_timeout_s: float = 30,
+    **options: Unpack[RunOptions],
+) -> list[Result]:
+    """See Client.run_inputs."""
+    return Client().run_inputs(
+        program, inputs, concurrency=concurrency, compile_timeout_s=compile_timeout_s, **options
+    )

@@ -5,26 +5,38 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncGenerator, Generator, Sequence
+import time
+import weakref
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from . import _batches as batches
 from . import _calls as calls
 from . import _file_calls as files
 from . import _state_calls as state
 from . import _work_calls as work
 from ._aio_work import Changes, Process, changes_of
+from ._batches import CONCURRENCY, Job
 from ._calls import Data, Event, Program, RunOptions, SandboxOptions
 from ._http import events_async, pieces_async, send_async
 from ._local import LocalPath, Replacement
 from ._server import Server
-from .errors import HutchError, SandboxGoneError
+from .errors import HutchError, OverloadedError, SandboxGoneError
 from .results import Entry, Result, SandboxInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Changes", "Client", "Process", "Sandbox", "run", "stream"]
+__all__ = ["Changes", "Client", "Process", "Sandbox", "run", "run_inputs", "run_many", "stream"]
+
+
+# Each run that waits in a private server's queue holds a descriptor, of which a program may have
+# only 1,024. The rest wait here.
+QUEUED_MAX = 512
+_queues: weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = (
+    weakref.WeakValueDictionary()
+)
 
 
 class Client:
@@ -42,13 +54,64 @@ class Client:
 
     async def run(self, program: Program, **options: Unpack[RunOptions]) -> Result:
         server, options = self._server.choose(options)
-        return await send_async(server, calls.run(None, program, options))
+        call = calls.run(None, program, options)
+        if not server.is_private:
+            return await send_async(server, call)
+        queue = _queues.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(QUEUED_MAX))
+        async with queue:
+            return await send_async(server, call)
 
     def stream(
         self, program: Program, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         server, options = self._server.choose(options)
         return events_async(server, calls.run(None, program, options, stream=True))
+
+    async def _run_patiently(self, program: Program, options: RunOptions) -> Result:
+        first_try = time.monotonic()
+        while True:
+            try:
+                return await self.run(program, **options)
+            except OverloadedError as refusal:
+                await asyncio.sleep(batches.pause_s(refusal, first_try))
+
+    async def run_many(
+        self,
+        programs: Iterable[Job],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[RunOptions],
+    ) -> list[Result]:
+        runs = batches.expand(programs, options)
+        places = asyncio.Semaphore(batches.check_concurrency(concurrency))
+
+        async def in_turn(program: Program, own: RunOptions) -> Result:
+            async with places:
+                return await self._run_patiently(program, own)
+
+        tasks = [asyncio.ensure_future(in_turn(*each)) for each in runs]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def run_inputs(
+        self,
+        program: Program,
+        inputs: Iterable[Data],
+        *,
+        concurrency: int = CONCURRENCY,
+        compile_timeout_s: float = 30,
+        **options: Unpack[RunOptions],
+    ) -> list[Result]:
+        jobs = batches.one_for_each(program, inputs)
+        compiled = await self._run_patiently(program, batches.compiling(options, compile_timeout_s))
+        if not compiled.ok:
+            return [compiled] * len(jobs)
+        return await self.run_many(
+            jobs, concurrency=concurrency, **batches.running(compiled, options)
+        )
 
     async def sandboxes(self) -> list[SandboxInfo]:
         servers = self._server.family()
@@ -223,3 +286,22 @@ async def run(program: Program, **options: Unpack[RunOptions]) -> Result:
 
 def stream(program: Program, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
     return Client().stream(program, **options)
+
+
+async def run_many(
+    programs: Iterable[Job], *, concurrency: int = CONCURRENCY, **options: Unpack[RunOptions]
+) -> list[Result]:
+    return await Client().run_many(programs, concurrency=concurrency, **options)
+
+
+async def run_inputs(
+    program: Program,
+    inputs: Iterable[Data],
+    *,
+    concurrency: int = CONCURRENCY,
+    compile_timeout_s: float = 30,
+    **options: Unpack[RunOptions],
+) -> list[Result]:
+    return await Client().run_inputs(
+        program, inputs, concurrency=concurrency, compile_timeout_s=compile_timeout_s, **options
+    )

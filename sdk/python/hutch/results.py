@@ -132,6 +132,7 @@ class Result:
     stderr_tail: str = ""
     deleted: list[str] = field(default_factory=list)
     changes: ChangeSummary | None = None
+    phase: Literal["compile", "run"] = "run"
 
     @property
     def ok(self) -> bool:

@@ -1,9 +1,18 @@
+import { type BatchOptions, type InputsOptions, type Job, runAll, runEach } from "./batches.js";
 import { type Changes, changesOf } from "./changes.js";
 import { send, sendForBytes } from "./http.js";
 import type { Result } from "./result.js";
 import { runCall, runEvents, runWhole } from "./runs.js";
 import { Server } from "./server.js";
-import type { ClientOptions, Output, Program, RunOptions, SandboxInfo, Snapshot } from "./types.js";
+import type {
+  ClientOptions,
+  Data,
+  Output,
+  Program,
+  RunOptions,
+  SandboxInfo,
+  Snapshot,
+} from "./types.js";
 
 export class Client {
   /** @internal */
@@ -23,6 +32,17 @@ export class Client {
   stream(program: Program, options: RunOptions = {}): AsyncGenerator<Output | Result> {
     const [server, rest] = this.server.choose(options);
     return runEvents(server, runCall("/v1/run", program, rest));
+  }
+
+  /** Runs each in a fresh sandbox, and gives the results in order. */
+  runMany(programs: Iterable<Job>, options: BatchOptions = {}): Promise<Result[]> {
+    return runAll(this.run.bind(this), programs, options);
+  }
+
+  /** Compiles once, and runs in a fresh sandbox for each standard input. If it does not compile,
+   * that is the result for each. */
+  runInputs(program: Program, inputs: Iterable<Data>, options?: InputsOptions): Promise<Result[]> {
+    return runEach(this.run.bind(this), program, inputs, options ?? {});
   }
 
   async sandboxes(): Promise<SandboxInfo[]> {
@@ -67,4 +87,18 @@ export function run(program: Program, options?: RunOptions): Promise<Result> {
 /** Yields each Output as it is written, then the Result. Stopping early cancels the run. */
 export function stream(program: Program, options?: RunOptions): AsyncGenerator<Output | Result> {
   return new Client().stream(program, options);
+}
+
+/** See Client.runMany. */
+export function runMany(programs: Iterable<Job>, options?: BatchOptions): Promise<Result[]> {
+  return new Client().runMany(programs, options);
+}
+
+/** See Client.runInputs. */
+export function runInputs(
+  program: Program,
+  inputs: Iterable<Data>,
+  options?: InputsOptions,
+): Promise<Result[]> {
+  return new Client().runInputs(program, inputs, options);
 }

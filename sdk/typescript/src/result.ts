@@ -18,6 +18,7 @@ export class Result {
   declare readonly id: string;
   declare readonly status: string;
   declare readonly limit: string | null;
+  declare readonly phase: "compile" | "run";
   declare readonly exit_code: number;
   declare readonly signal: number | null;
   declare readonly stdout: string;

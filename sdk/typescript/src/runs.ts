@@ -24,7 +24,7 @@ export function runCall(path: string, program: Program, options: RunOptions): Ca
   if (options.interpreter !== undefined) {
     throw new TypeError("`interpreter` is fixed when a sandbox is made: give it to Sandbox.create");
   }
-  const { stdin, files = {}, policy, project, timeout_s, env, signal, ...rest } = options;
+  const { stdin, files = {}, policy, project, timeout_s, cpu_s, env, signal, ...rest } = options;
   const json = {
     ...(typeof program === "string" ? { code: program } : { command: program }),
     // The server refuses unknown options, and suggests the nearest.
@@ -32,11 +32,14 @@ export function runCall(path: string, program: Program, options: RunOptions): Ca
     ...textOrBase64(stdin, "stdin", "stdin_base64"),
     files: Object.entries(files).map(([name, data]) => ({
       path: inWorkspace(name),
-      ...textOrBase64(data, "text", "base64"),
+      ...(typeof data === "object" && "executable" in data
+        ? { ...textOrBase64(data.executable, "text", "base64"), executable: true }
+        : textOrBase64(data, "text", "base64")),
     })),
     policy: {
       ...withProject(policy, project),
       ...(timeout_s !== undefined && { timeout_s }),
+      ...(cpu_s !== undefined && { cpu_s }),
       ...(env && { env }),
     },
   };

@@ -5,6 +5,11 @@ export type Program = string | readonly string[];
 export type Data = string | Uint8Array;
 export type Policy = Record<string, unknown>;
 
+/** Among a run's `files`, one that can be executed. */
+export interface Executable {
+  executable: Data;
+}
+
 export interface ClientOptions {
   /** By default $HUTCH_URL, else a private server that ends with this program. */
   url?: string;
@@ -22,15 +27,18 @@ export interface RunOptions {
   language?: string;
   args?: readonly string[];
   stdin?: Data;
-  files?: Record<string, Data>;
+  files?: Record<string, Data | Executable>;
   return_files?: boolean;
+  /** Does only that half of a compiled language's work. */
+  phase?: "compile" | "run";
   /** Its id or name. For a fresh sandbox. */
   snapshot?: string;
   packages?: readonly string[];
   policy?: Policy;
-  /** Short for the key of `policy`, as `timeout_s` and `env` are. */
+  /** Short for the key of `policy`, as the next three are. */
   project?: string;
   timeout_s?: number | null;
+  cpu_s?: number | null;
   env?: Record<string, string>;
   /** Aborting it cancels the run. */
   signal?: AbortSignal;
