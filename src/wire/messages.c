@@ -146,7 +146,8 @@ void file_request_clear(FileRequest *request) {
 void put_entry(Buf *buf, const Entry *entry) {
     put_string(buf, entry->path);
     put_string(buf, entry->link);
-    put_u32(buf, entry->mode);
+    put_u16(buf, (uint16_t)entry->target_mode);
+    put_u16(buf, (uint16_t)entry->mode);
     put_u32(buf, entry->uid);
     put_u32(buf, entry->gid);
     put_u64(buf, entry->size);
@@ -159,7 +160,8 @@ void put_entry(Buf *buf, const Entry *entry) {
 void get_entry(Reader *reader, Entry *entry) {
     entry->path = get_string(reader, PATH_MAX);
     entry->link = get_string(reader, PATH_MAX);
-    entry->mode = get_u32(reader);
+    entry->target_mode = get_u16(reader);
+    entry->mode = get_u16(reader);
     entry->uid = get_u32(reader);
     entry->gid = get_u32(reader);
     entry->size = get_u64(reader);

@@ -167,6 +167,7 @@ typedef struct Entry {
     char *path; /* in a list, relative to the folder listed; else as requested */
     char *link; /* a symbolic link's target, or empty */
     uint32_t mode, uid, gid;
+    uint32_t target_mode; /* of what a link leads to; 0 if that is nothing, or was not looked at */
     uint64_t size, inode, modified_ns, changed_ns;
     Strv labels; /* NAME=VALUE; none in a list of FILE_OWN_FILES */
 } Entry;

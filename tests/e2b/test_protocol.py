@@ -267,3 +267,15 @@ def test_a_quiet_stream_is_kept_alive(box):
     events = box.start("sleep 600")
     pid_of(events)
     assert next(events) == {"event": {"keepalive": {}}}
+
+
+@pytest.mark.parametrize("stored", [None, "hutch_" + "0" * 48])
+def test_a_new_token_has_e2bs_form_and_a_stored_one_stays(hutch, stored):
+    path = hutch.state / "token"
+    if stored:
+        hutch.state.mkdir(parents=True, exist_ok=True)
+        path.write_text(stored + "\n")
+    with Server(hutch, config={"pools": []}, env={"HUTCH_TOKEN": ""}) as server:
+        token = path.read_text().strip()
+        assert re.fullmatch(stored or "e2b_[0-9a-f]{48}", token)
+        assert server.request("GET", "/v2/sandboxes", None, {"X-API-Key": token}).expect(200) == []

@@ -25,11 +25,14 @@ void put_entry_of(Buf *out, int dir, const char *name, const char *path, const s
         labels_read(labelled, &labels);
     ssize_t size = S_ISLNK(status->st_mode) ? readlinkat(dir, name, link, sizeof link - 1) : 0;
     link[MAX(size, 0)] = '\0';
+    struct stat target;
+    bool leads_somewhere = size > 0 && labelled && fstatat(dir, name, &target, 0) == 0;
     put_entry(out, &(Entry){.path = (char *)path,
                             .link = link,
                             .mode = status->st_mode,
                             .uid = status->st_uid,
                             .gid = status->st_gid,
+                            .target_mode = leads_somewhere ? target.st_mode : 0,
                             .size = (uint64_t)status->st_size,
                             .inode = status->st_ino,
                             .modified_ns = nanoseconds(status->st_mtim),

@@ -20,7 +20,7 @@ StreamService stat_serve, mkdir_serve, remove_serve; /* files.c */
 
 int parse_file_request(Reader *reader, FileRequest *request, Error *error);
 /* Puts the Entry for `name` in `dir`, calling it `path`. Labels are read at `labelled`, which is
- * its whole path, or NULL for none. */
+ * its whole path. With NULL there are none, and a link's target is not looked at. */
 void put_entry_of(Buf *out, int dir, const char *name, const char *path, const struct stat *status,
                   const char *labelled);
 void send_entry(Stream *stream, const char *path, const struct stat *status);

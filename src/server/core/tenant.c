@@ -144,7 +144,8 @@ static int create_token_file(const char *dir, const char *path, Error *error) {
     char digits[49], suffix[9];
     random_hex(digits, sizeof digits);
     random_hex(suffix, sizeof suffix);
-    cleanup_free char *line = xasprintf("hutch_%s\n", digits);
+    /* Older releases of E2B's clients refuse a key of any other form. */
+    cleanup_free char *line = xasprintf("e2b_%s\n", digits);
     cleanup_free char *draft = xasprintf("%s.%s", path, suffix);
     TRY(make_dirs(dir, 0700, error));
     int result = write_new_file(AT_FDCWD, draft, 0600, line, strlen(line), error);

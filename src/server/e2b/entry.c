@@ -52,18 +52,27 @@ static const char *type_name(uint32_t mode) {
     return S_ISREG(mode) ? "FILE_TYPE_FILE" : "FILE_TYPE_UNSPECIFIED";
 }
 
+/* Whole, as E2B gives it. */
+static json_t *target_to_json(const char *link_path, const char *target) {
+    cleanup_free char *dir = path_dirname(link_path);
+    cleanup_free char *joined = path_join(dir, target);
+    cleanup_free char *whole = path_normalize(joined);
+    return json_from_text(whole);
+}
+
 json_t *e2b_entry_to_json(const Entry *entry, const char *dir) {
     cleanup_free char *joined = path_join(dir, entry->path);
     cleanup_free char *path = path_normalize(joined);
     char modified[TIMESTAMP_SIZE];
     bool is_link = S_ISLNK(entry->mode);
-    return json_pack("{so so ss sI si so so so ss sb so* so*}", "name",
-                     json_from_text(path_basename(path)), "path", json_from_text(path), "type",
-                     type_name(entry->mode), "size", (json_int_t)entry->size, "mode",
-                     (int)(entry->mode & 0777), "permissions", permissions_to_json(entry->mode),
-                     "owner", account_to_json(entry->uid), "group", account_to_json(entry->gid),
-                     "modifiedTime", timestamp_format((double)entry->modified_ns / 1e9, modified),
-                     "isSymlink", is_link, "symlinkTarget",
-                     is_link ? json_from_text(entry->link) : NULL, "metadata",
-                     e2b_labels_to_json(entry));
+    bool has_target = is_link && (S_ISREG(entry->target_mode) || S_ISDIR(entry->target_mode));
+    uint32_t typed = has_target ? entry->target_mode : entry->mode;
+    return json_pack(
+        "{so so ss sI si so so so ss sb so* so*}", "name", json_from_text(path_basename(path)),
+        "path", json_from_text(path), "type", type_name(typed), "size", (json_int_t)entry->size,
+        "mode", (int)(entry->mode & 0777), "permissions", permissions_to_json(entry->mode), "owner",
+        account_to_json(entry->uid), "group", account_to_json(entry->gid), "modifiedTime",
+        timestamp_format((double)entry->modified_ns / 1e9, modified), "isSymlink", is_link,
+        "symlinkTarget", is_link ? target_to_json(path, entry->link) : NULL, "metadata",
+        e2b_labels_to_json(entry));
 }

@@ -52,7 +52,7 @@ inSandbox("info and metadata", async ({ files, commands }) => {
   );
   assert.ok(Math.abs(Date.now() - info.modifiedTime) < 3600_000);
   await commands.run("ln -s f link");
-  assert.equal((await files.getInfo("link")).symlinkTarget, "f");
+  assert.equal((await files.getInfo("link")).symlinkTarget, "/home/user/f");
 });
 
 inSandbox("signed URLs", async (sandbox) => {

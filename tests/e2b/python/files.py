@@ -90,9 +90,17 @@ def test_info_and_metadata(sandbox):
     sandbox.commands.run("""python3 -c 'import os; os.setxattr("f", "user.e2b.n", b"2")'""")
     assert sandbox.files.rename("f", "g").metadata == {**labels, "n": "2"}
     assert sandbox.files.write("g", "new").metadata is None
-    sandbox.commands.run("ln -s g link")
-    link = sandbox.files.get_info("link")
-    assert (link.type, link.symlink_target) == (FileType.SYMLINK, "g")
+
+
+def test_a_link_tells_where_it_leads(sandbox):
+    sandbox.commands.run("mkdir d; touch f; ln -s ../f d/a; ln -s /tmp d/b; ln -s gone d/c")
+    links = sandbox.files.list("d")
+    assert [(each.type, each.symlink_target, each.symlink_target_type) for each in links] == [
+        (FileType.SYMLINK, "/home/user/f", FileType.FILE),
+        (FileType.SYMLINK, "/tmp", FileType.DIR),
+        (FileType.SYMLINK, "/home/user/d/gone", None),
+    ]
+    assert sandbox.files.get_info("d/a") == links[0]
 
 
 def test_signed_urls(sandbox):
