@@ -30,4 +30,4 @@ def test_the_packed_sdk(node_project, served, hutch):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "# pass 12\n" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "# pass 14\n" in done.stdout, done.stdout + done.stderr
