@@ -69,13 +69,16 @@ static int leave_initrd(Error *error) {
     return mount_at("/cgroup", "cgroup", "cgroup2", 0, error);
 }
 
-/* Ports appear a moment after their driver. The host bounds the wait. */
+/* A port's node appears a moment after its driver, and gives ENXIO until the driver has listed the
+ * port. The host bounds the wait. */
 static int open_port(unsigned number, Error *error) {
     cleanup_free char *pattern = xasprintf("/dev/vport*p%u", number);
     cleanup(globfree) glob_t found = {0};
     while (glob(pattern, 0, NULL, &found) != 0)
         usleep(POLL_US);
-    int fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
+    int fd;
+    while ((fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC)) < 0 && errno == ENXIO)
+        usleep(POLL_US);
     return fd < 0 ? fail_errno(error, "the guest cannot open %s", found.gl_pathv[0]) : fd;
 }
 

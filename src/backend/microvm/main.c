@@ -180,10 +180,11 @@ static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *er
     real.layout = layout;
     real.cgroup_fds = &cgroup_fds;
     int result = machine_start(machine, real, PATIENCE_S, error);
-    if (result == -EIO && restore) { /* perhaps it is damaged, so the next try makes another */
+    if (result == -EIO && restore) /* perhaps it is damaged, so the next try makes another */
         unlink(snapshot_path);
+    /* A kernel that is starved of CPU can fail to boot, and it has been told nothing yet. */
+    if (result == -EIO)
         return fail_as(error, ERROR_TRANSIENT, "%s", error->message);
-    }
     TRY(result);
     report(&(VmReport){machine->root, spec->monitor.kvm, restore});
     return 0;
