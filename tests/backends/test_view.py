@@ -74,9 +74,12 @@ def test_a_pooled_sandbox_looks_like_its_limits(any_hutch, fork):
 
 
 def test_cgroup_files_give_the_limits(box):
-    script = "cd /sys/fs/cgroup; cat memory.max cpu.max; cut -d: -f3 /proc/self/cgroup | sort -u"
+    script = """
+        cd /sys/fs/cgroup; cat memory.max cpu.max
+        cut -d: -f3 /proc/self/cgroup | sed /^.$/d
+    """
     result = box.bash(script, "--memory", 300, "--cpus", 0.5, *PATIENT)
-    assert output_of(result) == f"{300 << 20}\n50000 100000\n/\n"
+    assert output_of(result) == f"{300 << 20}\n50000 100000\n"
 
 
 def test_sys_holds_nothing_of_the_hosts_and_nothing_can_be_written(box):
