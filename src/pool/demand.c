@@ -12,6 +12,8 @@ bool demand_note(Demand *demand, const PoolSettings *settings) {
     cleanup_json json_t *policy = policy_to_json(settings->policy, POLICY_FULL);
     buf_printf(&text, "%s %d %d", settings->language->name, settings->long_lived,
                settings->network_changes);
+    STRV_FOREACH (module, &settings->preload)
+        buf_printf(&text, " %s", module);
     json_append(&text, policy, JSON_COMPACT);
     if (buf_size(&text) > POLICY_BYTES_MAX)
         return false;

@@ -63,9 +63,10 @@ bool language_is_python(const Language *language) {
 }
 
 static bool fits_interpreter(const PoolSettings *settings, const RunRequest *request) {
+    const Strv *unknown = settings->follows_imports ? &(const Strv){0} : &settings->preload;
     STRV_FOREACH (assignment, &request->policy->env)
         if (!strv_contains(&settings->policy->env, assignment) &&
-            variable_is_read_early(assignment, &settings->preload))
+            variable_is_read_early(assignment, unknown))
             return false;
     return !request->terminal.wanted && streq(request->policy->cwd, settings->policy->cwd) &&
            code_has_usual_place(request, settings->policy);

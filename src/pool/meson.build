@@ -1,6 +1,7 @@
 pool_sources = files(
   'demand.c',
   'fit.c',
+  'imports.c',
   'interpreter.c',
   'pool.c',
   'preload.c',

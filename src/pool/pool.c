@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "pool/demand.h"
 #include "pool/fit.h"
+#include "pool/imports.h"
 #include "pool/preload.h"
 #include "pool/rotation.h"
 #include "pool/saved_python.h"
@@ -309,16 +310,59 @@ static void note_run(Pools *pools, const Run *run) {
         open_unasked(pools, &settings);
 }
 
+static bool holds_all(const Strv *list, const Strv *wanted) {
+    STRV_FOREACH (item, wanted)
+        if (!strv_contains(list, item))
+            return false;
+    return true;
+}
+
+/* Such pools only speed up others, so they get no more than half of the places. */
+static void note_imports(Pools *pools, const Pool *plain, Strv *imports) {
+    size_t count = 0;
+    for (size_t i = 0; i < pools->count; i++)
+        count += pools->items[i].settings.follows_imports;
+    cleanup(pool_settings_clear)
+        PoolSettings settings = {.language = plain->settings.language,
+                                 .policy = policy_ref(plain->settings.policy),
+                                 .follows_imports = true};
+    strv_extend(&settings.preload, imports);
+    if (count < pools->by_demand / 2 && may_go_unasked(pools, &settings) &&
+        demand_note(&pools->demand, &settings))
+        open_unasked(pools, &settings);
+}
+
+/* The pool that has done the most of the run's first imports, which may be `plain`. */
+static Pool *follow_imports(Pools *pools, Pool *plain, const Run *run) {
+    cleanup_strv Strv imports = {0};
+    if (pools->by_demand && plain->rotation && plain->settings.preload.count == 0)
+        imports_find(&run->request.code, &imports);
+    Pool *best = plain;
+    bool has_all = imports.count == 0;
+    for (Pool *pool = pools->items; imports.count && pool < pools->items + pools->count; pool++) {
+        const Strv *preload = &pool->settings.preload;
+        if (!pool->settings.follows_imports || !holds_all(&imports, preload) ||
+            !pool_fits(&pool->settings, &pool->runtime, run))
+            continue;
+        has_all |= preload->count == imports.count;
+        if (pool->rotation && pool->has_filled && preload->count > best->settings.preload.count)
+            best = pool;
+    }
+    if (!has_all)
+        note_imports(pools, plain, &imports);
+    return best;
+}
+
 static bool take(SandboxSupplier *supplier, Run *run) {
     Pools *pools = (Pools *)supplier;
-    Pool *pool = pools->items;
-    while (pool < pools->items + pools->count &&
-           (pool->off || !pool_fits(&pool->settings, &pool->runtime, run)))
+    Pool *pool = pools->items, *end = pools->items + pools->count;
+    while (pool < end && (pool->off || pool->settings.follows_imports ||
+                          !pool_fits(&pool->settings, &pool->runtime, run)))
         pool++;
-    Warm *warm = pool < pools->items + pools->count ? take_from(pool) : NULL;
+    Warm *warm = pool < end ? take_from(follow_imports(pools, pool, run)) : NULL;
     if (warm)
         warm_hand_over(warm, run);
-    else if (pool == pools->items + pools->count)
+    else if (pool == end)
         note_run(pools, run);
     return warm || preload_take(supplier, run);
 }

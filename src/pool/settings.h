@@ -12,6 +12,7 @@ typedef struct PoolSettings {
     double idle_ttl_s;
     bool fork;
     bool long_lived, network_changes; /* of its sandboxes, as in Plan */
+    bool follows_imports; /* `preload` is what its runs import first: see pool/imports.h */
 } PoolSettings;
 
 /* `out` needs clearing even after a failure. */
