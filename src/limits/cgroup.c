@@ -22,6 +22,8 @@
 #define QUOTA_MIN_US 1000
 #define LINGER_WAIT_US 250
 #define LINGER_TRIES 400
+/* memory.stat is slow to read, and most sandboxes are smaller than this. */
+#define CACHE_MATTERS_BYTES (16 * MIB)
 
 int cgroup_view_read(CgroupView *view, Error *error) {
     cgroup_view_clear(view);
@@ -211,6 +213,17 @@ bool cgroup_get(const CgroupHome *home, const char *child, const char *file, con
     cleanup_free char *path = path_join(child, file);
     KernelText text;
     return kernel_text_read(home->dir, path, &text) && kernel_text_number(&text, key, out);
+}
+
+uint64_t cgroup_uncached(const CgroupHome *home, const char *child, bool is_v1, uint64_t used) {
+    cleanup_free char *path = path_join(child, "memory.stat");
+    KernelText text;
+    uint64_t inactive = 0, active = 0;
+    if (used > CACHE_MATTERS_BYTES && kernel_text_read(home->dir, path, &text)) {
+        kernel_text_number(&text, is_v1 ? "total_inactive_file " : "inactive_file ", &inactive);
+        kernel_text_number(&text, is_v1 ? "total_active_file " : "active_file ", &active);
+    }
+    return used - MIN(used, inactive + active);
 }
 
 uint64_t cgroup_cpu_quota(double cpus) {

@@ -44,13 +44,16 @@ printf_like(5, 6) int cgroup_set(const CgroupHome *home, const char *child, cons
 /* The number after `key` at the start of a line, or with "" the file's first. */
 bool cgroup_get(const CgroupHome *home, const char *child, const char *file, const char *key,
                 uint64_t *out);
+/* The part of `used` bytes that is not cached files, which the kernel can simply drop. */
+uint64_t cgroup_uncached(const CgroupHome *home, const char *child, bool is_v1, uint64_t used);
 /* Microseconds in each period. */
 uint64_t cgroup_cpu_quota(double cpus);
 
 typedef struct CgroupSet {
     LimitGroup limit_group;
     char *name;
-    int peak; /* v2: memory.peak, once it has been measured; else -1 */
+    int peak;      /* v2: memory.peak, once it has been measured; else -1 */
+    uint64_t ooms; /* v2: the times that its own limit has been hit */
 } CgroupSet;
 
 CgroupSet *cgroup_set_new(Limiter *limiter, uint32_t owner, const char *id);

@@ -85,14 +85,15 @@ static void cgroup1_group_measure(LimitGroup *limit_group) {
     const Cgroup1 *self = (Cgroup1 *)limit_group->limiter;
     const char *name = ((CgroupSet *)limit_group)->name;
     Usage *usage = &limit_group->usage;
-    uint64_t ns;
+    uint64_t ns, used = 0;
     if (cgroup_get(self->of[CPUACCT], name, "cpuacct.usage", "", &ns))
         usage->cpu_ms = (double)ns / 1e6;
-    cgroup_get(self->of[MEMORY], name, "memory.usage_in_bytes", "", &usage->memory_bytes);
+    cgroup_get(self->of[MEMORY], name, "memory.usage_in_bytes", "", &used);
+    usage->memory_bytes = cgroup_uncached(self->of[MEMORY], name, true, used);
     cgroup_get(self->of[MEMORY], name, "memory.max_usage_in_bytes", "",
                &usage->memory_recent_peak_bytes);
     usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, usage->memory_recent_peak_bytes);
-    if (usage->memory_recent_peak_bytes > usage->memory_bytes)
+    if (usage->memory_recent_peak_bytes > used)
         cgroup_set(self->of[MEMORY], name, "memory.max_usage_in_bytes", NULL, "0");
     cgroup_get(self->of[MEMORY], name, "memory.oom_control", "oom_kill ", &usage->memory_kills);
     cgroup_get(self->of[PIDS], name, "pids.events", "max ", &usage->refused_forks);

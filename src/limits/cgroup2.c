@@ -80,10 +80,12 @@ static void cgroup2_group_free(LimitGroup *limit_group) {
 }
 
 /* The kernel keeps a peak since Linux 5.19. Since 6.12 a write starts it anew, for that descriptor
- * alone. Before that, the recent peak is known only when it is the highest so far. */
+ * alone. Before that, the recent peak is known only when it is the highest so far, or the limit. */
 static void measure_memory(const CgroupHome *home, CgroupSet *set) {
     Usage *usage = &set->limit_group.usage;
-    cgroup_get(home, set->name, "memory.current", "", &usage->memory_bytes);
+    uint64_t used = 0, ooms = set->ooms;
+    cgroup_get(home, set->name, "memory.current", "", &used);
+    usage->memory_bytes = cgroup_uncached(home, set->name, false, used);
     if (set->peak < 0)
         set->peak = cgroup_open_file(home, set->name, "memory.peak", O_RDWR);
     char text[32] = "";
@@ -96,7 +98,9 @@ static void measure_memory(const CgroupHome *home, CgroupSet *set) {
         cgroup_get(home, set->name, "memory.peak", "", &peak);
         peak = peak > usage->memory_peak_bytes ? peak : 0;
     }
-    usage->memory_recent_peak_bytes = MAX(peak, usage->memory_bytes);
+    if (cgroup_get(home, set->name, "memory.events", "oom ", &set->ooms) && set->ooms > ooms)
+        cgroup_get(home, set->name, "memory.max", "", &peak);
+    usage->memory_recent_peak_bytes = MAX(peak, used);
     usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, usage->memory_recent_peak_bytes);
 }
 

@@ -6,15 +6,9 @@
 #include "limits/cgroup.h"
 #include "limits/procfs.h"
 
-typedef struct MemoryFiles {
-    const char *limit, *usage;
-    const char *cached[2]; /* keys of memory.stat */
-} MemoryFiles;
+#define LIMIT_FILE(is_v1) ((is_v1) ? "memory.limit_in_bytes" : "memory.max")
+#define USAGE_FILE(is_v1) ((is_v1) ? "memory.usage_in_bytes" : "memory.current")
 
-static const MemoryFiles V1 = {"memory.limit_in_bytes",
-                               "memory.usage_in_bytes",
-                               {"total_inactive_file ", "total_active_file "}};
-static const MemoryFiles V2 = {"memory.max", "memory.current", {"inactive_file ", "active_file "}};
 static const CgroupHome ANYWHERE = {.dir = AT_FDCWD};
 
 void headroom_open(Headroom *headroom) {
@@ -26,10 +20,9 @@ void headroom_open(Headroom *headroom) {
     cleanup_free char *folder = cgroup_own_folder(&view, "memory");
     headroom->is_v1 = folder;
     folder = folder ?: cgroup_own_folder(&view, "");
-    const MemoryFiles *files = headroom->is_v1 ? &V1 : &V2;
     while (folder && !streq(folder, "/")) {
         uint64_t limit;
-        if (cgroup_get(&ANYWHERE, folder, files->limit, "", &limit) &&
+        if (cgroup_get(&ANYWHERE, folder, LIMIT_FILE(headroom->is_v1), "", &limit) &&
             limit < machine_bytes + MIB) {
             strv_add(&headroom->cgroups, folder);
             headroom->total_bytes = MIN(headroom->total_bytes, limit);
@@ -43,16 +36,12 @@ void headroom_close(Headroom *headroom) {
     strv_clear(&headroom->cgroups);
 }
 
-static uint64_t room_in(const char *folder, const MemoryFiles *files) {
+static uint64_t room_in(const char *folder, bool is_v1) {
     uint64_t limit, used;
-    if (!cgroup_get(&ANYWHERE, folder, files->limit, "", &limit) ||
-        !cgroup_get(&ANYWHERE, folder, files->usage, "", &used))
+    if (!cgroup_get(&ANYWHERE, folder, LIMIT_FILE(is_v1), "", &limit) ||
+        !cgroup_get(&ANYWHERE, folder, USAGE_FILE(is_v1), "", &used))
         return UINT64_MAX;
-    for (size_t i = 0; i < COUNT(files->cached); i++) {
-        uint64_t cached = 0;
-        cgroup_get(&ANYWHERE, folder, "memory.stat", files->cached[i], &cached);
-        used -= MIN(used, cached);
-    }
+    used = cgroup_uncached(&ANYWHERE, folder, is_v1, used);
     return limit - MIN(limit, used);
 }
 
@@ -63,7 +52,7 @@ uint64_t headroom_bytes(const Headroom *headroom) {
         kernel_text_number(&text, "MemAvailable:", &kib);
     uint64_t bytes = kib * KIB;
     STRV_FOREACH (folder, &headroom->cgroups) {
-        uint64_t room = room_in(folder, headroom->is_v1 ? &V1 : &V2);
+        uint64_t room = room_in(folder, headroom->is_v1);
         bytes = MIN(bytes, room);
     }
     return bytes;

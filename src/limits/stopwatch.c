@@ -73,7 +73,8 @@ void stopwatch_advance(Stopwatch *watch, const StopwatchReading *now) {
 
     double total_ms = fmin(watch->waited_ms + waited_ms, bound_ms(watch, now));
     double excused_ms = fmax(total_ms - watch->waited_ms, 0);
-    watch->pace = fmax(1 - excused_ms / wall_ms, 1.0 / STOPWATCH_STRETCH_MAX);
+    double pace = fmax(1 - excused_ms / wall_ms, 1.0 / STOPWATCH_STRETCH_MAX);
+    watch->pace = total_ms < watch->waited_max_ms ? pace : 1;
     watch->waited_ms = total_ms;
     watch->last = *now;
 }

@@ -21,7 +21,7 @@ typedef struct Stopwatch {
     double waited_ms, waited_max_ms;
     double
         allowance_ms; /* waiting that its CPU time can account for, and that has yet to be seen */
-    double pace;      /* its own time for each unit of wall time, between the last two readings */
+    double pace;      /* its own time to expect for each unit of wall time */
 } Stopwatch;
 
 /* `cpu_ms` may be negative, for not known. With a `waited_max_ms` of 0 it keeps wall time. */

@@ -9,6 +9,9 @@
 #include "run/plan/planner.h"
 #include "run/symptoms.h"
 
+/* The share of its timeout below which a run is told that it did not get all of it. */
+#define SHORTED_BELOW 0.9
+
 typedef struct Case {
     const Evidence *evidence;
     const Policy *policy; /* the sandbox's */
@@ -224,7 +227,10 @@ static void judge_timeout(const Run *run, const Case *at) {
     bool limited = name_limit(at);
     result_add_hint(result, limited ? "If it was not stuck at that limit, raise --timeout."
                                     : "Raise --timeout or do less in one run.");
-    if (run->stopwatch.waited_ms >= run->stopwatch.waited_max_ms && run->stopwatch.waited_ms > 0)
+    const Stopwatch *watch = &run->stopwatch;
+    if (watch->waited_ms > 0 &&
+        (watch->waited_ms >= watch->waited_max_ms ||
+         result->duration_ms - watch->waited_ms < policy->timeout_s * 1000 * SHORTED_BELOW))
         result_add_hint(result, "The machine was so busy that it got less time than that.");
 }
 

@@ -95,6 +95,7 @@ static bool met_backstop(Run *run, const Exit *exit) {
         return false;
     Usage usage;
     sandbox_usage(run->sandbox, &usage);
+    stopwatch_update(&run->stopwatch, usage.cpu_ms);
     return !exit->memory_killed && usage.memory_kills == run->usage_before.memory_kills;
 }
 

@@ -69,3 +69,11 @@ def test_a_servers_cpu_time_bounds_requests(hutch):
         for asked in (3, None):
             body = {"code": "1", "policy": {"cpu_s": asked}}
             assert "max.cpu_s" in server.request("POST", "/v1/run", body).expect(403)["detail"]
+
+
+def test_a_background_process_is_not_charged_for_other_calls(server):
+    box = server.create(policy={"cpu_s": 0.05})
+    processes = f"/v1/sandboxes/{box}/processes"
+    started = server.request("POST", processes, {"command": ["sleep", "60"]}).expect(201)
+    output_of(server.run(BURN.format(0.3), box, policy={"cpu_s": None}))
+    assert server.request("GET", f"{processes}/{started['id']}").expect(200)["running"]

@@ -36,6 +36,14 @@ def test_mistakes_are_named(named_server, call):
         call("run_many", ["1"], language="cobol")
 
 
+def test_a_refusal_stops_the_batch(hutch):
+    jobs = [["sleep", "0.5"], {"program": "1", "language": "cobol"}, *[["true"]] * 100]
+    with Server(hutch, config={"pools": []}) as server:
+        with pytest.raises(sdk.BadRequestError):
+            sdk.Client(server.url, server.token).run_many(jobs, concurrency=2)
+        assert server.metrics()['hutch_runs_total{status="success"}'] < 10
+
+
 def test_inputs_share_one_compilation(named_server, call):
     # The compiler takes more CPU time than each run is given.
     source = "#include <iostream>\nint main() { int n; std::cin >> n; std::cout << n * n; }"

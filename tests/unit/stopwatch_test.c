@@ -67,7 +67,9 @@ static void its_own_threads_earn_it_nothing(void **state) {
 static void waiting_has_a_bound(void **state) {
     Stopwatch watch = started(1);
     watch.waited_max_ms = 300;
-    assert_float_equal(pass(&watch, CROWDED, 1000), 700, 1);
+    assert_float_equal(pass(&watch, CROWDED, 400), 100, 1);
+    assert_float_equal(watch.pace, 1, 0);
+    assert_float_equal(pass(&watch, CROWDED, 1000), 1000, 1);
 }
 
 static void a_host_that_tells_nothing_gives_wall_time(void **state) {

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import time
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -75,8 +75,14 @@ class Client:
         """Runs each in a fresh sandbox, and returns the results in order. An item may also be a
         dict of options of its own, with its program under "program"."""
         runs = batches.expand(programs, options)
-        with ThreadPoolExecutor(batches.check_concurrency(concurrency)) as threads:
-            return list(threads.map(lambda each: self._run_patiently(*each), runs))
+        threads = ThreadPoolExecutor(batches.check_concurrency(concurrency))
+        try:
+            futures = [threads.submit(self._run_patiently, *each) for each in runs]
+            for future in as_completed(futures):
+                future.result()
+            return [future.result() for future in futures]
+        finally:
+            threads.shutdown(cancel_futures=True)
 
     def run_inputs(
         self,

@@ -14,7 +14,7 @@ typedef struct Counter {
 typedef struct Version {
     const char *controllers[CONTROLS_COUNT];
     Counter memory_max, pids_max, cpu_quota;
-    Counter cpu_time, memory_peak, memory_kills, refused_forks;
+    Counter cpu_time, memory_used, memory_peak, memory_kills, refused_forks;
     double cpu_units_per_ms;
 } Version;
 
@@ -24,6 +24,7 @@ static const Version VERSIONS[] = {
            {CONTROLS_PIDS, "pids.max", ""},
            {CONTROLS_CPU, "cpu.cfs_quota_us", ""},
            {CONTROLS_CPU_TIME, "cpuacct.usage", ""},
+           {CONTROLS_MEMORY, "memory.usage_in_bytes", ""},
            {CONTROLS_MEMORY, "memory.max_usage_in_bytes", ""},
            {CONTROLS_MEMORY, "memory.oom_control", "oom_kill "},
            {CONTROLS_PIDS, "pids.events", "max "},
@@ -33,6 +34,7 @@ static const Version VERSIONS[] = {
            {CONTROLS_PIDS, "pids.max", ""},
            {CONTROLS_CPU, "cpu.max", ""},
            {CONTROLS_CPU_TIME, "cpu.stat", "usage_usec "},
+           {CONTROLS_MEMORY, "memory.current", ""},
            {CONTROLS_MEMORY, "memory.peak", ""},
            {CONTROLS_MEMORY, "memory.events", "oom_kill "},
            {CONTROLS_PIDS, "pids.events", "max "},
@@ -87,13 +89,20 @@ int container_cgroup_open(ContainerCgroup *cgroup, pid_t pid, const char *contai
 
 void container_cgroup_usage(const ContainerCgroup *cgroup, Usage *usage) {
     const Version *version = &VERSIONS[cgroup->version];
-    uint64_t time;
+    uint64_t time, used = 0, peak = 0, kills = usage->memory_kills;
     if (!cgroup->version)
         return;
     if (read_counter(cgroup, version->cpu_time, &time))
         usage->cpu_ms = (double)time / version->cpu_units_per_ms;
-    read_counter(cgroup, version->memory_peak, &usage->memory_peak_bytes);
     read_counter(cgroup, version->memory_kills, &usage->memory_kills);
+    read_counter(cgroup, version->memory_used, &used);
+    read_counter(cgroup, version->memory_peak, &peak);
+    usage->memory_bytes =
+        cgroup_uncached(&cgroup->of[CONTROLS_MEMORY], ".", cgroup->version == 1, used);
+    /* The cgroup is the engine's, so its peak cannot be started anew. */
+    bool is_recent = peak > usage->memory_peak_bytes || usage->memory_kills > kills;
+    usage->memory_recent_peak_bytes = is_recent ? peak : used;
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, peak);
     read_counter(cgroup, version->refused_forks, &usage->refused_forks);
 }
 

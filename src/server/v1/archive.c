@@ -79,7 +79,7 @@ void archive_transfer(Call *call, Box *box, const char *folder, Policy *policy) 
     cleanup(run_request_clear) RunRequest request = {policy_copy(policy), .input_open = unpacks,
                                                      .discard_output = true, .uncapped = true};
     cleanup_json json_t *description = json_pack("{ss}", "cmd", "tar");
-    request.policy->timeout_s = 0;
+    request.policy->timeout_s = request.policy->cpu_s = 0;
     request.audience.kind = AUDIENCE_API;
     cleanup_json json_t *cwd = json_pack("{so}", "cwd", json_string_nocheck(folder));
     policy_apply_json(request.policy, cwd, NULL, &error);

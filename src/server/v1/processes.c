@@ -38,7 +38,8 @@ static int read_process(Reading *reading, Error *error) {
 static void start(Call *call, Box *box, RunRequest *request) {
     Background *process;
     Error error;
-    bool timed = json_field_get(json_field_get(call->json, "policy"), "timeout_s");
+    const json_t *asked = json_field_get(call->json, "policy");
+    bool timed = json_field_get(asked, "timeout_s") || json_field_get(asked, "cpu_s");
     request->audience.kind = audience_named(http_get(&call->head, AUDIENCE_HEADER));
     if (background_start(box, request, timed, &process, &error) < 0)
         call_fail(call, &error);

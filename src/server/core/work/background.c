@@ -123,7 +123,7 @@ int background_start(Box *box, RunRequest *request, bool timed, Background **out
     if (!timed) {
         cleanup(policy_unref_p) Policy *bounded = request->policy;
         request->policy = policy_copy(bounded);
-        request->policy->timeout_s = 0;
+        request->policy->timeout_s = request->policy->cpu_s = 0;
     }
     request->input_open = request->discard_output = request->uncapped = true;
     request->file_return = FILES_IGNORED;

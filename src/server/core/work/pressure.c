@@ -38,9 +38,8 @@ static void weigh(void *arg, Sandbox *sandbox) {
     if (sandbox_state(sandbox) != SANDBOX_READY)
         return;
     sandbox_usage(sandbox, &usage);
-    uint64_t bytes = usage.memory_bytes ?: usage.memory_peak_bytes;
-    if (bytes > largest->bytes)
-        *largest = (Largest){sandbox, bytes};
+    if (usage.memory_bytes > largest->bytes)
+        *largest = (Largest){sandbox, usage.memory_bytes};
 }
 
 /* Returns whether one was large enough. */
