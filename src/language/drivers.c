@@ -18,6 +18,12 @@ static const unsigned char DESCRIPTORS_PY[] = {
 static const unsigned char IPYTHON_PY[] = {
 #include "hutch_ipython.py.inc"
 };
+static const unsigned char CHARTS_PY[] = {
+#include "hutch_charts.py.inc"
+};
+static const unsigned char CONTEXT_JAVA[] = {
+#include "Context.java.inc"
+};
 static const unsigned char CONTEXT_R[] = {
 #include "context.R.inc"
 };
@@ -57,6 +63,8 @@ static const struct {
     {RUNTIME_LIB "/hutch_saving.py", SAVING_PY, sizeof SAVING_PY, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/hutch_descriptors.py", DESCRIPTORS_PY, sizeof DESCRIPTORS_PY, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/hutch_ipython.py", IPYTHON_PY, sizeof IPYTHON_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/hutch_charts.py", CHARTS_PY, sizeof CHARTS_PY, DRIVE_CONTEXTS},
+    {RUNTIME_LIB "/Context.java", CONTEXT_JAVA, sizeof CONTEXT_JAVA, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.R", CONTEXT_R, sizeof CONTEXT_R, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context_r.bash", CONTEXT_R_BASH, sizeof CONTEXT_R_BASH, DRIVE_CONTEXTS},
     {RUNTIME_LIB "/context.cjs", CONTEXT_JS, sizeof CONTEXT_JS, DRIVE_CONTEXTS},
@@ -75,7 +83,21 @@ void runtime_add_drivers(unsigned uses, Layout *layout) {
                             FILES[i].size);
 }
 
-void runtime_driver_command(const Runtime *runtime, const char *own_dir, Strv *argv) {
+/* The JVM and its compiler need room beside the heap. Without the second JIT compiler it starts in
+ * half the time. */
+static void add_java_arguments(const Policy *policy, Strv *argv) {
+    strv_split(argv,
+               "-XX:+UseSerialGC -XX:-UsePerfData -XX:MaxRAMPercentage=50 -XX:TieredStopAtLevel=1 "
+               "--add-opens=java.base/java.io=ALL-UNNAMED "
+               "--add-opens=java.base/java.util=ALL-UNNAMED",
+               " ");
+    strv_addf(argv, "-XX:MaxRAM=%jum", (uintmax_t)policy->memory_mb);
+    strv_addf(argv, "-XX:ActiveProcessorCount=%u", runtime_threads(policy));
+    strv_add(argv, RUNTIME_LIB "/Context.java");
+}
+
+void runtime_driver_command(const Runtime *runtime, const Policy *policy, const char *own_dir,
+                            Strv *argv) {
     const char *driver = runtime->language->driver;
     if (streq(driver, "r")) {
         strv_split(argv, "bash " RUNTIME_LIB "/context_r.bash start", " ");
@@ -88,6 +110,8 @@ void runtime_driver_command(const Runtime *runtime, const char *own_dir, Strv *a
         strv_add(argv, RUNTIME_LIB "/hutch_context.py");
     } else if (streq(driver, "bash")) {
         strv_add(argv, RUNTIME_LIB "/context.bash");
+    } else if (streq(driver, "java")) {
+        add_java_arguments(policy, argv);
     } else {
         strv_add(argv, RUNTIME_LIB "/context.cjs");
         strv_addf(argv, "--%s", driver);

@@ -120,16 +120,20 @@ static int parse_field(LanguageFieldType type, const json_t *value, void *member
     abort();
 }
 
+static const char *const DRIVERS[] = {"python", "javascript", "typescript", "bash", "r", "java"};
+
 static int check_language(const Language *language, Error *error) {
     const char *file = language->source_name, *driver = language->driver;
     if ((language->programs.count == 0 && !language->is_module) || language->recipe.count == 0)
         return fail(error, EINVAL, "\"programs\" and \"steps\" are required");
     if (!file[0] || file[0] == '.' || strchr(file, '/'))
         return fail(error, EINVAL, "source_name: expected a plain file name, such as main.rb");
-    if (driver && !streq(driver, "python") && !streq(driver, "javascript") &&
-        !streq(driver, "typescript") && !streq(driver, "bash") && !streq(driver, "r"))
+    bool is_known = !driver;
+    for (size_t i = 0; !is_known && i < COUNT(DRIVERS); i++)
+        is_known = streq(driver, DRIVERS[i]);
+    if (!is_known)
         return fail(error, EINVAL,
-                    "driver: expected python, javascript, typescript, bash, r or null");
+                    "driver: expected python, javascript, typescript, bash, r, java or null");
     STRV_FOREACH (extension, &language->extensions)
         if (extension[0] != '.')
             return fail(error, EINVAL, "extensions: \"%.50s\" must begin with a dot", extension);

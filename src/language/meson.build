@@ -9,6 +9,7 @@ language = declare_dependency(
       'support.c',
       'hints.c',
       'installation.c',
+      'java.c',
       'language.c',
       'locate.c',
       'needs.c',
@@ -18,6 +19,7 @@ language = declare_dependency(
       'toolchains.c',
     ),
     embed.process(
+      'assets/Context.java',
       'assets/activate.fish',
       'assets/activate.sh',
       'assets/cache_bytecode.py',
@@ -31,6 +33,7 @@ language = declare_dependency(
       'assets/context_r.bash',
       'assets/hutch_bytecode.py',
       'assets/hutch_certifi.py',
+      'assets/hutch_charts.py',
       'assets/hutch_context.py',
       'assets/hutch_descriptors.py',
       'assets/hutch_ipython.py',

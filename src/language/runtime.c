@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "language/installation.h"
+#include "language/java.h"
 #include "language/locate.h"
 #include "language/placeholders.h"
 #include "language/toolchains.h"
@@ -188,7 +189,7 @@ void runtime_for_any(const Languages *languages, const Policy *policy, Runtime *
     const Language *language;
     for (size_t i = 0; !policy->image && (language = language_at(languages, i)); i++) {
         out->language = language;
-        if (language->driver)
+        if (language->driver && !language_is_java(language)) /* a JDK is a toolchain */
             find_on_host(out, NULL, policy, &(Error){0});
         free(TAKE(out->program));
     }

@@ -41,7 +41,8 @@ enum {
 void runtime_add_drivers(unsigned uses, Layout *layout);
 /* What starts a persistent interpreter for a language that has a `driver`. `own_dir` is a folder
  * inside that is the driver's alone. */
-void runtime_driver_command(const Runtime *runtime, const char *own_dir, Strv *argv);
+void runtime_driver_command(const Runtime *runtime, const Policy *policy, const char *own_dir,
+                            Strv *argv);
 
 /* `source` is the code's path inside. `build_dir` is where its compiler is to write;
  * it is made only for a recipe of more than one step. */

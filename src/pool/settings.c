@@ -18,7 +18,11 @@ void pool_settings_clear(PoolSettings *settings) {
 
 bool pool_starts_interpreter(const PoolSettings *settings) {
     const Language *language = settings->language;
-    return language->driver && !language->is_shell && language->recipe.count == 1 &&
+    /* R and Java can wait for a cell, but not for a script. */
+    bool can_wait =
+        language->driver && (settings->long_lived ||
+                             (!streq(language->driver, "r") && !streq(language->driver, "java")));
+    return can_wait && !language->is_shell && language->recipe.count == 1 &&
            !backend_runs_modules(settings->policy->backend);
 }
 

@@ -338,7 +338,8 @@ static int start_interpreter(Context *context, const Runtime *runtime, const cha
         strv_addf(&command.argv, SANDBOX_SAVED "/%s", context->memory);
         free(TAKE(context->memory));
     }
-    runtime_driver_command(runtime, context->own_dir, &command.argv);
+    runtime_driver_command(runtime, sandbox_policy(context->sandbox), context->own_dir,
+                           &command.argv);
     strv_extend(&command.env, sandbox_env(context->sandbox));
     env_merge(&command.env, &runtime->env);
     file_send_mkdir(context->sandbox, context->own_dir, user);
@@ -493,12 +494,7 @@ static int find_context(Contexts *contexts, const RunRequest *request, Context *
             return fail(error, EINVAL, "that context is for %s", (*out)->info.language->name);
         return 0;
     }
-    for (size_t i = 0; (*out = context_at(contexts, i)); i++)
-        if ((*out)->info.is_default && (*out)->info.language == request->language)
-            return 0;
-    TRY(context_create(contexts, request->language, NULL, out, error));
-    (*out)->info.is_default = true;
-    return 0;
+    return context_default(contexts, request->language, out, error);
 }
 
 int cell_enqueue(Run *run, Error *error) {
@@ -517,8 +513,7 @@ int cell_enqueue(Run *run, Error *error) {
 
 int cell_start_ahead(Session *session, const Runtime *runtime, Error *error) {
     Context *context;
-    TRY(context_create(session->contexts, runtime->language, NULL, &context, error));
-    context->info.is_default = true;
+    TRY(context_default(session->contexts, runtime->language, &context, error));
     context_mark_unused(context);
     return start_interpreter(context, runtime, NULL, error);
 }

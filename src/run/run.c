@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/path.h"
+#include "language/java.h"
 #include "policy/commands.h"
 #include "run/audit.h"
 #include "run/cache.h"
@@ -378,6 +379,8 @@ static int get_fresh_sandbox(Run *run, Error *error) {
 static int claim_context(Run *run, Error *error) {
     const RunRequest *request = &run->request;
     bool driven = request->language && run->runtime.language->driver && !request->interpreter;
+    if (driven && !request->context && language_is_java(run->runtime.language))
+        driven = !java_is_program(&request->code);
     if (!driven || request->terminal.wanted || request->input_open ||
         request->part == RECIPE_COMPILE)
         return request->context ? fail(error, EINVAL, "that run cannot use a context") : 0;

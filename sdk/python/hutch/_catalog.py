@@ -14,8 +14,8 @@ TOOLS: dict[str, dict[str, Any]] = _FILE["tools"]
 CAPS: dict[str, int] = _FILE["caps"]
 
 # The HTTP API does not say which languages are installed.
-PERSISTENT = ["python", "javascript", "typescript", "bash", "r"]
-LANGUAGES = [*PERSISTENT, "c", "cpp", "go", "java", "rust"]
+PERSISTENT = ["python", "javascript", "typescript", "bash", "r", "java"]
+LANGUAGES = ["python", "javascript", "typescript", "bash", "r", "c", "cpp", "go", "java", "rust"]
 
 
 def top_folder(policy: dict[str, Any]) -> str:

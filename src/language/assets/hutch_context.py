@@ -44,6 +44,9 @@ OWN_MAGICS = ("cd", "matplotlib", "pip")  # which need no IPython
 # Help, as in `len?`, and a line that was pasted with its prompt.
 FOR_IPYTHON = re.compile(r"\s*(\?\??[\w.%*]+|[\w.%*]+\?\??|(>>>|In \[\d+\]:) .*)\s*")
 E2B_CELLS_MAX = 5000  # well within the values that one result may hold
+# Half of what a call may return. Past these it gets no results that its code did not ask for.
+UNASKED_RESULTS_MAX = 50
+UNASKED_BYTES_MAX = 16 << 20
 CO_COROUTINE = 0x80
 
 control = os.dup(CONTROL)  # unlike the original, not inherited by programs
@@ -55,6 +58,7 @@ sending = threading.Lock()
 outputs = {number: os.fstat(number) for number in (1, 2)}
 interruptible = False
 event_loop: Any = None
+sent_sizes: "list[int]" = []  # of this call's answers
 shell: Any = None  # IPython's, once something has needed it
 
 
@@ -65,8 +69,14 @@ def send(kind: str, value: Any) -> None:
     # Half a line would spoil every later one.
     in_main = threading.current_thread() is threading.main_thread()
     with interrupts(False) if in_main else contextlib.nullcontext(), sending:
+        sent_sizes.append(len(line))
         while line:
             line = line[os.write(control, line) :]
+
+
+def has_room_for(size: int, results: int = 0) -> bool:
+    fits = sum(sent_sizes) + size <= UNASKED_BYTES_MAX
+    return fits and not (results and len(sent_sizes) + results > UNASKED_RESULTS_MAX)
 
 
 @contextlib.contextmanager
@@ -444,6 +454,7 @@ def loop() -> None:
             save_self()
             continue
         take_new_output()
+        sent_sizes.clear()
         # The call before may have put a handler of its own in place.
         signal.signal(signal.SIGINT, on_interrupt)
         code = 0

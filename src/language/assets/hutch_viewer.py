@@ -15,6 +15,7 @@ from typing import Any
 RESULTS = "/run/hutch/results"
 PAGE_BYTES_MAX = 32 << 20  # more than all of a run's results may hold
 PAGE_WAIT_S = 10
+PIXELS_MAX = 16_000_000  # of an image that is shown unasked, which means encoding it again
 
 fetches: "list[Any]" = []
 
@@ -75,16 +76,54 @@ def be_the_browser(webbrowser: Any) -> None:
     webbrowser.register("hutch", None, Browser("hutch"))
 
 
+def picture_of(image: Any) -> "dict[str, str]":
+    import io
+
+    picture = io.BytesIO()
+    fits = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+    (image if fits else image.convert("RGB")).save(picture, "PNG")
+    return {"text/plain": repr(image), "image/png": base64.b64encode(picture.getvalue()).decode()}
+
+
+def show_saved_images(pillow: Any) -> None:
+    """As E2B does, a cell shows each image that it saves to a path."""
+    import functools
+
+    context, plain_save = sys.modules["hutch_context"], pillow.Image.save
+
+    @functools.wraps(plain_save)
+    def save(image: Any, fp: Any, *args: Any, **options: Any) -> None:
+        plain_save(image, fp, *args, **options)
+        is_ours = isinstance(fp, (str, os.PathLike)) and context.driver_pid == os.getpid()
+        with contextlib.suppress(Exception):  # the image has been saved
+            if is_ours and image.width * image.height <= PIXELS_MAX and context.has_room_for(0, 1):
+                bundle = picture_of(image)
+                if context.has_room_for(len(bundle["image/png"]), 1):
+                    publish(bundle)
+
+    pillow.Image.save = save
+
+
+def label_boxes(module: Any) -> None:
+    """For hutch_charts. Every box plot is drawn by bxp(), seaborn's and pandas' too."""
+    import functools
+
+    plain_bxp = module.Axes.bxp
+
+    @functools.wraps(plain_bxp)
+    def bxp(axes: Any, bxpstats: Any, *args: Any, **options: Any) -> Any:
+        artists = plain_bxp(axes, bxpstats, *args, **options)
+        for median, numbers in zip(artists["medians"], bxpstats):
+            median.hutch_box = numbers
+        return artists
+
+    module.Axes.bxp = bxp
+
+
 def be_pillows_viewer(image_show: Any) -> None:
     class Viewer(image_show.Viewer):  # type: ignore[misc]
         def show(self, image: Any, **options: Any) -> bool:
-            import io
-
-            picture = io.BytesIO()
-            fits = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-            (image if fits else image.convert("RGB")).save(picture, "PNG")
-            png = base64.b64encode(picture.getvalue()).decode()
-            publish({"text/plain": repr(image), "image/png": png})
+            publish(picture_of(image))
             return True
 
     image_show.register(Viewer(), 0)
@@ -128,7 +167,9 @@ def start_shell(ipython: Any) -> None:
 
 AFTER_IMPORT = {
     "IPython": start_shell,
+    "PIL.Image": show_saved_images,
     "PIL.ImageShow": be_pillows_viewer,
+    "matplotlib.axes._axes": label_boxes,
     "matplotlib.font_manager": add_missing_fonts,
     "plotly.io._renderers": be_plotlys_renderer,
     "webbrowser": be_the_browser,

@@ -42,9 +42,13 @@ class _Watcher:
         "plotly.io._renderers",
         "webbrowser",
     )
+    IN_E2B_CELLS = ("PIL.Image", "matplotlib.axes._axes")
 
     def find_spec(self, name: str, path: object, target: object = None) -> object:
-        if name not in self.NAMES:
+        if name in self.IN_E2B_CELLS:
+            if "E2B_SANDBOX" not in os.environ or "hutch_context" not in sys.modules:
+                return None
+        elif name not in self.NAMES:
             return None
         finders: list[object] = [*sys.meta_path]
         others = [each for each in finders if each is not self and hasattr(each, "find_spec")]

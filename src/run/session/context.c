@@ -58,6 +58,15 @@ int context_create(Contexts *contexts, const Language *language, const char *cwd
     return 0;
 }
 
+int context_default(Contexts *contexts, const Language *language, Context **out, Error *error) {
+    for (size_t i = 0; (*out = context_at(contexts, i)); i++)
+        if ((*out)->info.is_default && (*out)->info.language == language)
+            return 0;
+    TRY(context_create(contexts, language, NULL, out, error));
+    (*out)->info.is_default = true;
+    return 0;
+}
+
 Context *context_at(Contexts *contexts, size_t index) {
     return index < contexts->count ? contexts->items[index] : NULL;
 }
@@ -90,9 +99,13 @@ void context_remove(Context *context) {
     context_free(context);
 }
 
+/* The context stays, since a client may have been told its id. */
 void contexts_drop_unused(Contexts *contexts) {
-    if (contexts->count > 0 && contexts->items[0]->unused)
-        context_remove(contexts->items[0]);
+    Context *first = context_at(contexts, 0);
+    if (!first || !first->unused)
+        return;
+    event_drop(&first->unused);
+    context_stop_interpreter(first);
 }
 
 static void on_unused(evutil_socket_t fd, short what, void *arg) {

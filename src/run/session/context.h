@@ -17,7 +17,7 @@ typedef struct ContextInfo {
     char id[ID_SIZE];
     const Language *language;
     char *cwd;           /* where its interpreter starts */
-    bool is_default;     /* made by the first call in its language that named no context */
+    bool is_default;     /* it takes the calls in its language that name no context */
     uint64_t executions; /* calls begun since it was made or restarted */
 } ContextInfo;
 
@@ -29,6 +29,8 @@ void contexts_free(Contexts *contexts);
  * a driver; -EMFILE beyond CONTEXTS_MAX; ERROR_SANDBOX_GONE if the sandbox has ended. */
 int context_create(Contexts *contexts, const Language *language, const char *cwd, Context **out,
                    Error *error);
+/* The one for calls that name none, which is created if need be. */
+int context_default(Contexts *contexts, const Language *language, Context **out, Error *error);
 /* NULL if there is none. */
 Context *context_find(Contexts *contexts, const char *id);
 /* Oldest first; NULL past the last. */
@@ -40,7 +42,7 @@ void context_restart(Context *context);
 /* The same, but the calls that wait fail too, and the context is gone. */
 void context_remove(Context *context);
 
-/* The first context may have been started ahead. Until its first call it is only a saving, which
- * the first of these gives up now, and the second in a while. */
+/* The first context's interpreter may have been started ahead. Until its first call that is only a
+ * saving, which the first of these gives up now, and the second in a while. */
 void contexts_drop_unused(Contexts *contexts);
 void contexts_limit_unused(Contexts *contexts);

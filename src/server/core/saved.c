@@ -70,7 +70,8 @@ static json_t *list_copies(const Snapshot *disk, const Session *session) {
 }
 
 int saved_publish_disk(Snapshot *disk, const Session *session, json_t *record, Error *error) {
-    static const char *const persistent[] = {"python", "javascript", "typescript", "bash", "r"};
+    static const char *const persistent[] = {"python", "javascript", "typescript",
+                                             "bash",   "r",          "java"};
     const Origin *origin = &session->origin;
     cleanup_json json_t *whole = saving_describe(session);
     json_t *contexts = json_array();

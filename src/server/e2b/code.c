@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/loop/timer.h"
 #include "base/text.h"
+#include "language/java.h"
 #include "run/session/context.h"
 #include "server/core/json_field.h"
 #include "server/e2b/entry.h"
@@ -42,6 +43,7 @@ typedef struct Execution {
     Buf held[2]; /* of stdout and stderr: the start of a line whose end has not come */
     struct event *flush;
     size_t results_sent;
+    bool is_java_cell;
 } Execution;
 
 /* Takes `fields`. In ASCII, since the JavaScript client decodes each chunk by itself. */
@@ -68,7 +70,10 @@ static void on_started(void *arg) {
 static void send_held(Execution *execution, unsigned lane, size_t size) {
     cleanup_buf Buf line = {0};
     Buf *held = &execution->held[lane == LANE_STDERR];
-    add_output(&line, lane, buf_data(held), size);
+    /* E2B's Java gives what println() prints and the end of its line as two entries. */
+    size_t apart = execution->is_java_cell && size > 0 && buf_data(held)[size - 1] == '\n';
+    add_output(&line, lane, buf_data(held), size - apart);
+    add_output(&line, lane, "\n", apart);
     buf_drain(held, size);
     call_send(execution->call, buf_data(&line), buf_size(&line));
     tenant_run_pause_output(execution->run, !call_has_room(execution->call));
@@ -126,8 +131,25 @@ typedef struct Line {
     json_t *fields;
 } Line;
 
+/* Python sends a chart as JSON in a string, so that a large one does not use up the values that a
+ * call's results may hold. It is parsed here, where a long line is on a worker. */
+static void unpack_chart(json_t *fields) {
+    const json_t *text = json_object_get(fields, "chart");
+    json_t *chart = NULL;
+    Error error;
+    if (!json_is_string(text))
+        return;
+    if (parse_client_json(json_string_value(text), json_string_length(text), &chart, &error) < 0)
+        json_object_set_new(json_object_get(fields, "extra"), "hutch/note",
+                            json_sprintf("The chart was left out: %s.", error.code == EMSGSIZE
+                                                                            ? error.message
+                                                                            : "it is not JSON"));
+    json_object_set_new(fields, "chart", chart ?: json_null());
+}
+
 static void format_line(Buf *out, void *value) {
     Line *line = value;
+    unpack_chart(line->fields);
     add_line(out, line->type, TAKE(line->fields));
 }
 
@@ -262,6 +284,8 @@ static void execute(Call *call, Box *box, RunRequest *request) {
     e2b_set_bounds(call->service, 0, request);
     Execution *execution = NEW(Execution);
     *execution = (Execution){call, box_hold(e2b->box)};
+    execution->is_java_cell =
+        language_is_java(request->language) && (context || !java_is_program(&request->code));
     execution->flush = timer_new(call->service->base, on_flush, execution);
     execution->run =
         tenant_run_start(call->service, call->tenant, box, request, &tenant_run_handler, execution);
@@ -302,14 +326,35 @@ void e2b_create_context(Call *call) {
         call_reply_json(call, 200, context_to_json(context));
 }
 
+/* E2B has these from the start. Making one starts no interpreter, and a full sandbox does without.
+ */
+static void add_default_contexts(const Service *service, Contexts *contexts) {
+    static const char *const names[] = {"python", "javascript"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const Language *language;
+        Context *context;
+        Error error;
+        if (request_language(service, names[i], &language, &error) == 0)
+            context_default(contexts, language, &context, &error);
+    }
+}
+
+static void list_contexts(json_t *list, Contexts *contexts, bool defaults) {
+    const Context *context;
+    for (size_t i = 0; (context = context_at(contexts, i)); i++)
+        if (context_info(context)->is_default == defaults)
+            json_array_append_new(list, context_to_json(context));
+}
+
 void e2b_contexts(Call *call) {
     const E2bSandbox *e2b = e2b_sandbox_for(call);
     if (!e2b)
         return;
+    Contexts *contexts = e2b->box->session->contexts;
     json_t *list = json_array();
-    const Context *context;
-    for (size_t i = 0; (context = context_at(e2b->box->session->contexts, i)); i++)
-        json_array_append_new(list, context_to_json(context));
+    add_default_contexts(call->service, contexts);
+    list_contexts(list, contexts, true);
+    list_contexts(list, contexts, false);
     call_reply_json(call, 200, list);
 }
 
