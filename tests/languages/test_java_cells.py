@@ -88,6 +88,26 @@ def test_input_arguments_and_variables_are_for_one_call(jshell):
 
 
 @pytest.mark.slow
+def test_a_program_that_a_cell_starts_can_have_the_calls_variables(jshell):
+    code = """var builder = new ProcessBuilder("printenv", "A").inheritIO();
+        builder.environment(); builder.start().waitFor()"""
+    assert output_of(jshell(code, "java", policy={"env": {"A": "1"}})) == "1\n"
+
+
+@pytest.mark.slow
+def test_libraries_come_from_the_classpath_and_code_may_come_from_windows(server_without_pools):
+    policy = {"env": {"CLASSPATH": "/tmp/lib.jar"}, "timeout_s": 120}
+    with contextlib.closing(Box(server_without_pools, **policy)) as box:
+        source = "package lib; public class A { public static int n = 7; }"
+        output_of(
+            box(f"echo '{source}' >A.java; javac -d . A.java; jar cf /tmp/lib.jar lib", "bash")
+        )
+        assert box.value("\ufeffimport lib.A; // one\r\nA.n\r\n", "java") == "7"
+        result = box("\ufeff" + ECHO.replace("\n", "\r\n"), "java", args=["a"], stdin="b")
+        assert (result["exit_code"], result["execution_count"]) == (3, None)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stuck",
     [

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import numpy
 from matplotlib.category import StrCategoryConverter
-from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.collections import PathCollection, PolyCollection, QuadMesh
 from matplotlib.container import BarContainer, ErrorbarContainer
 from matplotlib.dates import num2date
 from matplotlib.patches import Wedge
@@ -54,13 +54,15 @@ class Scale:
             names = {place: name for name, place in axis.units._mapping.items()}
             self.name, self.read = "categorical", lambda place: names.get(place, place)
             self.has_own_labels = True
-        elif getattr(axis, "freq", None):  # pandas counts the periods of a regular time series
+        elif getattr(
+            axis, "freq", None
+        ):  # pandas counts a regular series' periods, in no time zone
             from pandas import Period
 
             self.name = "datetime"
-            self.read = lambda place: (
-                Period(ordinal=int(place), freq=axis.freq).start_time.tz_localize("UTC").isoformat()
-            )
+            self.read = lambda place: Period(
+                ordinal=int(place), freq=axis.freq
+            ).start_time.isoformat()
         elif "Date" in type(converter).__name__:
             self.name, self.read = "datetime", lambda place: num2date(place).isoformat()
         elif self.has_own_labels and self.numbers_its_labels():
@@ -75,15 +77,16 @@ class Scale:
         return [self.read(place) if math.isfinite(place) else None for place in plain]
 
     def names(self, places: "list[float]") -> "list[str]":
-        """For bars or boxes. A tick names the nearest one, unless another tick is nearer to it."""
-        names = [
-            f"{each:.10g}" if type(each) is float else str(each) for each in self.values(places)
-        ]
+        """For bars or boxes. A tick names those in its category's slot, or else the nearest."""
+        values = self.values(places)
+        names = [f"{each:.10g}" if type(each) is float else str(each) for each in values]
         along = numpy.array(places)
-        for index, tick in enumerate(self.ticks if self.has_own_labels and places else []):
-            nearest = abs(along - tick).argmin()
-            if abs(self.ticks - along[nearest]).argmin() == index and self.labels[index]:
-                names[nearest] = self.labels[index]
+        for index, place in enumerate(places if self.has_own_labels and self.labels else []):
+            nearest = abs(self.ticks - place).argmin()
+            tick = self.ticks[nearest]
+            in_slot = self.name == "categorical" and abs(tick - place) < 0.5
+            if self.labels[nearest] and (in_slot or abs(along - tick).argmin() == index):
+                names[index] = self.labels[nearest]
         return names
 
     def fields(self, letter: str) -> Fields:
@@ -200,7 +203,9 @@ def data_of(axes: Any) -> Fields:
         ("scatter", scatter_chart, [each for each in dots if len(each.get_offsets())]),
     ]
     present = [kind for kind in kinds if kind[2]]
-    if lines and not (present and all(map(is_stroke, lines))):
+    has_areas = any(isinstance(each, PolyCollection) for each in axes.collections)
+    # Beside other marks, such as a violin's body, strokes are only trimming.
+    if lines and not ((present or has_areas) and all(map(is_stroke, lines))):
         present.append(("line", line_chart, lines))
     has_picture = axes.images or any(isinstance(each, QuadMesh) for each in axes.collections)
     if len(present) != 1 or has_picture or axes.name == "3d":

@@ -61,16 +61,16 @@ def test_lines(draw):
 
 
 @pytest.mark.parametrize(
-    "code",
+    ("code", "zone"),
     [
-        "plt.plot([datetime.date(2024, 2, day) for day in (27, 28, 29)], [1, 2, 3])",
-        "pd.Series([1, 2, 3], pd.date_range('2024-02-27', periods=3)).plot()",
+        ("plt.plot([datetime.date(2024, 2, day) for day in (27, 28, 29)], [1, 2, 3])", "+00:00"),
+        ("pd.Series([1, 2, 3], pd.date_range('2024-02-27', periods=3)).plot()", ""),
     ],
 )
-def test_dates(draw, code):
+def test_dates(draw, code, zone):
     chart = draw(code)
     assert chart.x_scale == "datetime" and chart.x_ticks[0].startswith("2024-02-2")
-    assert chart.elements[0].points[2] == ("2024-02-29T00:00:00+00:00", 3)
+    assert chart.elements[0].points[2] == (f"2024-02-29T00:00:00{zone}", 3)
 
 
 def test_scatter(draw):
@@ -115,6 +115,16 @@ def test_boxes(draw, upright):
     assert (chart.type, chart.x_label, chart.y_unit) == ("box_and_whisker", "Class", "kg")
     fields = "label", "min", "first_quartile", "median", "third_quartile", "max", "outliers"
     assert rows(chart, *fields) == [("a", 2, 3, 5, 7, 7, [-50, 90, 99]), ("b", 1, 1, 1, 1, 1, [])]
+
+
+def test_boxes_that_share_a_category(draw):
+    chart = draw("plt.boxplot([[1], [2], [3]], positions=[-0.2, 0.2, 1]); plt.xticks([0, 1], 'ab')")
+    assert rows(chart, "label", "median") == [("a", 1), ("a", 2), ("b", 3)]
+
+
+def test_a_band_is_trimming_but_a_violin_is_no_line(draw):
+    assert draw("plt.plot([1, 2]); plt.fill_between([0, 1], 0, 3)").type == "line"
+    assert draw("plt.violinplot([1, 2, 4]); plt.plot([1, 1], [1, 4])").type == "unknown"
 
 
 def test_several_axes_and_those_of_no_type(draw):
