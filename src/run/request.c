@@ -5,7 +5,7 @@
 
 /* Linux refuses to start a program with a longer argument, or with much more in all. */
 #define ARGUMENT_MAX (128 * KIB - 1)
-#define ARGUMENTS_MAX MIB
+#define ARGUMENTS_MAX (2 * MIB)
 
 void run_request_clear(RunRequest *request) {
     snapshot_unref(request->from);
@@ -34,7 +34,7 @@ int run_check_arguments(const Strv *args, Error *error) {
     STRV_FOREACH (argument, args) {
         total += strlen(argument) + 1 + sizeof argument;
         if (strlen(argument) > ARGUMENT_MAX || total > ARGUMENTS_MAX)
-            return fail(error, EINVAL, "an argument is over 128 KiB, or all are over 1 MiB");
+            return fail(error, EINVAL, "an argument is over 128 KiB, or all are over 2 MiB");
     }
     return 0;
 }
