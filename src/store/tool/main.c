@@ -187,6 +187,7 @@ static json_t *describe(const char *name) {
         json_t *value = opened ? json_object_get(image->record, keys[i]) : NULL;
         json_object_set(row, keys[i], value ? value : json_null());
     }
+    json_object_set(row, "config", opened && image->config ? image->config : json_null());
     json_object_set_new(row, "error", json_from_text(opened ? NULL : error.message));
     return row;
 }
