@@ -95,7 +95,7 @@ endforeach
 
 if get_option('wheel')
   python = import('python').find_installation(pure: false)
-  install_subdir('sdk/python/hutch', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')
+  install_subdir('sdk/python/hutch', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', '_providers/__pycache__'])
 endif
 
 if get_option('tests')

@@ -6,7 +6,7 @@ import urllib.parse
 from support import debian
 
 HOST = "index.test"
-PACKAGES = ("jq", "nginx-light", "postgresql", "python3-pip", "sudo")
+PACKAGES = ("jq", "nginx-light", "postgresql", "procps", "python3-pip", "sudo")
 SOURCE = f"deb [trusted=yes] http://{HOST}/debian ./"
 
 

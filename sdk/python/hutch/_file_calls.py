@@ -46,6 +46,10 @@ def write(
     return Call("PUT", _target(box, path, query), read_entry, body, BYTES)
 
 
+def make_folder(box: Box, path: str) -> Call[Entry]:
+    return write(box, path, b"", {"type": "directory"})
+
+
 def upload(box: Box, path: str, file: IO[bytes]) -> Call[Entry]:
     mode = os.fstat(file.fileno()).st_mode
     # Only the like of a read-only file replaces it, so that one can be copied a second time.

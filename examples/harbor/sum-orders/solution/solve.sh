@@ -1,0 +1,2 @@
+#!/bin/bash
+jq 'map(.amount) | add' orders.json > total.txt

@@ -1,0 +1,1 @@
+"""What the providers for agent and evaluation frameworks share. None of it imports a framework."""

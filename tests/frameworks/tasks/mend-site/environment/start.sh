@@ -1,0 +1,4 @@
+#!/bin/sh
+sleep 2
+service nginx start
+exec "$@"
