@@ -7,4 +7,8 @@ export default [
   js.configs.recommended,
   ...tseslint.configs.recommended.map((config) => ({ ...config, files: ["**/*.ts", "**/*.mts"] })),
   { languageOptions: { globals: globals.node } },
+  {
+    files: ["src/server/console/page/**", "tests/console/**"],
+    languageOptions: { globals: globals.browser },
+  },
 ];

@@ -3,7 +3,7 @@
  * verifies is in, it still verifies once the writer has added to it, and rotated it
  * until retention has copied its records to kept files. */
 #include "audit/audit.h"
-#include "audit/search.h"
+#include "audit/runs.h"
 #include "audit/verify.h"
 #include "base/io.h"
 #include "fuzz.h"
@@ -42,6 +42,13 @@ static void search(void) {
     accepted(audit_list_latest(2, make_row, rows, &unreadable, &error), &error);
     CHECK(json_array_size(rows) <= 2);
     accepted(audit_find("a", see_record, NULL, &unreadable, &error), &error);
+
+    cleanup(run_filter_clear) RunFilter filter = {0};
+    cleanup(run_records_clear) RunRecords records = {0};
+    strv_add(&filter.words, "a");
+    accepted(audit_list_runs(&filter, 2, make_row, &(RunPage){rows}, &error), &error);
+    CHECK(json_array_size(rows) <= 4);
+    accepted(audit_read_run("a", NULL, &records, &error), &error);
 }
 
 /* Each record fills a file. They fail if the log's numbers would give two files one name. */

@@ -7,6 +7,7 @@ foreach name : [
   'context_create',
   'health_doubt',
   'health_refresh',
+  'limiter_info',
   'log_event',
   'sandbox_check_running',
   'sandbox_id',
@@ -17,9 +18,11 @@ foreach name : [
   'sandbox_set_network',
   'sandbox_state',
   'sandbox_unwatch',
+  'sandbox_usage',
   'sandbox_watch',
   'service_audit_refusal',
   'session_new',
+  'usage_history_read',
 ]
   below_routes += '-Wl,--wrap=' + name
 endforeach

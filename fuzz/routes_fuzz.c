@@ -1,10 +1,12 @@
-/* The server's routes: /v1, E2B and MCP. The input is what a client sends on one connection, after
- * a byte that chooses the size of a write. It passes through the real listener, router, tokens and
- * request readers. The linker replaces only what lies below them: no sandbox or run can start, and
- * one made-up E2B sandbox exists, with the id "box", so that its routes read their requests too.
+/* The server's routes: /v1, the console, E2B and MCP. The input is what a client sends on one
+ * connection, after a byte that chooses the size of a write. It passes through the real listener,
+ * router, tokens and request readers. The linker replaces only what lies below them: no sandbox or
+ * run can start, and one made-up E2B sandbox exists, with the id "box", so that its routes read
+ * their requests too.
  *
  * Without a token nothing gets as far as the engine, no answer is a 500, and a connection that has
- * closed leaves nothing counted, and nothing charged but what the sandbox keeps. */
+ * closed leaves nothing counted, and nothing charged but what the sandbox keeps. Only the
+ * operator's token gets the run of the command line's that is in the audit log. */
 #include <signal.h>
 
 #include "base/path.h"
@@ -15,6 +17,8 @@
 #include "server/http/listener.h"
 
 #define TOKEN "fuzz-token"
+#define OPERATOR_TOKEN TOKEN "-operator"
+#define FOREIGN_RUN "\"owner\":\"cli\""
 #define BOX_ID "box"
 /* JSON escapes a line break, so no body that repeats a request can hold this. */
 #define FAILURE "HTTP/1.1 500 Internal Server Error\r\n"
@@ -101,6 +105,21 @@ const Isolation *__wrap_sandbox_isolation(const Sandbox *given) {
     return &none;
 }
 
+void __wrap_sandbox_usage(Sandbox *given, Usage *out) {
+    *out = (Usage){0};
+}
+
+const UsageSample *__wrap_usage_history_read(UsageHistory *history, size_t *count) {
+    static const UsageSample sample;
+    *count = 1;
+    return &sample;
+}
+
+const LimiterInfo *__wrap_limiter_info(const Limiter *limiter) {
+    static const LimiterInfo none;
+    return &none;
+}
+
 void __wrap_health_refresh(Health *health) {
 }
 
@@ -144,7 +163,8 @@ static void add_box(void) {
 
 static void load_config(const char *folder) {
     static const char text[] =
-        "{\"tokens\": [{\"name\": \"fuzz\", \"token\": \"" TOKEN "\"}], \"body_mb\": 1, "
+        "{\"tokens\": [{\"name\": \"fuzz\", \"token\": \"" TOKEN "\"}, {\"name\": \"ops\", "
+        "\"token\": \"" OPERATOR_TOKEN "\", \"operator\": true}], \"body_mb\": 1, "
         "\"origins\": [\"https://app.test\"], \"max\": {\"memory_mb\": 1024, "
         "\"packages\": [\"demo\"], \"network\": {\"allow\": [\"*.test\"]}}}";
     cleanup_free char *path = path_join(folder, "config.json");
@@ -157,6 +177,16 @@ static void load_config(const char *folder) {
     CHECK(config_load(&config, &line, 3, argv, &error) == 0);
 }
 
+static void add_run(Audit *audit, const char *who) {
+    Error error;
+    cleanup_json json_t *start =
+        json_pack("{ss ss ss}", "who", who, "language", "python", "code", "print(\"\\\")");
+    cleanup_json json_t *end = json_pack("{ss s[{ss ss}]}", "status", "error", "denials", "kind",
+                                         "network", "target", "a.test");
+    CHECK(audit_append(audit, "start", who, start, &error) == 0);
+    CHECK(audit_append(audit, "end", who, end, &error) == 0);
+}
+
 /* The engine has only what requests are read with. A whole one would make cgroups. */
 static void start_server(void) {
     static Engine engine;
@@ -166,6 +196,11 @@ static void start_server(void) {
     signal(SIGPIPE, SIG_IGN);
     close(scratch_folder(&folder));
     load_config(folder);
+    setenv("HUTCH_STATE_DIR", folder, 1);
+    cleanup_json json_t *usual = json_object();
+    CHECK(audit_open(usual, &engine.audit, &error) == 0);
+    add_run(engine.audit, "fuzz");
+    add_run(engine.audit, "cli");
     service = NEW(Service);
     *service = (Service){.base = event_base_new(), .config = &config, .engine = &engine};
     engine.base = service->base;
@@ -219,6 +254,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     CHECK(!reached_engine || memmem(data, size, TOKEN, strlen(TOKEN)));
     CHECK(!memmem(buf_data(&answers), buf_size(&answers), FAILURE, strlen(FAILURE)));
+    CHECK(!memmem(buf_data(&answers), buf_size(&answers), FOREIGN_RUN, strlen(FOREIGN_RUN)) ||
+          memmem(data, size, OPERATOR_TOKEN, strlen(OPERATOR_TOKEN)));
     CHECK(LIST_EMPTY(&service->runs) && TAILQ_EMPTY(&service->mcp_tasks) && box.holds == 1);
     const Share *used = &service->admission.account.used;
     CHECK(tenants_held(&config.tenants) == box.tenant->budget.lasting);

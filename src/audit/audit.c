@@ -299,6 +299,10 @@ int audit_open(const json_t *settings, Audit **out, Error *error) {
     return 0;
 }
 
+const AuditSettings *audit_settings(const Audit *audit) {
+    return &audit->settings;
+}
+
 /* Threads of its own, so that a record never waits behind other slow work. */
 int audit_use_threads(Audit *audit, struct event_base *base, Error *error) {
     TRY(workers_new(base, &audit->formatters, error));

@@ -14,6 +14,8 @@ typedef struct Audit Audit;
 int audit_open(const json_t *settings, Audit **out, Error *error);
 /* Runs the loop until every queued record has been dealt with. */
 void audit_close(Audit *audit);
+/* See audit/settings.h. */
+const struct AuditSettings *audit_settings(const Audit *audit);
 
 /* For a server: whatever would hold up the loop of `base` is queued for a thread. */
 int audit_use_threads(Audit *audit, struct event_base *base, Error *error);

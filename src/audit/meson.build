@@ -6,8 +6,10 @@ audit_sources = files(
   'read.c',
   'record.c',
   'retention.c',
+  'runs.c',
   'search.c',
   'settings.c',
+  'skim.c',
   'verify.c',
   'writer.c',
 )

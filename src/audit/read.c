@@ -38,7 +38,7 @@ static void add_part(AuditReader *reader, char *name, const KeptFile *kept, size
 
 static int add_parts(AuditReader *reader, Error *error) {
     cleanup_strv Strv rotated = {0};
-    size_t open_max = descriptors_to_spend();
+    size_t open_max = reader->is_lazy ? 0 : descriptors_to_spend();
     TRY(audit_list_rotated(reader->dir, &rotated, error));
     kept_load(reader->dir, &rotated, &reader->kept);
     /* An older hutch named no owner in an `end` record, which must still follow its `start`. */

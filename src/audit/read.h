@@ -17,6 +17,9 @@ typedef struct AuditReader {
     Kept kept;
     AuditPart *parts; /* the kept files, then the chain; each oldest first */
     size_t count;
+    /* For a server, whose descriptors are its clients': only the newest file is held open, and
+     * reading one that retention has removed meanwhile is -ENOENT. */
+    bool is_lazy;
 } AuditReader;
 
 int audit_reader_open(AuditReader *reader, Error *error);

@@ -127,6 +127,8 @@ void audit_record_format(const AuditSettings *settings, const char *type, const 
     json_object_foreach ((json_t *)fields, key, value) {
         if (streq(key, "code") || streq(key, "args") || streq(key, "command"))
             put_code(settings, record, key, value, cuts);
+        else if (streq(type, "output")) /* its writer has kept to the settings */
+            json_object_set_new(record, key, beginning_of(value, &(size_t){SIZE_MAX}));
         else if (!json_object_get(record, key))
             json_object_set_new(record, key, bounded(value, key, cuts));
     }

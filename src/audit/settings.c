@@ -21,9 +21,18 @@ static int read_number(const json_t *object, const char *key, double min, double
     return 0;
 }
 
+static int read_kb(const json_t *object, const char *key, double min, double max, size_t *bytes,
+                   Error *error) {
+    double kb = (double)*bytes / KIB;
+    TRY(read_number(object, key, min, max, false, &kb, error));
+    *bytes = (size_t)(kb * KIB);
+    return 0;
+}
+
 static int read_object(const json_t *object, AuditSettings *out, Error *error) {
-    static const char *const keys[] = {"code",      "code_kb", "rotate_mb", "keep_files",
-                                       "keep_days", "sync",    NULL};
+    static const char *const keys[] = {"code",      "code_kb",   "output_kb",
+                                       "plots_kb",  "rotate_mb", "keep_files",
+                                       "keep_days", "sync",      NULL};
     if (!json_is_object(object))
         return fail(error, EINVAL, "expected an object, not %s", json_type_name(object));
     TRY(json_check_keys(object, keys, error));
@@ -37,9 +46,9 @@ static int read_object(const json_t *object, AuditSettings *out, Error *error) {
     out->keep_code = streq(mode, "full");
     out->sync = json_is_true(sync);
 
-    double code_kb = (double)out->code_bytes / KIB;
-    TRY(read_number(object, "code_kb", 1, 16384, false, &code_kb, error));
-    out->code_bytes = (size_t)(code_kb * KIB);
+    TRY(read_kb(object, "code_kb", 1, 16384, &out->code_bytes, error));
+    TRY(read_kb(object, "output_kb", 0, 1024, &out->output_bytes, error));
+    TRY(read_kb(object, "plots_kb", 0, 8192, &out->plot_bytes, error));
 
     double rotate_mb = (double)out->rotate_bytes / MIB;
     TRY(read_number(object, "rotate_mb", 0.001, 4096, false, &rotate_mb, error));

@@ -53,7 +53,8 @@ static json_t *describe(const Reviewer *reviewer, const char *id) {
     for (size_t i = 0; i < review.manifest.file_count; i++)
         files +=
             !S_ISDIR(review.manifest.files[i].after.mode ?: review.manifest.files[i].before.mode);
-    return json_pack("{so so ss sb so so}", "id", json_from_text(id), "project",
+    return json_pack("{so so* so ss sb so so}", "id", json_from_text(id), "owner",
+                     reviewer->who ? NULL : json_from_text(review.set.who), "project",
                      json_from_text(review.set.project), "started_at",
                      timestamp_format((double)review.set.started_ns / 1e9, started), "running",
                      review.live, "files",

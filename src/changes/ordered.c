@@ -48,7 +48,9 @@ static int carry_out(json_t **answer, Error *error) {
     TRY(json_parse(buf_data(&text), buf_size(&text), &order, error));
     const char *verb = json_text_at(order, "do");
     const json_t *audit = json_object_get(order, "audit"), *paths = json_object_get(order, "paths");
-    Reviewer reviewer = {json_text_at(order, "who"), json_is_object(audit) ? audit : NULL};
+    bool all = json_is_true(json_object_get(order, "all"));
+    Reviewer reviewer = {all ? NULL : json_text_at(order, "who"),
+                         json_is_object(audit) ? audit : NULL};
     cleanup(selection_clear) ChangeSelection selection = {
         json_text_at(order, "id"), .version = json_c_string(json_object_get(order, "version")),
         .force = json_is_true(json_object_get(order, "force"))};

@@ -12,6 +12,7 @@ int main(int argc, char **argv) {
         {"serve", "as `hutch serve`", serve_main},
         {"mcp", "as `hutch mcp`", mcp_main},
         {"sandbox", "as `hutch sandbox`", sandbox_main},
+        {"console", "as `hutch console`", console_main},
         {0},
     };
     Error error;

@@ -32,6 +32,7 @@ static const struct {
     {"serve", "serve sandboxes over HTTP", hutchd_main},
     {"mcp", "serve a sandbox to an MCP client on stdio", hutchd_main},
     {"sandbox", "work with long-lived sandboxes on a running server", hutchd_main},
+    {"console", "print the address of a running server's console", hutchd_main},
     {"policy", "show the effective policy", policy_main},
     {"audit", "read and verify the audit log", audit_main},
     {"doctor", "try what this host can enforce", doctor_main},

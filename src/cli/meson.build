@@ -34,6 +34,7 @@ programs += {
       'common/subcommand.c',
       'common/tree.c',
       'sandbox/attach.c',
+      'sandbox/console.c',
       'sandbox/copy.c',
       'sandbox/events.c',
       'sandbox/exec.c',

@@ -25,6 +25,7 @@ void run_output(Run *run, unsigned lane, const void *data, size_t size) {
     Output *output = lane == LANE_STDOUT ? &run->result.out : &run->result.err;
     if (lane == LANE_STDERR)
         run_last_words(run, data, size);
+    transcript_add_output(&run->transcript, run->engine, lane == LANE_STDERR, data, size);
     uint64_t *beyond = request->uncapped ? &output->only_streamed : &output->dropped;
     uint64_t cap =
         request->uncapped && request->discard_output ? UINT64_MAX : request->policy->output_bytes;

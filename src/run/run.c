@@ -66,6 +66,7 @@ static void run_free(Run *run) {
     buf_clear(&run->evidence.stderr_tail);
     strv_clear(&run->evidence.denial_hints);
     free(run->evidence.unreached_host);
+    transcript_clear(&run->transcript);
     runtime_clear(&run->runtime);
     run_request_clear(&run->request);
     result_clear(&run->result);
@@ -84,7 +85,7 @@ static void on_end_recorded(void *arg, const Error *why) {
 static void record_end(Run *run) {
     Error error;
     run->record = (AuditWaiter){on_end_recorded, run};
-    if (run->audited && run_audit_end(run->engine, &run->result, &error) < 0)
+    if (run->audited && run_audit_end(run->engine, &run->result, &run->transcript, &error) < 0)
         on_end_recorded(run, &error);
     else if (!run->audited || !audit_wait(run->engine->audit, &run->record))
         on_end_recorded(run, NULL);
@@ -257,7 +258,8 @@ static void on_released(void *arg) {
 static void on_denied(void *arg, const char *kind, const char *target, const char *hint) {
     Run *run = arg;
     Strv *hints = &run->evidence.denial_hints;
-    result_add_denial(&run->result, kind, target);
+    if (result_add_denial(&run->result, kind, target))
+        transcript_add_denial(&run->transcript, kind, target, hint);
     if (hint && hints->count < DENIAL_HINTS_MAX && !strv_contains(hints, hint))
         strv_add(hints, hint);
 }

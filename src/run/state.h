@@ -4,6 +4,7 @@
 #pragma once
 
 #include "limits/stopwatch.h"
+#include "run/audit.h"
 #include "run/request.h"
 #include "run/session/session.h"
 #include "sandbox/process.h"
@@ -40,6 +41,7 @@ struct Run {
     Runtime runtime;
     Result result;
     Evidence evidence;
+    Transcript transcript;
 
     Session *session; /* NULL if the run was refused one */
     Sandbox *sandbox; /* the session's */

@@ -6,6 +6,7 @@ sandbox_sources = files(
   'ports.c',
   'process.c',
   'sandbox.c',
+  'usage_history.c',
   'upload.c',
 )
 

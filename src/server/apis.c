@@ -1,11 +1,12 @@
 #include "server/apis.h"
 
+#include "server/console/api.h"
 #include "server/e2b/api.h"
 #include "server/mcp/mcp.h"
 #include "server/ports/api.h"
 #include "server/v1/api.h"
 
-static const Api *const APIS[] = {&PORTS_API, &E2B_SANDBOX_API, &V1_API, &MCP_API,
-                                  &E2B_CONTROL_API};
+static const Api *const APIS[] = {&PORTS_API,   &E2B_SANDBOX_API, &V1_API,
+                                  &CONSOLE_API, &MCP_API,         &E2B_CONTROL_API};
 
 const ApiList SERVER_APIS = {APIS, COUNT(APIS), .fallback = &V1_API};

@@ -11,6 +11,9 @@ server_sources = files(
   'core/json_field.c',
   'core/log.c',
   'core/metrics.c',
+  'core/oversight/history.c',
+  'core/oversight/operator.c',
+  'core/oversight/overview.c',
   'core/request.c',
   'core/saved.c',
   'core/service.c',
@@ -43,6 +46,8 @@ server_sources += [
     'v1/feed.c',
     'v1/files.c',
     'v1/follow.c',
+    'v1/history/runs.c',
+    'v1/history/usage.c',
     'v1/images.c',
     'v1/metrics.c',
     'v1/ports.c',
@@ -69,6 +74,29 @@ server_sources += [
   ),
   # It lives in the Python SDK, which must be whole when it is installed alone.
   embed.process(meson.project_source_root() / 'sdk/python/hutch/tools.json'),
+]
+server_sources += [
+  files('console/api.c'),
+  embed.process(
+    'console/page/api.js',
+    'console/page/app.js',
+    'console/page/changes.js',
+    'console/page/chart.js',
+    'console/page/console.css',
+    'console/page/dom.js',
+    'console/page/format.js',
+    'console/page/host.js',
+    'console/page/icon.svg',
+    'console/page/index.html',
+    'console/page/keys.js',
+    'console/page/lineage.js',
+    'console/page/log.js',
+    'console/page/patch.js',
+    'console/page/run.js',
+    'console/page/runs.js',
+    'console/page/sandbox.js',
+    'console/page/sandboxes.js',
+  ),
 ]
 
 server = declare_dependency(

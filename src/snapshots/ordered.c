@@ -152,7 +152,8 @@ static int carry_out(bool piped, Error *error) {
         return recover(error);
     if (streq(verb, "sweep"))
         return catalog_sweep(error);
-    TRY(catalog_list(json_text_at(order, "who"), &answer, error));
+    bool all = json_is_true(json_object_get(order, "all"));
+    TRY(catalog_list(all ? NULL : json_text_at(order, "who"), &answer, error));
     return json_dumpf(answer, stdout, JSON_COMPACT) < 0 ? fail_errno(error, "cannot answer") : 0;
 }
 

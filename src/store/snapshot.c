@@ -209,7 +209,8 @@ void snapshot_layers(const Snapshot *snapshot, Strv *out) {
 }
 
 json_t *snapshot_summary(const Snapshot *snapshot) {
-    static const char *const keys[] = {"name", "created_at", "size", "variables", "reason"};
+    static const char *const keys[] = {"name",      "created_at", "size",
+                                       "variables", "reason",     "taken_of"};
     json_t *summary = json_pack("{ss}", "id", snapshot->id);
     for (size_t i = 0; i < COUNT(keys); i++)
         json_object_set_new(summary, keys[i],

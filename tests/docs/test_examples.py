@@ -84,6 +84,7 @@ def test_settings_load(hutch, language, text):
             server.request("POST", "/v1/images", json.loads(text)).expect(201)
         return
     hutch.write("agents.token", "a" * 32, mode=0o600)
+    hutch.write("operator.token", "c" * 32)
     with Server(hutch, config=json.loads(text), env={"CI_TOKEN": "b" * 32}) as server:
         server.request("GET", "/health").expect(200)
 

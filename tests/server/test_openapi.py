@@ -32,6 +32,7 @@ CALLS = [
     ("get", "/v1/sandboxes/{id}", None),
     ("patch", "/v1/sandboxes/{id}", {"ttl_s": 600, "metadata": {"a": "b"}}),
     ("post", "/v1/sandboxes/{id}/run", CODE),
+    ("get", "/v1/sandboxes/{id}/usage", None),
     ("put", "/v1/sandboxes/{id}/files/{path}", b"x"),
     ("get", "/v1/sandboxes/{id}/files/{path}", None),
     ("get", "/v1/sandboxes/{id}/files", None),
@@ -71,6 +72,9 @@ CALLS = [
     ("post", "/v1/images", {"name": "a", "dockerfile": "FROM scratch", "args": {}}),
     ("post", "/execute", EXECUTE),
     ("post", "/mcp", {"jsonrpc": "2.0", "method": "notifications/initialized"}),
+    ("get", "/v1/runs", None),
+    ("get", "/v1/runs/{id}", None),
+    ("get", "/v1/host", None),
     ("get", "/health", None),
     ("get", "/metrics", None),
     ("get", "/openapi.json", None),
@@ -80,7 +84,7 @@ CALLS = [
 @pytest.fixture(scope="module")
 def server(bin_dir):
     with Hutch(bin_dir) as hutch:
-        config = {"builds": {}, "max": {"projects": [str(hutch.dir)]}}
+        config = {"builds": {}, "audit": {"output_kb": 1}, "max": {"projects": [str(hutch.dir)]}}
         with Server(hutch, config=config) as instance:
             yield instance
 
@@ -125,6 +129,7 @@ def test_requests_and_responses_match_their_schemas(server, document):
             check(document, operation["requestBody"]["content"]["application/json"]["schema"], body)
         id = left["changes"]["id"] if (method, path) == ("delete", "/v1/changes/{id}") else box
         id = "kept" if path.startswith("/v1/snapshots") else id
+        id = left["id"] if path.startswith("/v1/runs") else id
         query = "?path=/tmp" + "/f" * (method != "get") if path.endswith("/files") else ""
         target = path.format(id=id, path="f", process=1, port=1) + query
         upgrade = {"Connection": "upgrade", "Upgrade": "tcp"} if path.endswith("/tunnel") else {}

@@ -7,6 +7,7 @@
 int run_main(int argc, char **argv, Error *error);
 int exec_main(int argc, char **argv, Error *error);
 int sandbox_main(int argc, char **argv, Error *error);
+int console_main(int argc, char **argv, Error *error);
 int policy_main(int argc, char **argv, Error *error);
 int policy_check_main(int argc, char **argv, Error *error);
 int audit_main(int argc, char **argv, Error *error);

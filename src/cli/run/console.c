@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
+#include "audit/settings.h"
 #include "backend/backend.h"
 #include "base/loop/timer.h"
 #include "base/text.h"
@@ -210,7 +211,8 @@ static void take_shortcut(Console *console, const Engine *engine, RunRequest *re
     bool module = request->language && request->language->is_module;
     const Backend *backend;
     Error error;
-    if (request->terminal.wanted || console->asker || request->policy->warm ||
+    bool is_recorded = audit_settings(engine->audit)->output_bytes > 0;
+    if (request->terminal.wanted || console->asker || request->policy->warm || is_recorded ||
         backend_choose(request->policy, engine->limiter, module, &backend, &error) < 0 ||
         !backend->takes_pipes)
         return;

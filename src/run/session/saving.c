@@ -260,6 +260,7 @@ static json_t *make_record(const Session *session, const SaveSpec *spec, const c
         json_array_append_new(contexts, context_describe(context));
     json_object_update_new(record, json_pack("{ss ss? ss so}", "who", spec->who, "name", spec->name, "link",
                                              spec->link ?: spec->name ?: id, "contexts", contexts));
+    json_object_set_new(record, "taken_of", json_string(sandbox_id(session->sandbox)));
     json_object_update(record, spec->more);
     return record;
 }

@@ -85,6 +85,7 @@ static void on_gone(void *arg, const Error *why) {
     box->end_reason = box->end_reason ?: "failed";
     box->gone = true;
     audit_unwait(&box->record);
+    usage_history_free(TAKE(box->usage));
     if (why && why->kind != ERROR_INSTALL_FAILED)
         health_doubt(&service->health);
     sandbox_unwatch(box->sandbox, &box->watcher);
@@ -239,6 +240,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     };
     charge_add(&box->charge, cost);
     TAILQ_INIT(&box->processes);
+    box->usage = usage_history_new(box->sandbox);
     TAILQ_INIT(&box->background);
     strv_extend(&box->packages, &spec->packages);
     sandbox_watch(box->sandbox, &box->watcher);
@@ -358,17 +360,27 @@ void box_end(Box *box, const char *reason) {
     sandbox_kill(box->sandbox);
 }
 
+/* Being saved and resumed does not change where it came from. */
+static json_t *origin_to_json(const Snapshot *from) {
+    const json_t *saved = from ? json_object_get(from->record, "sandbox") : NULL;
+    if (!from || saved)
+        return json_deep_copy(json_object_get(saved, "origin"));
+    return json_pack("{ss so?}", "snapshot", from->id, "sandbox",
+                     json_deep_copy(json_object_get(from->record, "taken_of")));
+}
+
 json_t *box_to_json(const Box *box) {
     char created[TIMESTAMP_SIZE], expires[TIMESTAMP_SIZE];
     /* While a call is going on, the TTL has yet to start. */
     double end = box->expires ? box->expires : clock_unix() + time_left(box);
     return json_pack(
-        "{ss ss ss sf sO sO so ss sb ss}", "id", sandbox_id(box->sandbox), "created_at",
+        "{ss ss ss sf sO sO so ss sb ss so?}", "id", sandbox_id(box->sandbox), "created_at",
         timestamp_format(box->created, created), "expires_at", timestamp_format(end, expires),
         "ttl_s", box->ttl_s, "metadata", box->metadata, "policy", box->shown_policy, "isolation",
         isolation_to_json(sandbox_isolation(box->sandbox)), "state",
         sandbox_check_running(box->sandbox, NULL) < 0 ? "paused" : "running", "persist",
-        box->persists, "on_expiry", box->pauses_on_expiry ? "pause" : "delete");
+        box->persists, "on_expiry", box->pauses_on_expiry ? "pause" : "delete", "origin",
+        origin_to_json(box->session->origin.from));
 }
 
 json_t *box_to_record(const Box *box, bool in_place) {

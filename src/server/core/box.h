@@ -1,6 +1,7 @@
 /* Long-lived sandboxes: who owns each, and when it ends. Every front end shares this registry. */
 #pragma once
 
+#include "sandbox/usage_history.h"
 #include "server/core/service.h"
 
 #define EXPIRY_SENTENCE                                                                            \
@@ -51,6 +52,7 @@ struct Box {
     unsigned background_started;
     char port_secret[33]; /* see server/core/work/exposure.h */
 
+    UsageHistory *usage; /* NULL once the sandbox has gone */
     unsigned holds;
     unsigned passive_holds; /* those of `holds` that leave the TTL's clock running */
     bool gone, is_in_use;

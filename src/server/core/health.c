@@ -1,6 +1,7 @@
 #include "server/core/health.h"
 
 #include "base/clock.h"
+#include "run/result.h"
 #include "server/core/log.h"
 
 #define GOOD_FOR_MS 10000
@@ -8,6 +9,7 @@
 #define AUDIT_GOOD_FOR_MS 1000
 
 void health_clear(Health *health) {
+    json_decref(TAKE(health->isolation));
     if (health->probe) {
         sandbox_unwatch(health->probe->sandbox, &health->watcher);
         session_unref(TAKE(health->probe));
@@ -40,7 +42,10 @@ static void on_verdict(void *arg, const Error *why) {
 }
 
 static void on_ready(void *arg) {
-    on_verdict(arg, NULL);
+    Health *health = arg;
+    cleanup_json json_t *shown = isolation_to_json(sandbox_isolation(health->probe->sandbox));
+    on_verdict(health, NULL);
+    health->isolation = TAKE(shown);
 }
 
 static void probe_if_older(Health *health, double age_ms) {

@@ -10,7 +10,8 @@ typedef struct Health {
     Error problem; /* either of the next two; `code` is 0 for none */
     Error start_problem, audit_problem;
     double checked_ms, audit_checked_ms;
-    Session *probe; /* while one is on its way */
+    json_t *isolation; /* of the last probe, or NULL if that failed */
+    Session *probe;    /* while one is on its way */
     SandboxWatcher watcher;
 } Health;
 

@@ -89,6 +89,10 @@ void service_free(Service *service) {
     free(service);
 }
 
+const char *service_status(const Service *service) {
+    return service->draining ? "draining" : service->health.problem.code ? "unavailable" : "ok";
+}
+
 int service_check_open(const Service *service, Error *error) {
     return service->draining ? fail_as(error, ERROR_DRAINING, "the server is shutting down") : 0;
 }

@@ -45,6 +45,8 @@ void service_stop(Service *service);
 void service_free(Service *service);
 DEFINE_CLEANUP(Service, service_free)
 
+/* "ok", "draining" or "unavailable". */
+const char *service_status(const Service *service);
 /* ERROR_DRAINING while draining. */
 int service_check_open(const Service *service, Error *error);
 /* Runs the loop until `done`, or for `seconds` if that is not negative. */

@@ -67,8 +67,9 @@ static int token_from(const char *source, const char *dir, char **token, Error *
 static int read_tenant(Tenants *tenants, const json_t *entry, const char *dir, Error *error) {
     const char *name = "", *token = NULL, *from = NULL;
     cleanup_free char *fetched = NULL;
-    TRY(json_fields_check(entry, "it",
-                          KEYS("name", "token", "from", SHARE_KEYS, SNAPSHOT_QUOTA_KEYS), error));
+    TRY(json_fields_check(
+        entry, "it", KEYS("name", "token", "from", "operator", SHARE_KEYS, SNAPSHOT_QUOTA_KEYS),
+        error));
     TRY(json_field_string(entry, "name", &name, error));
     TRY(json_field_string(entry, "token", &token, error));
     TRY(json_field_string(entry, "from", &from, error));
@@ -85,6 +86,7 @@ static int read_tenant(Tenants *tenants, const json_t *entry, const char *dir, E
     if (twin)
         return fail(error, EINVAL, "\"%s\" has the same token as \"%s\"", name, twin->name);
     Tenant *tenant = tenants_add(tenants, name, token);
+    TRY(json_field_bool(entry, "operator", &tenant->is_operator, error));
     TRY(snapshot_quota_read(entry, &tenant->snapshots, error));
     return share_read(entry, &tenant->account.limit, error);
 }

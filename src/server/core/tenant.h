@@ -24,6 +24,7 @@ typedef struct Ledger {
 typedef struct Tenant {
     char *name;
     char digest[SHA256_HEX_SIZE]; /* of the token; empty if there is none */
+    bool is_operator;             /* see server/core/oversight/operator.h */
     Ledger account;
     Budget budget;
     SnapshotQuota snapshots; /* a 0 stands for the config's */

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/loop/timer.h"
+#include "http/url.h"
 #include "server/core/log.h"
 #include "server/http/offload.h"
 
@@ -182,6 +183,14 @@ bool call_authenticate_bearer(Call *call) {
     return false;
 }
 
+int call_query_flag(const Call *call, const char *name, bool *out, Error *error) {
+    cleanup_free char *text = url_query_get(call->query, name);
+    *out = streq(text ?: "", "true");
+    if (text && !*out && !streq(text, "false"))
+        return fail(error, EINVAL, "%s must be true or false", name);
+    return 0;
+}
+
 /* The tenant is known only some time after the call is made. NULL if there is none. */
 static Charge *charge_of(Call *call, Charge *charge) {
     charge->budget = call->tenant ? &call->tenant->budget : NULL;
@@ -222,6 +231,9 @@ void call_begin(Call *call, int status, const char *content_type, int64_t length
     /* What a sandbox wrote must never be taken for a page or a script, nor kept by a proxy. */
     http_add(&call->reply, "X-Content-Type-Options", "nosniff");
     http_add(&call->reply, "Cache-Control", "no-store");
+    /* Were it shown all the same, it would not have the origin in which the console has a token. */
+    if (!http_get(&call->reply, "Content-Security-Policy"))
+        http_add(&call->reply, "Content-Security-Policy", "sandbox; default-src 'none'");
     http_send_head(call->client->conn, &call->reply);
 }
 

@@ -37,6 +37,7 @@ typedef struct Route {
     void (*handle)(Call *call);
     bool public; /* `authenticate` is not asked */
     bool reads;  /* as a GET, it changes nothing, so a reply that is too large to hold is refused */
+    bool overseen; /* an operator may ask it about every tenant's: see the call's `sees_all` */
 } Route;
 
 typedef struct Api {
@@ -71,6 +72,8 @@ struct Call {
     const Api *api;
     const Route *route;
     Tenant *tenant;
+    bool sees_all;   /* it is about what any tenant has, and not only its own */
+    bool is_passive; /* it only looks on, and leaves its sandbox's TTL running */
     HttpHead head;
     char *path;                    /* as it was sent */
     const char *query;             /* or NULL */
@@ -103,6 +106,8 @@ const char *call_bearer(const Call *call);
 Tenant *call_tenant_of(const Call *call, const char *token);
 /* An Api's `authenticate`, for the server's tokens in Authorization. */
 bool call_authenticate_bearer(Call *call);
+/* A parameter of the query that is true or false; false if it is absent. */
+int call_query_flag(const Call *call, const char *name, bool *out, Error *error);
 /* For a BODY_STREAM that holds `size` bytes in all. ERROR_OVERLOADED if the tenant's budget has no
  * room. */
 int call_hold(Call *call, uint64_t size, Error *error);

@@ -4,3 +4,5 @@
 #include "server/http/call.h"
 
 extern const Api V1_API;
+
+json_t *v1_error_body(const Call *call, int status, const char *code, const char *detail);

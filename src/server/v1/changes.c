@@ -50,6 +50,7 @@ static void send_order(Call *call, const char *verb, json_t *order) {
     }
     json_object_set_new(order, "do", json_string(verb));
     json_object_set_new(order, "id", json_from_text(call->params[0]));
+    json_object_set_new(order, "all", json_boolean(call->sees_all));
     ChangesCall *asking = NEW(ChangesCall);
     *asking = (ChangesCall){call, box ? box_hold(box) : NULL, verb};
     asking->order = helper_order_start(CHANGES_HELPER, call->service->engine, call->tenant->name,
@@ -64,12 +65,13 @@ void route_list_changes(Call *call) {
 void route_get_changes(Call *call) {
     cleanup_free char *path = url_query_get(call->query, "path"),
                       *version = url_query_get(call->query, "version");
-    cleanup_free char *diff = url_query_get(call->query, "diff");
-    if (diff && !streq(diff, "true") && !streq(diff, "false")) {
-        call_refuse(call, 400, "invalid_request", "diff must be true or false");
+    bool with_diff;
+    Error error;
+    if (call_query_flag(call, "diff", &with_diff, &error) < 0) {
+        call_fail(call, &error);
         return;
     }
-    const char *verb = streq(diff ?: "", "true") ? "review" : "show";
+    const char *verb = with_diff ? "review" : "show";
     send_order(call, http_has_token(&call->head, "Accept", "text/x-diff") ? "diff" : verb,
                json_pack("{s[o*] so}", "paths", path ? json_from_text(path) : NULL, "version",
                          json_from_text(version)));

@@ -7,7 +7,7 @@
 
 typedef struct Following {
     Call *call;
-    Box *box;
+    Box *box; /* held, or NULL */
     Awaited what;
     bool time_is_up;
     BackgroundWatcher watcher;
@@ -137,7 +137,7 @@ void follow_process(Call *call, Background *process, Awaited what, uint64_t from
     Following *following = NEW(Following);
     *following =
         (Following){call,
-                    box_hold(process->box),
+                    call->is_passive ? NULL : box_hold(process->box),
                     what,
                     wait_s == 0,
                     {on_changed, following, what != AWAIT_END && events_are_wanted(call), from},

@@ -54,13 +54,24 @@ void route_start_process(Call *call) {
         call_read_request(call, box, &reader);
 }
 
+static int note_call(Call *call, Box *box, Error *error) {
+    TRY(call_query_flag(call, "passive", &call->is_passive, error));
+    if (!call->is_passive)
+        box_touch(box);
+    return 0;
+}
+
 void route_list_processes(Call *call) {
     Box *box = route_box(call);
     const Background *process;
+    Error error;
     if (!box)
         return;
+    if (note_call(call, box, &error) < 0) {
+        call_fail(call, &error);
+        return;
+    }
     json_t *list = json_array();
-    box_touch(box);
     TAILQ_FOREACH (process, &box->background, link)
         if (!process->refusal.code)
             json_array_append_new(list, background_to_json(process));
@@ -72,7 +83,8 @@ static void with_process(Call *call, int (*act)(Call *call, Background *process,
     Box *box = route_box(call);
     Background *process;
     Error error;
-    if (box && (background_find(box, call->params[1], &process, &error) < 0 ||
+    if (box && (note_call(call, box, &error) < 0 ||
+                background_look_up(box, call->params[1], &process, &error) < 0 ||
                 act(call, process, &error) < 0))
         call_fail(call, &error);
 }
@@ -176,16 +188,14 @@ static void on_input_over(void *arg) {
 
 static int take_input(Call *call, Background *process, Error *error) {
     static const CallHandler handler = {on_input, on_input_end, .over = on_input_over};
-    cleanup_free char *closes = url_query_get(call->query, "close");
+    bool closes;
     BoxProcess *running;
-    if (closes && !streq(closes, "true") && !streq(closes, "false"))
-        return fail(error, EINVAL, "close must be true or false");
+    TRY(call_query_flag(call, "close", &closes, error));
     TRY(background_running(process, &running, error));
     if (!box_process_info(running)->input_open)
         return fail(error, EBUSY, "the process's standard input is closed");
     InputCall *input = NEW(InputCall);
-    *input =
-        (InputCall){{call, streq(closes ?: "", "true"), on_fed, input}, box_hold(process->box)};
+    *input = (InputCall){{call, closes, on_fed, input}, box_hold(process->box)};
     feed_start(&input->feed, running);
     call_attach(call, &handler, input);
     return 0;

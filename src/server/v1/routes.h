@@ -7,9 +7,9 @@
 
 /* The box that the path's {id} names. NULL if there is none, and then the call has been refused. */
 Box *route_box(Call *call);
-/* The same, where it may also be one that is saved: see server/core/saved.h. Sets one of the two.
- */
-int route_box_or_saved(Call *call, Box **box, Snapshot **saved);
+/* The same, where it may also be one that is saved: see server/core/saved.h. Sets one of the two,
+ * and returns its owner; or NULL. */
+Tenant *route_box_or_saved(Call *call, Box **box, Snapshot **saved);
 
 void route_run(Call *call);
 void route_run_in_sandbox(Call *call);
@@ -18,6 +18,8 @@ void route_run_shown(Call *call, RunRequest *request, json_t *(*show)(const Resu
 void route_execute(Call *call);
 void route_metrics(Call *call);
 void route_build_image(Call *call);
+void route_list_runs(Call *call);
+void route_get_run(Call *call);
 
 void route_create_sandbox(Call *call);
 void route_list_sandboxes(Call *call);
@@ -25,6 +27,7 @@ void route_get_sandbox(Call *call);
 void route_update_sandbox(Call *call);
 void route_reset_sandbox(Call *call);
 void route_delete_sandbox(Call *call);
+void route_get_usage(Call *call);
 
 void route_put_file(Call *call);
 void route_get_file(Call *call);

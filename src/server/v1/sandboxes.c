@@ -1,27 +1,33 @@
 /* Creating, showing, changing, resetting and deleting long-lived sandboxes. */
 #include "base/alloc.h"
 #include "server/core/json_field.h"
+#include "server/core/oversight/operator.h"
 #include "server/core/saved.h"
 #include "server/core/work/reset.h"
 #include "server/http/await.h"
+#include "server/http/offload.h"
 #include "server/http/reading.h"
 #include "server/v1/routes.h"
 
-int route_box_or_saved(Call *call, Box **box, Snapshot **saved) {
+Tenant *route_box_or_saved(Call *call, Box **box, Snapshot **saved) {
     Error error, ignored;
-    if (box_find(call->service, call->tenant, call->params[0], box, &error) < 0 &&
-        saved_open(call->tenant, call->params[0], saved, &ignored) < 0) {
+    const char *id = call->params[0];
+    const Tenants *among =
+        call->sees_all ? &call->service->config->tenants : &(Tenants){call->tenant, 1};
+    Tenant *owner = NULL;
+    if (box_find(call->service, call->sees_all ? NULL : call->tenant, id, box, &error) < 0 &&
+        operator_open_saved(among, id, saved, &owner, &ignored) < 0) {
         call_fail(call, &error);
-        return -1;
+        return NULL;
     }
-    call_set_id(call, call->params[0]);
-    return 0;
+    call_set_id(call, id);
+    return *box ? (*box)->tenant : owner;
 }
 
 Box *route_box(Call *call) {
     Box *box = NULL;
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
-    if (route_box_or_saved(call, &box, &saved) == 0 && saved)
+    if (route_box_or_saved(call, &box, &saved) && saved)
         call_refuse(call, 409, "conflict", "the sandbox is paused; resume it first");
     return box;
 }
@@ -87,28 +93,63 @@ void route_create_sandbox(Call *call) {
     call_read_request(call, NULL, &reader);
 }
 
-void route_list_sandboxes(Call *call) {
-    json_t *list = json_array();
-    const Box *box;
+/* Takes `shown`. */
+static json_t *with_owner(const Call *call, json_t *shown, const Tenant *owner) {
+    if (call->sees_all)
+        json_object_set_new(shown, "owner", json_string(owner->name));
+    return shown;
+}
+
+typedef struct SavedList {
+    const Tenants *tenants; /* NULL for those of `tenant` alone */
+    const Tenant *tenant;
+    json_t *list;
     Error error;
-    if (saved_list(call->tenant, list, &error) < 0) {
-        json_decref(list);
-        call_fail(call, &error);
+} SavedList;
+
+static void list_saved(void *arg) {
+    SavedList *saved = arg;
+    Error error;
+    if ((saved->tenants ? operator_list_saved(saved->tenants, saved->list, &error)
+                        : saved_list(saved->tenant, saved->list, &error)) < 0)
+        saved->error = error;
+}
+
+static void reply_with_list(Call *call, void *arg) {
+    SavedList *saved = arg;
+    const Box *box;
+    if (saved->error.code) {
+        call_fail(call, &saved->error);
         return;
     }
     TAILQ_FOREACH (box, &call->service->boxes, link)
-        if (box->tenant == call->tenant && box_is_open(box))
-            json_array_append_new(list, box_to_json(box));
-    call_reply_json(call, 200, json_pack("{so}", "sandboxes", list));
+        if ((call->sees_all || box->tenant == call->tenant) && box_is_open(box))
+            json_array_append_new(saved->list, with_owner(call, box_to_json(box), box->tenant));
+    call_reply_json(call, 200, json_pack("{so}", "sandboxes", TAKE(saved->list)));
+}
+
+static void saved_list_free(void *arg) {
+    cleanup_free SavedList *saved = arg;
+    json_decref(saved->list);
+}
+
+void route_list_sandboxes(Call *call) {
+    static const Offload steps = {list_saved, reply_with_list, saved_list_free};
+    SavedList *saved = NEW(SavedList);
+    *saved = (SavedList){call->sees_all ? &call->service->config->tenants : NULL, call->tenant,
+                         json_array()};
+    call_offload(call, call->sees_all, &steps, saved);
 }
 
 void route_get_sandbox(Call *call) {
     Box *box = NULL;
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
-    if (route_box_or_saved(call, &box, &saved) == 0)
-        call_reply_json(call, 200,
-                        saved ? json_deep_copy(json_object_get(saved->record, "sandbox"))
-                              : box_to_json(box));
+    const Tenant *owner = route_box_or_saved(call, &box, &saved);
+    if (!owner)
+        return;
+    json_t *shown =
+        saved ? json_deep_copy(json_object_get(saved->record, "sandbox")) : box_to_json(box);
+    call_reply_json(call, 200, with_owner(call, shown, owner));
 }
 
 static int change_rules(const Call *call, Box *box, Error *error) {
@@ -172,13 +213,14 @@ void route_delete_sandbox(Call *call) {
     Error error;
     Box *box = NULL;
     Snapshot *saved = NULL;
-    if (route_box_or_saved(call, &box, &saved) < 0)
+    const Tenant *owner = route_box_or_saved(call, &box, &saved);
+    if (!owner)
         return;
     if (box) {
         await_box_end(call, box);
         return;
     }
-    if (saved_delete(call->service->engine, call->tenant, saved, &error) < 0)
+    if (saved_delete(call->service->engine, owner, saved, &error) < 0)
         call_fail(call, &error);
     else
         call_reply(call, 204, NULL, NULL, 0);

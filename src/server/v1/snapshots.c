@@ -91,7 +91,7 @@ void route_restore(Call *call) {
 void route_pause(Call *call) {
     Box *box = NULL;
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
-    if (route_box_or_saved(call, &box, &saved) < 0)
+    if (!route_box_or_saved(call, &box, &saved))
         return;
     Pending *pending = pend(call, 200);
     if (box)
@@ -103,12 +103,13 @@ void route_pause(Call *call) {
 void route_resume(Call *call) {
     Box *box = NULL;
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
-    if (route_box_or_saved(call, &box, &saved) < 0)
+    Tenant *owner = route_box_or_saved(call, &box, &saved);
+    if (!owner)
         return;
     Pending *pending = pend(call, 200);
     pending->transition =
         box ? transition_resume(box, on_done, pending)
-            : transition_resume_saved(call->service, call->tenant, saved, on_done, pending);
+            : transition_resume_saved(call->service, owner, saved, on_done, pending);
 }
 
 static void on_listed(void *arg, const Buf *answer, const Error *why) {
@@ -126,7 +127,8 @@ static void on_listed(void *arg, const Buf *answer, const Error *why) {
 void route_list_snapshots(Call *call) {
     Pending *pending = pend(call, 200);
     pending->order = helper_order_start(SNAPSHOT_HELPER, call->service->engine, call->tenant->name,
-                                        json_pack("{ss}", "do", "list"), on_listed, pending);
+                                        json_pack("{ss sb}", "do", "list", "all", call->sees_all),
+                                        on_listed, pending);
 }
 
 void route_get_snapshot(Call *call) {

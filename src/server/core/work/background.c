@@ -154,9 +154,13 @@ int background_start(Box *box, RunRequest *request, bool timed, Background **out
 }
 
 int background_find(Box *box, const char *id, Background **out, Error *error) {
+    box_touch(box);
+    return background_look_up(box, id, out, error);
+}
+
+int background_look_up(const Box *box, const char *id, Background **out, Error *error) {
     uint64_t number = 0;
     text_to_u64(id, UINT_MAX, &number);
-    box_touch(box);
     TAILQ_FOREACH (*out, &box->background, link)
         if ((*out)->id == number)
             return 0;

@@ -42,7 +42,8 @@ struct Background {
 
 /* Takes the contents of `request`, whose input stays open. It has no timeout unless `timed`. */
 int background_start(Box *box, RunRequest *request, bool timed, Background **out, Error *error);
-/* Also restarts the box's TTL. */
+int background_look_up(const Box *box, const char *id, Background **out, Error *error);
+/* The same, and restarts the box's TTL. */
 int background_find(Box *box, const char *id, Background **out, Error *error);
 /* Its BoxProcess, or a failure once it has ended. */
 int background_running(const Background *process, BoxProcess **out, Error *error);
