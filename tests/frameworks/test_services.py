@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import subprocess
 
 import pytest
 from hutch import HutchError
@@ -11,6 +12,7 @@ from support import host, machine
 
 pytestmark = [pytest.mark.slow, pytest.mark.boundary]
 
+REGISTRY = "127.0.0.1:5000"
 DOCKERFILE = """
 FROM base
 USER app
@@ -21,6 +23,14 @@ HEALTHCHECK --interval=50ms --retries=2000 CMD test -s ready
 """
 CONNECT = r"""
     exec 3<> /dev/tcp/api.test/80
+    printf 'GET / HTTP/1.0\r\nHost: api.test\r\n\r\n' >&3; cat <&3
+"""
+# Has one reply, and asks for another on the same connection when it is told to.
+HOLD = r"""
+    exec 3<> /dev/tcp/api.test/80
+    printf 'GET / HTTP/1.1\r\nHost: api.test\r\n\r\n' >&3
+    until [ "$line" = hello ]; do read -r line <&3; done
+    echo open; read
     printf 'GET / HTTP/1.0\r\nHost: api.test\r\n\r\n' >&3; cat <&3
 """
 
@@ -94,16 +104,41 @@ def test_a_task_has_the_network_that_it_asks_for(web, operator, monkeypatch):
         return "hello" in (await container.run(["bash", "-ec", CONNECT])).stdout
 
     async def main():
-        online = await services.start(services.Service(image="base"), services.internet())
+        service = services.Service(image="base", cwd="/workspace")
+        online = await services.start(service, services.internet())
         assert await reaches(online)
+        held = await online.box.start(["bash", "-ec", HOLD])
+        assert (await held.output(wait_s=60)).stdout == "open\n"
         await online.set_network([])
         assert not await reaches(online)
+        await held.send("\n")
+        assert "hello" not in (await held.wait(60)).stdout
         offline = services.Service(image="base", offline=True)
         assert not await reaches(await services.start(offline, services.internet()))
         await online.set_network(services.internet())
         assert await reaches(online)
 
     asyncio.run(main())
+
+
+def test_an_image_is_pulled_once(own_network, operator, tmp_path):
+    """skopeo is told that a registry of the test's stands for Docker Hub."""
+    storage = {"filesystem": {"rootdirectory": str(tmp_path)}}
+    settings = {"version": "0.1", "storage": storage, "http": {"addr": REGISTRY}}
+    mirror = f'[[registry]]\nprefix = "docker.io"\nlocation = "{REGISTRY}"\ninsecure = true\n'
+    operator.write(operator.home / ".config/containers/registries.conf", mirror)
+    command = ["docker-registry", "serve", operator.write("registry.yml", json.dumps(settings))]
+    log = tmp_path / "log"
+    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as registry:
+        try:
+            host.wait_until(lambda: "listening on" in log.read_text())
+            machine.add_image(operator, "pushed", User="app")
+            done = operator("image", "push", "--insecure", "pushed", f"{REGISTRY}/library/tiny:1")
+            assert done.returncode == 0, done.stderr
+            assert asyncio.run(images.obtain("tiny:1")) == ("tiny:1", {"User": "app"})
+        finally:
+            registry.kill()
+    assert asyncio.run(images.obtain("tiny:1"))[0] == "tiny:1"
 
 
 def test_what_cannot_be_prepared_is_refused(own_network, operator, monkeypatch):

@@ -36,6 +36,13 @@ def test_inspect_self_check(user, web, more, failures):
 
 
 @using("inspect")
+def test_inspect_configurations(user, web):
+    user.add_debian(web, "base")
+    outcomes, said = user.suite("inspect_configurations")
+    assert list(outcomes) == ["passed"] and len(outcomes["passed"]) == 4, said
+
+
+@using("inspect")
 def test_inspect_example(user, web):
     user.add_debian(web)
     user.copy("examples/inspect")

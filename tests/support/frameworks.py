@@ -70,11 +70,11 @@ class FrameworkUser(ids.SubordinateHutch):
             self.own(each)
         return target
 
-    def add_debian(self, web):
+    def add_debian(self, web, name=DEBIAN):
         """An image whose apt reaches a mirror of the test's."""
         mirror = apt_mirror.folder()
         with open(mirror / "root.tar", "rb") as archive:
-            command = [self.program, "image", "import", "-", DEBIAN]
+            command = [self.program, "image", "import", "-", name]
             subprocess.run(command, stdin=archive, check=True, **self.options())
         apt_mirror.serve(web, mirror / "pool")
         network = {

@@ -163,8 +163,10 @@ static int read_upload(const Call *call, const Policy *policy, FileRequest *requ
 
 void route_put_file(Call *call) {
     Box *box = route_box(call);
+    cleanup_free char *type = url_query_get(call->query, "type");
+    bool is_folder = streq(type ?: "", "directory");
     cleanup(file_request_clear) FileRequest request = {
-        .path = box && !moves_archive(call, box) ? path_of(call, box, false) : NULL};
+        .path = box && !moves_archive(call, box) ? path_of(call, box, is_folder) : NULL};
     cleanup(policy_unref_p) Policy *policy = request.path ? policy_of(call, box) : NULL;
     Error error;
     if (!policy)

@@ -211,8 +211,7 @@ async def start(service: Service, rules: Sequence[Any]) -> Container:
     user = service.user or config.get("User") or "root"
     container = Container(box, user, service.cwd or config.get("WorkingDir") or "/")
     try:
-        if container.cwd != "/":
-            await send_async(box._server, files.make_folder(box, container.cwd))
+        await send_async(box._server, files.make_folder(box, container.cwd))
         await container._start_main(_main_command(service, config), _healthcheck(service, config))
     except BaseException:
         await box.close()
