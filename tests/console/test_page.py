@@ -80,3 +80,10 @@ def test_without_tokens_there_is_no_signing_in(browser, hutch):
     with Server(hutch, "--no-auth", config={"pools": []}) as server:
         assert hutch("console", env=server.env).stderr == ""
         assert browser(HERE / "first_view.mjs", server.url) == "No runs yet"
+
+
+@pytest.mark.slow
+def test_extremes(browser, hutch):
+    project = projects.make(hutch)
+    with serve(hutch, max={"projects": [str(project)]}) as server:
+        browser(HERE / "extremes.mjs", server.url, project)
