@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import host
+from support import host, snapshots
 from support.e2b import Box
 from support.server import TOKEN, Server
 
@@ -55,3 +55,16 @@ def test_a_listed_context_outlives_the_interpreter_that_a_pool_started(hutch):
             return any(count for name, count in server.metrics().items() if "pool_hits" in name)
 
         host.wait_until(pooled_box)
+
+
+@pytest.mark.slow
+def test_a_saved_interpreter_still_gives_charts_and_pictures(server):
+    policy = {"env": {"E2B_SANDBOX": "true"}, "timeout_s": 120}
+    box = snapshots.Box(server, policy=policy)
+    box("import matplotlib.pyplot as plt, PIL.Image; plt.plot([1]); x = 5")
+    (copy,) = box.fork()
+    result = copy.run("PIL.Image.new('L', (1, 1)).save('a.png'); plt.boxplot([x]);")
+    picture, figure = result["results"]
+    assert picture["image/png"] and '"median":5.0' in figure["e2b/chart"]
+    box.delete()
+    copy.delete()

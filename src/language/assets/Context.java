@@ -49,8 +49,10 @@ public class Context {
         }
     }
 
-    /** Runs each snippet on a thread that can be stopped alone. JShell's own way also stops, and
-     * sometimes waits for, the threads that the snippet has started. */
+    /**
+     * Runs each snippet on a thread that can be stopped alone. JShell's own way also stops, and
+     * sometimes waits for, the threads that the snippet has started.
+     */
     static class Runner extends LocalExecutionControl implements ExecutionControlProvider {
         volatile Thread thread;
 
@@ -100,8 +102,10 @@ public class Context {
             running.join(100);
             if (!running.isAlive()) return;
             // Later versions cannot stop a thread, so their JShell puts a check in every loop.
-            if (Runtime.version().feature() < 20) Thread.class.getMethod("stop").invoke(running);
-            else stop();
+            if (Runtime.version().feature() < 20)
+                Thread.class.getMethod("stop").invoke(running);
+            else
+                stop();
         }
     }
 
@@ -109,9 +113,12 @@ public class Context {
         StringBuilder out = new StringBuilder("\"");
         // Encoding replaces lone surrogates, which JSON cannot carry.
         for (char c : new String(text.getBytes(UTF_8), UTF_8).toCharArray()) {
-            if (c == '"' || c == '\\') out.append('\\').append(c);
-            else if (c < ' ') out.append(String.format("\\u%04x", (int) c));
-            else out.append(c);
+            if (c == '"' || c == '\\')
+                out.append('\\').append(c);
+            else if (c < ' ')
+                out.append(String.format("\\u%04x", (int) c));
+            else
+                out.append(c);
         }
         return out.append('"').toString();
     }
@@ -132,25 +139,29 @@ public class Context {
         for (Diag problem : shell.diagnostics(snippet).filter(Diag::isError).toList()) {
             int at = (int) Math.max(0, Math.min(problem.getPosition(), source.length()));
             int start = source.lastIndexOf('\n', at - 1) + 1;
-            String message = problem.getMessage(Locale.ROOT).replaceAll("\n +location: class *$", "");
+            String message =
+                    problem.getMessage(Locale.ROOT).replaceAll("\n +location: class *$", "");
             messages.add(message);
             details.add(place.after(newlines(source.substring(0, at))) + ": error: " + message);
             details.add(source.substring(start).lines().findFirst().orElse(""));
             details.add(" ".repeat(at - start) + "^");
         }
-        return new Failure("CompilationError", String.join("\n", messages), String.join("\n", details));
+        return new Failure(
+                "CompilationError", String.join("\n", messages), String.join("\n", details));
     }
 
     static Failure unresolved(DeclarationSnippet snippet) {
         String missing = shell.unresolvedDependencies(snippet).collect(Collectors.joining(", "));
         if (missing.isEmpty()) return rejection(snippet, places.get("#" + snippet.id()));
-        return new Failure("CompilationError", snippet.name() + " needs " + missing + ", which is not declared", null);
+        return new Failure("CompilationError",
+                snippet.name() + " needs " + missing + ", which is not declared", null);
     }
 
     static String frameText(StackTraceElement frame) {
         Place place = places.get(frame.getFileName());
         if (place == null) return frame.toString();
-        String name = (frame.getClassName() + "." + frame.getMethodName()).replaceAll("^\\.|\\.$", "");
+        String name =
+                (frame.getClassName() + "." + frame.getMethodName()).replaceAll("^\\.|\\.$", "");
         String where = place.after(frame.getLineNumber() - 1);
         return name.isEmpty() ? where : name + "(" + where + ")";
     }
@@ -163,11 +174,13 @@ public class Context {
             lines.add((depth > 0 ? "Caused by: " : "") + each.getExceptionClassName() + message);
             StackTraceElement[] frames = each.getStackTrace();
             Arrays.stream(frames).limit(FRAMES_MAX).forEach(f -> lines.add("\tat " + frameText(f)));
-            if (frames.length > FRAMES_MAX) lines.add("\t... " + (frames.length - FRAMES_MAX) + " more");
+            if (frames.length > FRAMES_MAX)
+                lines.add("\t... " + (frames.length - FRAMES_MAX) + " more");
             next = each.getCause();
         }
         String name = error.getExceptionClassName().replaceAll(".*[.$]", "");
-        return new Failure(name, Objects.toString(error.getMessage(), ""), String.join("\n", lines));
+        return new Failure(
+                name, Objects.toString(error.getMessage(), ""), String.join("\n", lines));
     }
 
     /** Returns the snippet's value if it is an expression that has one, and otherwise null. */
@@ -185,7 +198,8 @@ public class Context {
             if (snippet instanceof VarSnippet variable && !event.status().isDefined())
                 throw unresolved(variable);
             value = switch (snippet.subKind()) {
-                case TEMP_VAR_EXPRESSION_SUBKIND, VAR_VALUE_SUBKIND, OTHER_EXPRESSION_SUBKIND -> event.value();
+                case TEMP_VAR_EXPRESSION_SUBKIND, VAR_VALUE_SUBKIND, OTHER_EXPRESSION_SUBKIND ->
+                    event.value();
                 default -> null;
             };
         }
@@ -201,7 +215,8 @@ public class Context {
             if (blank.lookingAt()) {
                 used = blank.end();
             } else if (code.startsWith("/*")) {
-                throw new Failure("CompilationError", "unclosed comment at " + name + ":" + line, null);
+                throw new Failure(
+                        "CompilationError", "unclosed comment at " + name + ":" + line, null);
             } else {
                 var piece = shell.sourceCodeAnalysis().analyzeCompletion(code);
                 // What is unfinished goes to the compiler whole, which says what it lacks.
@@ -222,7 +237,8 @@ public class Context {
     }
 
     /** Returns the way back. */
-    static AutoCloseable setForCall(Map<? super String, ? super String> table, String name, String value) {
+    static AutoCloseable setForCall(
+            Map<? super String, ? super String> table, String name, String value) {
         Object before = table.put(name, value);
         return () -> {
             if (table.remove(name, value) && before != null) table.put(name, before.toString());
@@ -237,11 +253,13 @@ public class Context {
     }
 
     /** Applies what the request sets for this call alone. */
-    static void enter(Map<Character, List<String>> request, Deque<AutoCloseable> undo) throws Exception {
+    static void enter(Map<Character, List<String>> request, Deque<AutoCloseable> undo)
+            throws Exception {
         if (request.containsKey('d'))
             throw new Failure("UnsupportedOperationException",
                     "Java cannot change its folder, so a cell cannot have a cwd of its own", null);
-        InputStream input = new FileInputStream(request.getOrDefault('i', List.of("/dev/null")).get(0));
+        InputStream input =
+                new FileInputStream(request.getOrDefault('i', List.of("/dev/null")).get(0));
         undo.push(input);
         System.setIn(new BufferedInputStream(input));
         declareArguments(request.getOrDefault('a', List.of()));
@@ -271,8 +289,9 @@ public class Context {
             runCell(code, "<cell " + request.get('n').get(0) + ">");
             return 0;
         } catch (Failure failure) {
-            send("error", "{\"name\":" + json(failure.name) + ",\"message\":" + json(failure.getMessage())
-                    + ",\"traceback\":" + json(failure.traceback) + "}");
+            send("error",
+                    "{\"name\":" + json(failure.name) + ",\"message\":" + json(failure.getMessage())
+                            + ",\"traceback\":" + json(failure.traceback) + "}");
             return 1;
         } finally {
             for (AutoCloseable step : undo) step.close();
@@ -288,23 +307,28 @@ public class Context {
                 if (next < 0) Runtime.getRuntime().halt(0);
             String field = bytes.toString(UTF_8);
             if (field.isEmpty()) return request;
-            request.computeIfAbsent(field.charAt(0), letter -> new ArrayList<>()).add(field.substring(1));
+            request.computeIfAbsent(field.charAt(0), letter -> new ArrayList<>())
+                    .add(field.substring(1));
         }
     }
 
     /** By reflection, since naming sun.misc.Signal makes the compiler print a warning. */
     static void catchInterrupts() throws ReflectiveOperationException {
-        Class<?> signal = Class.forName("sun.misc.Signal"), kind = Class.forName("sun.misc.SignalHandler");
-        Object handler = java.lang.reflect.Proxy.newProxyInstance(null, new Class<?>[] {kind}, (self, method, given) -> {
-            interrupted = true;
-            runner.interrupt();
-            return null;
-        });
-        signal.getMethod("handle", signal, kind).invoke(null, signal.getConstructor(String.class).newInstance("INT"), handler);
+        Class<?> signal = Class.forName("sun.misc.Signal"),
+                 kind = Class.forName("sun.misc.SignalHandler");
+        Object handler = java.lang.reflect.Proxy.newProxyInstance(
+                null, new Class<?>[] {kind}, (self, method, given) -> {
+                    interrupted = true;
+                    runner.interrupt();
+                    return null;
+                });
+        signal.getMethod("handle", signal, kind)
+                .invoke(null, signal.getConstructor(String.class).newInstance("INT"), handler);
     }
 
     static void loop() throws Exception {
-        Constructor<FileDescriptor> byNumber = FileDescriptor.class.getDeclaredConstructor(int.class);
+        Constructor<FileDescriptor> byNumber =
+                FileDescriptor.class.getDeclaredConstructor(int.class);
         byNumber.setAccessible(true);
         FileDescriptor control = byNumber.newInstance(CONTROL);
         InputStream requests = new BufferedInputStream(new FileInputStream(control));
