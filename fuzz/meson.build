@@ -9,6 +9,7 @@ foreach name : [
   'health_refresh',
   'limiter_info',
   'log_event',
+  'ports_open',
   'sandbox_check_running',
   'sandbox_id',
   'sandbox_isolation',
@@ -22,6 +23,7 @@ foreach name : [
   'sandbox_watch',
   'service_audit_refusal',
   'session_new',
+  'transition_check',
   'usage_history_read',
 ]
   below_routes += '-Wl,--wrap=' + name

@@ -64,6 +64,15 @@ int __wrap_sandbox_set_network(Sandbox *given, const Network *network, Error *er
     return refuse(error);
 }
 
+int __wrap_transition_check(const Box *given, Error *error) {
+    return refuse(error);
+}
+
+int __wrap_ports_open(Ports *ports, uint16_t number, const Publication *where, Port **out,
+                      Error *error) {
+    return refuse(error);
+}
+
 void __wrap_await_box_end(Call *call, Box *given) {
     Error error;
     refuse(&error);
@@ -157,8 +166,8 @@ static void add_box(void) {
     };
     TAILQ_INIT(&box.processes);
     TAILQ_INSERT_TAIL(&service->boxes, &box, link);
-    E2bSandbox *e2b = e2b_sandbox_attach(&box, "base");
-    snprintf(e2b->access_token, sizeof e2b->access_token, "%s", TOKEN);
+    box.notes = json_pack("{ss ss}", "access_token", TOKEN, "traffic_token", TOKEN);
+    e2b_sandbox_attach(&box);
 }
 
 static void load_config(const char *folder) {

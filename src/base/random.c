@@ -19,3 +19,8 @@ void random_hex(char *out, size_t size) {
         out[i] = "0123456789abcdef"[out[i] & 15];
     out[size - 1] = '\0';
 }
+
+void random_uuid(char out[static UUID_SIZE]) {
+    random_hex(out, UUID_SIZE);
+    out[8] = out[13] = out[18] = out[23] = '-';
+}

@@ -58,8 +58,8 @@ def test_a_kill_during_a_stream_is_no_failure_of_the_server(server):
 
 def test_a_clients_own_mistakes_are_no_failure_of_the_server(server):
     box = Box(server)
-    server.request("POST", f"/sandboxes/{box.id}/pause", None, KEY).expect(501)
-    assert logged(server, "/pause") == (400, 501)
+    server.request("GET", f"/sandboxes/{box.id}/logs", None, KEY).expect(501)
+    assert logged(server, "/logs") == (400, 501)
     assert box.shell("head -c 16000000 /dev/zero > /workspace/full") == ""
     server.request("PUT", f"/v1/sandboxes/{box.id}/files/more", bytes(MIB)).expect(507)
     assert logged(server, "/files/more") == (413, 507)

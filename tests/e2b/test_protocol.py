@@ -34,15 +34,15 @@ def box(server):
     made.kill()
 
 
-def routes(table):
-    source = (host.ROOT / "src/server/e2b/api.c").read_text().split(table)[1].split("{0}")[0]
+def routes(file):
+    source = (host.ROOT / "src/server/e2b" / file).read_text().split("_ROUTES[]")[1].split("{0}")[0]
     found = re.findall(r'\{"(\w+)", "([^"]+)"', source)
     assert len(found) >= 10
     return [*found, ("GET", "/other")]
 
 
 def test_every_control_route_needs_a_key(server, box):
-    for method, pattern in routes("CONTROL_ROUTES[]"):
+    for method, pattern in routes("control/api.c"):
         path = pattern.replace("{id}", box.id)
         for key in "", TOKEN + "x", box.keys["envdAccessToken"]:
             reply = Client(server.url, None).request(method, path, None, {"X-API-Key": key})
@@ -60,14 +60,14 @@ def test_every_sandbox_route_needs_that_sandboxs_token(server, box):
         {"X-API-Key": TOKEN, "Authorization": f"Bearer {TOKEN}"},
     ]
     traffic = {"E2B-Traffic-Access-Token": box.keys["trafficAccessToken"]}
-    for method, path in routes("SANDBOX_ROUTES[]"):
+    for method, path in routes("api.c"):
         for headers in wrong + ([] if "/contexts" in path else [traffic]):
             sent = {"E2b-Sandbox-Id": box.id, **headers}
             assert Client(server.url, None).request(method, path, None, sent).status == 401, path
     assert Client(server.url, None).request("GET", "/files?path=/etc/hosts").status == 401
     assert other.request("GET", "/health").status == 204
     other.kill()
-    for method, path in routes("SANDBOX_ROUTES[]"):
+    for method, path in routes("api.c"):
         assert other.request(method, path).status == 502, path
 
 
@@ -279,3 +279,15 @@ def test_a_new_token_has_e2bs_form_and_a_stored_one_stays(hutch, stored):
         token = path.read_text().strip()
         assert re.fullmatch(stored or "e2b_[0-9a-f]{48}", token)
         assert server.request("GET", "/v2/sandboxes", None, {"X-API-Key": token}).expect(200) == []
+
+
+def test_older_clients_leave_out_the_id_or_send_it_with_control_calls(server, box):
+    def request(method, path, headers):
+        return Client(server.url, None).request(method, path, None, headers)
+
+    token = box.keys["envdAccessToken"]
+    assert box.shell("echo mine > f") == ""
+    assert request("GET", "/files?path=f", {"X-Access-Token": token}).body == b"mine\n"
+    assert request("GET", "/files?path=f", {"X-Access-Token": token[:-1] + "x"}).status == 502
+    assert request("GET", f"/sandboxes/{box.id}", {**box.headers, **KEY}).status == 200
+    assert request("GET", f"/sandboxes/{box.id}", box.headers).status == 401

@@ -21,18 +21,28 @@ def messages(response):
 
 
 class Box(Client):
-    def __init__(self, server, **body):
+    """A new sandbox; or with `keys`, the one that a control call has answered with."""
+
+    def __init__(self, server, keys=None, **body):
         super().__init__(server.url, None)
         self.headers = {}
-        self.keys = self.request("POST", "/v2/sandboxes", body, KEY).expect(201)
+        self.keys = keys or self.request("POST", "/v2/sandboxes", body, KEY).expect(201)
         self.id = self.keys["sandboxID"]
         self.headers = {"E2b-Sandbox-Id": self.id, "X-Access-Token": self.keys["envdAccessToken"]}
 
     def send(self, method, path, body=None, headers=None):
         return super().send(method, path, body, {**self.headers, **(headers or {})})
 
+    def control(self, method, action="", body=None, key=KEY):
+        return Client(self.url, None).request(method, f"/sandboxes/{self.id}{action}", body, key)
+
     def kill(self):
-        Client(self.url, None).request("DELETE", f"/sandboxes/{self.id}", None, KEY).expect(204)
+        self.control("DELETE").expect(204)
+
+    def visit(self, port, headers=None):
+        """A request to a port, by the host that getHost() gives."""
+        host = {"Host": f"{port}-{self.id}.{self.keys['domain']}"}
+        return Client(self.url, None).request("GET", "/", None, {**host, **(headers or {})})
 
     def rpc(self, method, body):
         return self.request("POST", method, body)

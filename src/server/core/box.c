@@ -7,16 +7,19 @@
 #include "backend/level.h"
 #include "base/alloc.h"
 #include "base/loop/timer.h"
+#include "base/random.h"
 #include "policy/field.h"
 #include "run/result.h"
 #include "server/core/log.h"
 #include "server/core/saved.h"
+#include "wire/places.h"
 
 static void free_if_unused(Box *box) {
     if (box->holds > 0 || !box->gone)
         return;
     session_unref(box->session);
     json_decref(box->asked);
+    json_decref(box->notes);
     free(box->disk_path);
     json_decref(box->metadata);
     json_decref(box->shown_policy);
@@ -96,6 +99,9 @@ static void on_gone(void *arg, const Error *why) {
     restart_clock(box);
     audit_end(box, why);
     release_disk(box);
+    if (box->notes)
+        snprintf(service->ended[service->ended_count++ % COUNT(service->ended)], ID_SIZE, "%s",
+                 sandbox_id(box->sandbox));
     if (box->extension_free)
         box->extension_free(TAKE(box->extension));
     box_release(box);
@@ -105,6 +111,8 @@ static void on_gone(void *arg, const Error *why) {
 static void on_expired(evutil_socket_t fd, short what, void *arg) {
     Box *box = arg;
     Service *service = box->service;
+    if (box->expire && box->expire(box))
+        return;
     if (box->pauses_on_expiry && service->put_away) {
         service->put_away(box);
         return;
@@ -117,15 +125,31 @@ static void on_expired(evutil_socket_t fd, short what, void *arg) {
     box_end(box, "expired");
 }
 
+/* For one that goes on from its saved files. Programs tell by the boot id that the process ids and
+ * locks in those are of an earlier life. A container's engine would refuse the mount. */
+static void renew_boot_id(const Service *service, const Policy *policy, Layout *tools) {
+    const Backend *backend;
+    char line[UUID_SIZE + 1] = "";
+    if (backend_choose(policy, service->engine->limiter, false, &backend, &(Error){0}) < 0 ||
+        !backend->takes_snapshot)
+        return;
+    random_uuid(line);
+    line[UUID_SIZE - 1] = '\n';
+    layout_add_text(tools, SANDBOX_PROC "/sys/kernel/random/boot_id", line);
+}
+
 static int open_session(Service *service, const Tenant *tenant, const BoxSpec *spec,
                         const char *disk, Session **out, Error *error) {
-    SessionSpec wanted = {
-        .plan = {spec->policy, .long_lived = true, .network_changes = spec->network_changes},
-        .packages = &spec->packages,
-        .id = spec->id,
-        .origin.disk_folder = disk,
-        .who = tenant->name,
-        .from = spec->from};
+    cleanup(layout_clear) Layout tools = {0};
+    if (spec->id && spec->notes)
+        renew_boot_id(service, spec->policy, &tools);
+    SessionSpec wanted = {.plan = {spec->policy, .long_lived = true,
+                                   .network_changes = spec->network_changes, .tools = &tools},
+                          .packages = &spec->packages,
+                          .id = spec->id,
+                          .origin.disk_folder = disk,
+                          .who = tenant->name,
+                          .from = spec->from};
     SandboxSupplier *pools = service->engine->pools;
     bool is_usual = !spec->id && !spec->from && !disk && spec->packages.count == 0;
     *out = pools && is_usual ? pools->take_long_lived(pools, spec->policy, spec->network_changes)
@@ -175,21 +199,37 @@ static uint64_t cost_of_box(const Service *service, const Policy *policy, json_t
            (json_object_size(metadata) ? cost_of_json(metadata) : 0);
 }
 
-static int check_state(Service *service, const Tenant *tenant, const BoxSpec *spec, Error *error) {
-    uint64_t most = saved_quota(service->config, tenant).count;
-    TRY(spec->from ? origin_check(spec->from, spec->policy, error) : 0);
-    if (spec->id || spec->is_replacement || !(spec->persists || spec->pauses_on_expiry))
-        return 0;
+static int count_kept(Service *service, const Tenant *tenant, Error *error) {
     int count = saved_list(tenant, NULL, error);
     TRY(count);
     const Box *box;
     TAILQ_FOREACH (box, &service->boxes, link)
         count += box->tenant == tenant && !box->disk && (box->persists || box->pauses_on_expiry);
+    return count;
+}
+
+int box_check_room_to_save(Service *service, const Tenant *tenant, Error *error) {
+    uint64_t most = saved_quota(service->config, tenant).count;
+    int count = count_kept(service, tenant, error);
+    if (count >= 0 && (uint64_t)count >= most) {
+        /* Listing them unlinks those that have lapsed. */
+        cleanup_json json_t *all = json_array();
+        TRY(saved_list(tenant, all, error));
+        count = count_kept(service, tenant, error);
+    }
+    TRY(count);
     return (uint64_t)count < most ? 0
                                   : fail_as(error, ERROR_DENIED,
                                             "this token keeps %d sandboxes, which is all that "
                                             "\"snapshots\" allows; delete one",
                                             count);
+}
+
+static int check_state(Service *service, const Tenant *tenant, const BoxSpec *spec, Error *error) {
+    TRY(spec->from ? origin_check(spec->from, spec->policy, error) : 0);
+    if (spec->id || spec->is_replacement || !(spec->persists || spec->pauses_on_expiry))
+        return 0;
+    return box_check_room_to_save(service, tenant, error);
 }
 
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error) {
@@ -234,6 +274,7 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
         .pauses_on_expiry = spec->pauses_on_expiry,
         .disk = TAKE(disk),
         .disk_path = TAKE(disk_path),
+        .notes = json_copy(spec->notes),
         .watcher = {.ready = on_ready, .gone = on_gone, .arg = box},
         .record = {on_recorded, box},
         .timer = timer_new(service->base, on_expired, box),
@@ -246,6 +287,8 @@ int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out,
     sandbox_watch(box->sandbox, &box->watcher);
     TAILQ_INSERT_TAIL(&service->boxes, box, link);
     box_set_ttl(box, spec->ttl_s);
+    if (spec->extend)
+        spec->extend(box, spec);
     service->metrics.sandboxes_created++;
     if (!audit_wait(service->engine->audit, &box->record))
         session_start(session);
@@ -394,6 +437,10 @@ json_t *box_to_record(const Box *box, bool in_place) {
                            json_pack("{ss so so sf}", "who", box->tenant->name, "link",
                                      json_sprintf(SAVED_SANDBOX "%s", sandbox_id(box->sandbox)),
                                      "sandbox", shown, "sandbox_created", box->created));
+    if (box->notes)
+        json_object_set_new(record, "notes", json_copy(box->notes));
+    if (box->delete_at > 0)
+        json_object_set_new(record, "delete_at", json_real(box->delete_at));
     return record;
 }
 

@@ -21,6 +21,8 @@ typedef struct BoxSpec {
     const char *id;       /* of one that it goes on from, or NULL */
     bool persists;        /* it is saved when the server stops */
     bool pauses_on_expiry;
+    json_t *notes;                                        /* as in Box, or NULL */
+    void (*extend)(Box *box, const struct BoxSpec *spec); /* gives it its extension; or NULL */
 } BoxSpec;
 
 struct Box {
@@ -47,6 +49,12 @@ struct Box {
     /* A front end's own state, freed when the sandbox has gone. */
     void *extension;
     void (*extension_free)(void *extension);
+    /* The part of that state which is saved with the box, or NULL. Only the front end that wrote
+     * it can resume such a box. */
+    json_t *notes;
+    /* May be NULL. Hears that the TTL has passed, and returns whether it has dealt with that. */
+    bool (*expire)(Box *box);
+    double delete_at; /* once it is saved, it is kept until then; 0 for no end */
 
     TAILQ_HEAD(, Background) background; /* see server/core/work/background.h */
     unsigned background_started;
@@ -65,6 +73,8 @@ struct Box {
 
 /* Gives a held box that is not ready yet. */
 int box_create(Service *service, Tenant *tenant, const BoxSpec *spec, Box **out, Error *error);
+/* ERROR_DENIED unless the tenant may keep one more sandbox that is saved, or is to be. */
+int box_check_room_to_save(Service *service, const Tenant *tenant, Error *error);
 /* Whether it is ready and has not been ended. Only such a box is shown to clients. */
 bool box_is_open(const Box *box);
 /* ERROR_SANDBOX_GONE also for another tenant's. A NULL tenant matches any, for those who check a

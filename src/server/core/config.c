@@ -29,6 +29,7 @@ static void set_defaults(Config *config) {
         .drain_s = 30,
         .demand_pools = 4,
         .build_timeout_s = 3600,
+        .pause_in_memory_s = 3600,
         .snapshots = {1000, 65536},
     };
 }
@@ -53,6 +54,7 @@ static int read_bounds(Config *config, const json_t *file, Error *error) {
     TRY(json_field_number(file, "client_timeout_s", 0.1, 3600, &config->client_timeout_s, error));
     TRY(json_field_number(file, "max_ttl_s", 1, YEAR_S, &config->max_ttl_s, error));
     TRY(json_field_number(file, "ttl_s", 0.001, config->max_ttl_s, &config->ttl_s, error));
+    TRY(json_field_number(file, "pause_in_memory_s", 0, YEAR_S, &config->pause_in_memory_s, error));
     TRY(json_field_number(file, "drain_s", 0, YEAR_S, &config->drain_s, error));
     return json_field_bool(file, "drain_sandboxes", &config->drain_sandboxes, error);
 }
@@ -88,7 +90,7 @@ static int read_settings(Config *config, Policy *policy, Error *error) {
                           KEYS("policy", "max", "tokens", "audit", "pools", "demand_pools",
                                "listen", "node", "hosts", "origins", SHARE_KEYS, "admit", "body_mb",
                                "queue_timeout_s", "client_timeout_s", "ttl_s", "max_ttl_s",
-                               "drain_s", "drain_sandboxes", "builds", "ports",
+                               "drain_s", "drain_sandboxes", "builds", "ports", "pause_in_memory_s",
                                SNAPSHOT_QUOTA_KEYS),
                           error));
     TRY(read_bounds(config, file, error));

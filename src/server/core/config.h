@@ -25,6 +25,7 @@ typedef struct Config {
     uint64_t demand_pools;
     Policy *build_policy; /* of a build's steps; NULL unless builds are offered */
     double build_timeout_s;
+    double pause_in_memory_s;
     const char *port_domain; /* or NULL */
     bool public_ports, port_tls;
 } Config;

@@ -74,6 +74,9 @@ static void on_progress(evutil_socket_t fd, short what, void *arg) {
     ssize_t size =
         read(build->progress, buf_reserve(&build->log, BUILD_LOG_BYTES), BUILD_LOG_BYTES);
     buf_commit(&build->log, (size_t)MAX(size, 0));
+    if (size > 0 && build->handler && build->handler->progress)
+        build->handler->progress(build->arg, buf_data(&build->log) + buf_size(&build->log) - size,
+                                 (size_t)size);
     if (buf_size(&build->log) > BUILD_LOG_BYTES)
         buf_drain(&build->log, buf_size(&build->log) - BUILD_LOG_BYTES);
     if (size == 0)

@@ -15,10 +15,11 @@ typedef struct BuildOutcome {
     const Buf *log; /* the last BUILD_LOG_BYTES of the progress */
 } BuildOutcome;
 
-/* One of them is called, once, and never from inside a call of this file's. */
+/* One of the first two is called, once and last. None comes from inside a call of this file's. */
 typedef struct BuildHandler {
     void (*refused)(void *arg, const Error *why);
     void (*done)(void *arg, const BuildOutcome *outcome);
+    void (*progress)(void *arg, const char *text, size_t size); /* may be NULL */
 } BuildHandler;
 
 /* ERROR_DENIED unless the operator allows builds. */

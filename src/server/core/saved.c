@@ -1,33 +1,58 @@
 #include "server/core/saved.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/path.h"
 #include "confine/overlay.h"
 #include "confine/writable_root.h"
 #include "run/session/saving.h"
 #include "wire/places.h"
 
+static bool has_lapsed(const Snapshot *saved) {
+    double end = json_number_value(json_object_get(saved->record, "delete_at"));
+    if (end <= 0 || end > clock_unix())
+        return false;
+    snapshot_unlink(saved);
+    return true;
+}
+
 int saved_open(const Tenant *tenant, const char *id, Snapshot **out, Error *error) {
     cleanup(snapshot_unref_p) Snapshot *saved = NULL;
     cleanup_free char *link = xasprintf(SAVED_SANDBOX "%s", id);
     int result = snapshot_open_link(tenant->name, link, &saved, error);
-    if (result == -ENOENT || (result == 0 && json_object_get(saved->record, "live")))
+    if (result == -ENOENT ||
+        (result == 0 && (json_object_get(saved->record, "live") || has_lapsed(saved))))
         return fail_as(error, ERROR_SANDBOX_GONE,
                        "there is no sandbox \"%.80s\"; it may have expired or been deleted", id);
     *out = TAKE(saved);
     return result;
 }
 
-int saved_list(const Tenant *tenant, json_t *list, Error *error) {
+/* Appends the `member` of each one's record, or with NULL all of it. */
+static int collect(const Tenant *tenant, const char *member, json_t *list, Error *error) {
     cleanup_free char *start = xasprintf("%s=" SAVED_SANDBOX, tenant->name);
     cleanup_strv Strv ids = {0};
     TRY(snapshot_links(start, &ids, error));
     for (size_t i = 0; list && i < ids.count; i++) {
         cleanup(snapshot_unref_p) Snapshot *saved = NULL;
         if (saved_open(tenant, ids.items[i], &saved, error) == 0)
-            json_array_append(list, json_object_get(saved->record, "sandbox"));
+            json_array_append(list,
+                              member ? json_object_get(saved->record, member) : saved->record);
     }
     return (int)ids.count;
+}
+
+int saved_list(const Tenant *tenant, json_t *list, Error *error) {
+    return collect(tenant, "sandbox", list, error);
+}
+
+int saved_list_records(const Tenant *tenant, json_t *list, Error *error) {
+    return collect(tenant, NULL, list, error);
+}
+
+int saved_update(Snapshot *saved, Error *error) {
+    cleanup_json json_t *record = TAKE(saved->record);
+    return snapshot_publish(saved, record, false, error);
 }
 
 int saved_delete(const Engine *engine, const Tenant *tenant, const Snapshot *saved, Error *error) {
@@ -35,6 +60,13 @@ int saved_delete(const Engine *engine, const Tenant *tenant, const Snapshot *sav
     TRY(audit_append(engine->audit, "end",
                      json_text_at(json_object_get(saved->record, "sandbox"), "id"), fields, error));
     return snapshot_unlink(saved) ? 0 : fail_errno(error, "cannot remove the sandbox");
+}
+
+int saved_delete_snapshot(const Engine *engine, const Tenant *tenant, const Snapshot *snapshot,
+                          Error *error) {
+    cleanup_json json_t *fields = json_pack("{ss ss}", "who", tenant->name, "owner", tenant->name);
+    TRY(audit_append(engine->audit, "snapshot_removed", snapshot->id, fields, error));
+    return snapshot_unlink(snapshot) ? 0 : fail_errno(error, "cannot remove the snapshot");
 }
 
 SnapshotQuota saved_quota(const Config *config, const Tenant *tenant) {

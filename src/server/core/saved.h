@@ -8,11 +8,18 @@
 #include "run/session/session.h"
 #include "server/core/config.h"
 
-/* ERROR_SANDBOX_GONE if the tenant has none with that id. */
+/* ERROR_SANDBOX_GONE if the tenant has none with that id. One past its `delete_at` is unlinked. */
 int saved_open(const Tenant *tenant, const char *id, Snapshot **out, Error *error);
 /* Appends what clients are told of each. `list` may be NULL. Returns how many there are. */
 int saved_list(const Tenant *tenant, json_t *list, Error *error);
+/* Appends the record of each. */
+int saved_list_records(const Tenant *tenant, json_t *list, Error *error);
+/* Stores the changes that the caller has made to its record. */
+int saved_update(Snapshot *saved, Error *error);
 int saved_delete(const Engine *engine, const Tenant *tenant, const Snapshot *saved, Error *error);
+/* The same for one of the tenant's other snapshots. */
+int saved_delete_snapshot(const Engine *engine, const Tenant *tenant, const Snapshot *snapshot,
+                          Error *error);
 SnapshotQuota saved_quota(const Config *config, const Tenant *tenant);
 
 /* Makes the folder. `path` gets that of the disk in it. */

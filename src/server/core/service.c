@@ -72,6 +72,8 @@ void service_free(Service *service) {
         return;
     if (service->engine) {
         service_stop(service);
+        if (service->extension)
+            service->extension_free(TAKE(service->extension));
         service_run_until(service, is_empty, -1);
         health_clear(&service->health);
         pools_stop(service->engine);

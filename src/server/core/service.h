@@ -27,6 +27,11 @@ typedef struct Service {
     TAILQ_HEAD(, Box) boxes;
     Expiry expiries[256]; /* the latest, as a ring */
     size_t expiry_count;
+    char ended[256][ID_SIZE]; /* the ids of the latest boxes that had notes, as a ring */
+    size_t ended_count;
+    /* A front end's own state, freed once no call can begin. */
+    void *extension;
+    void (*extension_free)(void *extension);
     LIST_HEAD(, TenantRun) runs;
     TAILQ_HEAD(, McpTask) mcp_tasks; /* tool calls under way, which a later request may cancel */
     size_t call_count, connection_count, build_count, transition_count;

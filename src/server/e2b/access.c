@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/e2b/sandbox.h"
-#include "wire/places.h"
+#include "server/e2b/account.h"
+#include "server/e2b/lifecycle.h"
 
 /* Those of E2B's own agents inside a sandbox, whose part we play. */
 #define PORT_ENVD "49983"
@@ -25,15 +25,10 @@ bool e2b_authenticate_key(Call *call) {
     return call->tenant || refuse(call, "E2B_API_KEY must be one of this server's tokens");
 }
 
-static bool holds_token(const Call *call, const char *field, const char *token) {
-    const char *given = http_get(&call->head, field);
-    return given && strlen(given) == strlen(token) && secret_equal(given, token, strlen(token));
-}
-
-static bool has_token(const Call *call, const E2bSandbox *e2b) {
-    return holds_token(call, "X-Access-Token", e2b->access_token) ||
+static bool has_token(const Call *call, const json_t *notes) {
+    return e2b_holds_token(call, ACCESS_TOKEN_FIELD, notes, "access_token") ||
            (text_after(call->path, "/contexts") &&
-            holds_token(call, "E2B-Traffic-Access-Token", e2b->traffic_token));
+            e2b_holds_token(call, TRAFFIC_TOKEN_FIELD, notes, "traffic_token"));
 }
 
 static void hash_text(SHA2_CTX *hash, const char *text) {
@@ -58,7 +53,7 @@ static E2bSandbox *find_signer(const Call *call, const Buf *signature, const cha
         SHA2_CTX hash = start;
         if (!e2b)
             continue;
-        hash_text(&hash, e2b->access_token);
+        hash_text(&hash, json_text_at(box->notes, "access_token"));
         hash_text(&hash, expiry ? ":" : "");
         hash_text(&hash, expiry ?: "");
         SHA256Final(expected, &hash);
@@ -86,47 +81,58 @@ static E2bSandbox *e2b_sandbox_by_signature(Call *call) {
     return e2b;
 }
 
+/* To a call without its token, one that is saved is as good as gone. */
+static void refuse_absent(Call *call, const char *id, Error *why) {
+    cleanup(snapshot_unref_p) Snapshot *saved = NULL;
+    Tenant *owner = NULL;
+    if (e2b_saved_find(call->service, &owner, id, &saved, &(Error){0}) == 0 &&
+        has_token(call, json_object_get(saved->record, "notes")))
+        e2b_wake_saved(call->service, owner, saved, why);
+    e2b_fail(call, why);
+}
+
 static E2bSandbox *e2b_sandbox_by_token(Call *call, const char *id) {
     E2bSandbox *e2b;
     Error error;
     if (e2b_sandbox_find(call->service, NULL, id, &e2b, &error) < 0)
-        e2b_fail(call, &error);
-    else if (!has_token(call, e2b))
+        refuse_absent(call, id, &error);
+    else if (!has_token(call, e2b->box->notes))
         refuse(call, "the access token is not this sandbox's");
     else
         return e2b;
     return NULL;
 }
 
-static int check_user(const Call *call, Error *error) {
-    cleanup_free char *named = url_query_get(call->query, "username");
-    cleanup_buf Buf login = {0};
-    const char *basic = text_after(http_get(&call->head, "Authorization") ?: "", "Basic ");
-    if (basic && !base64_decode(&login, basic, strlen(basic)))
-        return fail(error, EINVAL, "the user's name is not in base64");
-    if ((named && *named && !streq(named, SANDBOX_USER)) ||
-        (basic && !text_after(buf_data(&login), SANDBOX_USER ":")))
-        return e2b_not_offered("root or other accounts", "everything runs as \"" SANDBOX_USER "\"",
-                               error);
-    return 0;
+/* Older clients leave the id out of some calls, and send only the token. NULL if it is nobody's. */
+static const char *id_by_token(const Call *call) {
+    const Box *box;
+    TAILQ_FOREACH (box, &call->service->boxes, link)
+        if (e2b_sandbox_of(box) &&
+            e2b_holds_token(call, ACCESS_TOKEN_FIELD, box->notes, "access_token"))
+            return sandbox_id(box->sandbox);
+    return NULL;
 }
 
 static int check_port(const Call *call, Error *error) {
     const char *port = http_get(&call->head, "E2b-Sandbox-Port");
     if (port && !streq(port, PORT_ENVD) && !streq(port, PORT_CODE))
-        return e2b_not_offered("connections from outside to a sandbox's ports", NULL, error);
+        return e2b_not_offered("a sandbox's ports by E2b-Sandbox-Port",
+                               "use the host that getHost() gives", error);
     return 0;
 }
 
 bool e2b_authenticate_sandbox(Call *call) {
     const char *id = http_get(&call->head, SANDBOX_ID_FIELD);
+    if (!id && http_get(&call->head, ACCESS_TOKEN_FIELD))
+        id = id_by_token(call) ?: "";
     E2bSandbox *e2b = id ? e2b_sandbox_by_token(call, id) : e2b_sandbox_by_signature(call);
     Error error;
     if (!e2b)
         return false;
     call->tenant = e2b->box->tenant;
     call_set_id(call, sandbox_id(e2b->box->sandbox));
-    if (check_port(call, &error) == 0 && check_user(call, &error) == 0)
+    if (check_port(call, &error) == 0 && e2b_account_of(call, e2b, &(E2bAccount){0}, &error) == 0 &&
+        e2b_wake(e2b, &error) == 0)
         return true;
     e2b_fail(call, &error);
     return false;

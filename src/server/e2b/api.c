@@ -1,4 +1,4 @@
-/* The tables of routes, and the answer to all of E2B's that are not among them. */
+/* The routes into a sandbox, and the answer to all of E2B's that hutch lacks. */
 #include "server/e2b/api.h"
 #include "base/text.h"
 #include "server/e2b/access.h"
@@ -8,18 +8,12 @@
 static const struct {
     const char *word, *feature, *instead;
 } MISSING[] = {
-    {"/pause", "pausing", "keep the sandbox with a longer timeout"},
-    {"/resume", "pausing", "connect to a running sandbox"},
-    {"/snapshots", "snapshots", NULL},
-    {"/fork", "forking a sandbox", NULL},
-    {"templates", "templates", "the server's policy chooses the image"},
     {"/volumes", "volumes", "the server's policy can mount folders"},
     {"/secrets", "stored secrets", "give a header's value, or use the server's credentials"},
-    {"/metrics", "metrics of one sandbox", "the audit log has what each run used"},
     {"/logs", "logs of one sandbox", "the audit log has each run"},
 };
 
-static void route_missing(Call *call) {
+void e2b_route_missing(Call *call) {
     Error error;
     size_t i = 0;
     while (i < COUNT(MISSING) && !strstr(call->path, MISSING[i].word))
@@ -34,30 +28,6 @@ static void route_missing(Call *call) {
 static void route_health(Call *call) {
     call_reply(call, 204, NULL, NULL, 0);
 }
-
-/* clang-format off */
-#define OTHER_ROUTES                                      \
-    {"GET", "/{path*}", BODY_NONE, route_missing},        \
-    {"POST", "/{path*}", BODY_NONE, route_missing},       \
-    {"PUT", "/{path*}", BODY_NONE, route_missing},        \
-    {"PATCH", "/{path*}", BODY_NONE, route_missing},      \
-    {"DELETE", "/{path*}", BODY_NONE, route_missing}
-/* clang-format on */
-
-static const Route CONTROL_ROUTES[] = {
-    {"POST", "/v2/sandboxes", BODY_JSON, e2b_create},
-    {"POST", "/sandboxes", BODY_JSON, e2b_create},
-    {"GET", "/v2/sandboxes", BODY_NONE, e2b_list},
-    {"GET", "/sandboxes", BODY_NONE, e2b_list},
-    {"POST", "/v2/sandboxes/{id}/connect", BODY_JSON, e2b_connect},
-    {"POST", "/sandboxes/{id}/connect", BODY_JSON, e2b_connect},
-    {"GET", "/sandboxes/{id}", BODY_NONE, e2b_info},
-    {"DELETE", "/sandboxes/{id}", BODY_NONE, e2b_kill},
-    {"POST", "/sandboxes/{id}/timeout", BODY_JSON, e2b_set_timeout},
-    {"PUT", "/sandboxes/{id}/network", BODY_JSON, e2b_set_network},
-    OTHER_ROUTES,
-    {0},
-};
 
 static const Route SANDBOX_ROUTES[] = {
     {"GET", "/health", BODY_NONE, route_health},
@@ -85,20 +55,20 @@ static const Route SANDBOX_ROUTES[] = {
     {"GET", "/contexts", BODY_NONE, e2b_contexts},
     {"POST", "/contexts/{id}/restart", BODY_NONE, e2b_restart_context},
     {"DELETE", "/contexts/{id}", BODY_NONE, e2b_remove_context},
-    OTHER_ROUTES,
+    E2B_OTHER_ROUTES,
     {0},
 };
 
-static bool is_for_control(const Call *call) {
-    return http_get(&call->head, API_KEY_FIELD) || text_after(call->path, "/v2/sandboxes") ||
-           text_after(call->path, "/sandboxes");
+bool e2b_is_control_path(const char *path) {
+    return text_after(path, "/v2/sandboxes") || text_after(path, "/sandboxes");
 }
 
-/* A signed URL comes with no fields at all. */
+/* A signed URL comes with no fields at all. Older clients send a sandbox's with control calls. */
 static bool is_for_sandbox(const Call *call) {
-    return http_get(&call->head, SANDBOX_ID_FIELD) || streq(call->path, "/files");
+    bool has_fields =
+        http_get(&call->head, SANDBOX_ID_FIELD) || http_get(&call->head, ACCESS_TOKEN_FIELD);
+    return (has_fields && !e2b_is_control_path(call->path)) || streq(call->path, "/files");
 }
 
-const Api E2B_CONTROL_API = {CONTROL_ROUTES, is_for_control, e2b_authenticate_key, e2b_error_body};
 const Api E2B_SANDBOX_API = {SANDBOX_ROUTES, is_for_sandbox, e2b_authenticate_sandbox,
                              e2b_error_body, .serves_one_sandbox = true};

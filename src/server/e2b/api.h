@@ -5,6 +5,16 @@
 
 /* What is asked of one sandbox, with that sandbox's own tokens. It shares paths with V1_API. */
 extern const Api E2B_SANDBOX_API;
-/* What makes and ends sandboxes, with a token of the server's. It answers for any path, so it is
- * the last to be asked. */
-extern const Api E2B_CONTROL_API;
+
+bool e2b_is_control_path(const char *path);
+/* Says that hutch does not offer what the call asks for. */
+void e2b_route_missing(Call *call);
+
+/* clang-format off */
+#define E2B_OTHER_ROUTES                                  \
+    {"GET", "/{path*}", BODY_NONE, e2b_route_missing},    \
+    {"POST", "/{path*}", BODY_NONE, e2b_route_missing},   \
+    {"PUT", "/{path*}", BODY_NONE, e2b_route_missing},    \
+    {"PATCH", "/{path*}", BODY_NONE, e2b_route_missing},  \
+    {"DELETE", "/{path*}", BODY_NONE, e2b_route_missing}
+/* clang-format on */

@@ -8,13 +8,18 @@
 #include "server/core/json_field.h"
 #include "wire/places.h"
 
-int e2b_read_path(const json_t *message, const char *key, char **path, Error *error) {
+int e2b_read_path_from(const char *home, const json_t *message, const char *key, char **path,
+                       Error *error) {
     const char *given = "";
     TRY(json_field_string(message, key, &given, error));
     if (strlen(given) >= PATH_MAX)
         return fail(error, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MAX - 1);
-    *path = e2b_sandbox_path(given);
+    *path = e2b_path_from(home, given);
     return 0;
+}
+
+int e2b_read_path(const json_t *message, const char *key, char **path, Error *error) {
+    return e2b_read_path_from(SANDBOX_HOME, message, key, path, error);
 }
 
 json_t *e2b_labels_to_json(const Entry *entry) {

@@ -2,8 +2,10 @@
  * code's own rights. */
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "http/url.h"
 #include "server/core/json_field.h"
+#include "server/e2b/account.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
 #include "server/http/listing.h"
@@ -17,17 +19,22 @@ static void reply_with_entry(Call *call, Box *box, const FileOutcome *outcome) {
                         json_pack("{so}", "entry", e2b_entry_to_json(outcome->entry, "/")));
 }
 
-static int read_request(const json_t *message, StreamKind kind, FileRequest *request,
-                        Error *error) {
+static int read_request(const Call *call, const E2bSandbox *e2b, StreamKind kind,
+                        FileRequest *request, Error *error) {
+    const json_t *message = call->json;
+    E2bAccount account;
+    TRY(e2b_account_of(call, e2b, &account, error));
+    request->user = xstrdup(account.user);
     const char *key = kind == STREAM_MOVE ? "source" : "path";
     uint64_t depth = 1;
     /* An empty path is the home folder, which no slip should move or remove. */
     if (kind == STREAM_MOVE || kind == STREAM_REMOVE)
         TRY(json_field_require(message, key, error));
-    TRY(e2b_read_path(message, key, (char **)&request->path, error));
+    TRY(e2b_read_path_from(account.home, message, key, (char **)&request->path, error));
     if (kind == STREAM_MOVE) {
         TRY(json_field_require(message, "destination", error));
-        TRY(e2b_read_path(message, "destination", (char **)&request->destination, error));
+        TRY(e2b_read_path_from(account.home, message, "destination", (char **)&request->destination,
+                               error));
     }
     TRY(json_field_count(message, "depth", 0, UINT32_MAX, &depth, error));
     request->depth = (uint32_t)MAX(depth, 1);
@@ -41,7 +48,7 @@ static void start(Call *call, StreamKind kind, TransferDone *done) {
     Error error;
     if (!e2b)
         return;
-    if (read_request(call->json, kind, &request, &error) < 0)
+    if (read_request(call, e2b, kind, &request, &error) < 0)
         e2b_fail(call, &error);
     else
         transfer_start(call, e2b->box, kind, &request, done);
@@ -69,7 +76,8 @@ static json_t *show_listing(const Listing *listing) {
 }
 
 static void on_listed(Call *call, Box *box, const FileOutcome *outcome) {
-    cleanup_free char *dir = NULL;
+    cleanup(file_request_clear) FileRequest request = {0};
+    const E2bSandbox *e2b;
     Error error;
     if (outcome->error) {
         e2b_fail(call, outcome->error);
@@ -78,8 +86,9 @@ static void on_listed(Call *call, Box *box, const FileOutcome *outcome) {
         error_set(&error, E2BIG, "the list would not be whole (%s); ask for less depth",
                   outcome->truncated);
         e2b_fail(call, &error);
-    } else if (e2b_read_path(call->json, "path", &dir, &error) == 0) {
-        call_reply_listing(call, outcome, dir, show_listing);
+    } else if ((e2b = e2b_sandbox_for(call)) &&
+               read_request(call, e2b, STREAM_LIST, &request, &error) == 0) {
+        call_reply_listing(call, outcome, request.path, show_listing);
     }
 }
 
@@ -126,7 +135,14 @@ void e2b_remove(Call *call) {
 void e2b_download(Call *call) {
     const E2bSandbox *e2b = e2b_sandbox_for(call);
     cleanup_free char *given = url_query_get(call->query, "path");
-    cleanup_free char *path = e2b_sandbox_path(given ?: "");
-    if (e2b)
-        transfer_start(call, e2b->box, STREAM_READ, &(FileRequest){.path = path}, on_stat);
+    E2bAccount account;
+    Error error;
+    if (!e2b)
+        return;
+    if (e2b_account_of(call, e2b, &account, &error) < 0) {
+        e2b_fail(call, &error);
+        return;
+    }
+    cleanup_free char *path = e2b_path_from(account.home, given ?: "");
+    transfer_start(call, e2b->box, STREAM_READ, &(FileRequest){.path = path}, on_stat);
 }

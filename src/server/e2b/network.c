@@ -16,9 +16,7 @@
 static const Unoffered UNOFFERED[] = {
     {"egressProxy", "a sandbox's own choice of proxy"},
     {"dnsServers", "a sandbox's own choice of name servers"},
-    {"maskRequestHost", "connections from outside to a sandbox's ports"},
-    {"httpsPorts", "connections from outside to a sandbox's ports"},
-    {"exposeLocalhostPorts", "connections from outside to a sandbox's ports"},
+    {"httpsPorts", "ports that speak HTTPS inside a sandbox"},
     {0},
 };
 
@@ -162,6 +160,25 @@ static int add_all_headers(const json_t *options, Network *network, Error *error
     return 0;
 }
 
+bool e2b_has_network(const Ceiling *ceiling) {
+    return ceiling->max->network.rule_count > 0;
+}
+
+int e2b_apply_headers(const json_t *options, Policy *policy, Error *error) {
+    TRY(add_all_headers(options, &policy->network, error));
+    return policy_finish(policy, error);
+}
+
+/* The options for traffic to the sandbox's ports. */
+static int check_inward(const json_t *options, Error *error) {
+    const char *mask = "";
+    TRY(json_field_bool(options, "allowPublicTraffic", &(bool){false}, error));
+    TRY(json_field_string(options, "maskRequestHost", &mask, error));
+    if (strlen(mask) >= ENDPOINT_TEXT_SIZE || !http_valid_value(mask))
+        return fail(error, EINVAL, "maskRequestHost must be a host, perhaps with a port");
+    return 0;
+}
+
 int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_t *body,
                       Policy *policy, Error *error) {
     Network *network = &policy->network;
@@ -174,22 +191,22 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
                                    "maskRequestHost", "httpsPorts", "exposeLocalhostPorts"),
                               error));
     TRY(e2b_check_unoffered(options, UNOFFERED, error));
-    TRY(json_field_bool(options, "allowPublicTraffic", &(bool){false}, error));
+    TRY(check_inward(options, error));
     TRY(json_field_bool(options, "allow_internet_access", &internet, error));
     TRY(json_field_bool(body, "allow_internet_access", &internet, error));
     TRY(network_allow_most(network, &ceiling->max->network, error));
     TRY(choose_rules(options, internet, policy, error));
     TRY(network_check_within(network, &ceiling->policy->network, &ceiling->max->network, error));
     network_mark_unlisted(network, &ceiling->policy->network, &ceiling->max->network);
-    TRY(add_all_headers(options, network, error));
-    return policy_finish(policy, error);
+    return e2b_apply_headers(options, policy, error);
 }
 
 json_t *e2b_network_to_json(const json_t *options) {
     if (!options)
         return NULL;
-    return json_pack("{sO* sO* sO* sO*}", "allowOut", json_field_get(options, "allowOut"),
-                     "denyOut", json_field_get(options, "denyOut"), "rules",
-                     json_field_get(options, "rules"), "allowPublicTraffic",
-                     json_field_get(options, "allowPublicTraffic"));
+    return json_pack("{sO* sO* sO* sO* sO*}", "maskRequestHost",
+                     json_field_get(options, "maskRequestHost"), "allowOut",
+                     json_field_get(options, "allowOut"), "denyOut",
+                     json_field_get(options, "denyOut"), "rules", json_field_get(options, "rules"),
+                     "allowPublicTraffic", json_field_get(options, "allowPublicTraffic"));
 }

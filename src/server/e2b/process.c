@@ -8,6 +8,7 @@
 #include "base/base64.h"
 #include "base/text.h"
 #include "server/core/json_field.h"
+#include "server/e2b/account.h"
 #include "server/e2b/routes.h"
 #include "server/http/reading.h"
 
@@ -158,11 +159,20 @@ static int read_command(Reading *reading, Error *error) {
     return 0;
 }
 
+static int choose_account(const Call *call, const Box *box, RunRequest *request, Error *error) {
+    const char *cwd = json_c_string(json_field_get(json_field_get(call->json, "process"), "cwd"));
+    const E2bSandbox *e2b = e2b_sandbox_of(box);
+    E2bAccount account;
+    TRY(e2b_account_of(call, e2b, &account, error));
+    return e2b_run_as(e2b, &account, cwd, request, error);
+}
+
 static int start(Call *call, Box *box, RunRequest *request, BoxProcess **out, Error *error) {
     const char *tag = NULL, *timeout = http_get(&call->head, "Connect-Timeout-Ms");
     uint64_t timeout_ms = 0;
     if (timeout && !text_to_u64(timeout, 9999999999, &timeout_ms))
         return fail(error, EINVAL, "Connect-Timeout-Ms must be a number of at most 10 digits");
+    TRY(choose_account(call, box, request, error));
     e2b_set_bounds(call->service, (double)timeout_ms / 1000, request);
     request->input_open = true;
     TRY(read_size(call->json, &request->terminal.rows, &request->terminal.columns, error));

@@ -2,7 +2,9 @@
  * status 200 whatever happens, and tells its outcome in a last frame. */
 #include "server/e2b/reply.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
+#include "http/url.h"
 #include "server/core/json_field.h"
 #include "server/http/offload.h"
 
@@ -10,6 +12,10 @@
 /* The clients know a sandbox's end by this status together with the words "was not found". */
 #define STATUS_GONE 502
 #define GONE_MESSAGE "the sandbox was not found; it was killed or reached its timeout"
+
+#define PAGE_MAX 100
+
+const Error E2B_PAUSED = {EBUSY, "the sandbox is paused; connect to it to resume it"};
 
 /* Where the clients expect another status than hutch's own API gives. */
 static const struct {
@@ -31,7 +37,8 @@ static const struct {
 };
 
 static int status_of(const Call *call, const Error *error) {
-    if (call->api->serves_one_sandbox && error->kind == ERROR_SANDBOX_GONE)
+    if (call->api->serves_one_sandbox &&
+        (error->kind == ERROR_SANDBOX_GONE || streq(error->message, E2B_PAUSED.message)))
         return STATUS_GONE;
     for (size_t i = 0; i < COUNT(STATUSES); i++)
         if (STATUSES[i].error == error->code)
@@ -73,7 +80,8 @@ void e2b_fail(Call *call, const Error *error) {
     int status = status_of(call, error);
     call_audit_refusal(call, error);
     if (status == STATUS_GONE)
-        call_refuse(call, status, "", GONE_MESSAGE);
+        call_refuse(call, status, "", "%s",
+                    error->kind == ERROR_SANDBOX_GONE ? GONE_MESSAGE : error->message);
     else if (is_rpc(call) && http_has_token(&call->head, "Content-Type", STREAM_TYPE))
         end_stream(call,
                    json_pack("{so}", "error", e2b_error_body(call, status, "", error->message)));
@@ -97,6 +105,63 @@ int e2b_check_unoffered(const json_t *object, const Unoffered *list, Error *erro
         if (!asks_for_nothing(json_field_get(object, list->key)))
             return fail(error, ENOTSUP, "hutch does not offer %s (%s)", list->feature, list->key);
     return 0;
+}
+
+typedef struct Paging {
+    Collector *collect;
+    const Tenant *tenant;
+    char *query;
+    json_t *page;
+    uint64_t next; /* 0 if it is the last */
+    Error error;
+} Paging;
+
+static int fill_page(Paging *paging, Error *error) {
+    cleanup_free char *limit = url_query_get(paging->query, "limit");
+    cleanup_free char *token = url_query_get(paging->query, "nextToken");
+    cleanup_json json_t *all = json_array();
+    uint64_t count = PAGE_MAX, first = 0;
+    if (limit && (!text_to_u64(limit, UINT32_MAX, &count) || count == 0))
+        return fail(error, EINVAL, "limit must be a positive whole number");
+    if (token && !text_to_u64(token, UINT32_MAX, &first))
+        return fail(error, EINVAL, "nextToken is not one that this server gave");
+    TRY(paging->collect(paging->tenant, paging->query, all, error));
+    uint64_t end = first + MIN(count, PAGE_MAX);
+    for (uint64_t i = first; i < MIN(end, json_array_size(all)); i++)
+        json_array_append(paging->page, json_array_get(all, i));
+    paging->next = end < json_array_size(all) ? end : 0;
+    return 0;
+}
+
+static void page_work(void *arg) {
+    Paging *paging = arg;
+    Error error;
+    if (fill_page(paging, &error) < 0)
+        paging->error = error;
+}
+
+static void send_page(Call *call, void *arg) {
+    Paging *paging = arg;
+    cleanup_free char *token = xasprintf("%ju", (uintmax_t)paging->next);
+    if (paging->next)
+        http_add(&call->reply, "X-Next-Token", token);
+    if (paging->error.code)
+        e2b_fail(call, &paging->error);
+    else
+        call_reply_json(call, 200, TAKE(paging->page));
+}
+
+static void paging_free(void *arg) {
+    cleanup_free Paging *paging = arg;
+    free(paging->query);
+    json_decref(paging->page);
+}
+
+void e2b_reply_with_page(Call *call, Collector *collect) {
+    static const Offload steps = {page_work, send_page, paging_free};
+    Paging *paging = NEW(Paging);
+    *paging = (Paging){collect, call->tenant, xstrdup(call->query), json_array()};
+    call_offload(call, true, &steps, paging);
 }
 
 void rpc_reply_empty(Call *call) {

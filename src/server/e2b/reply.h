@@ -4,7 +4,9 @@
 #include "server/e2b/framing/frame.h"
 #include "server/http/call.h"
 
-/* The `error_body` of both Apis. */
+extern const Error E2B_PAUSED;
+
+/* The `error_body` of the Apis. */
 json_t *e2b_error_body(const Call *call, int status, const char *code, const char *detail);
 /* Refuses the call, or ends its stream, with what the error stands for. ENOTSUP is something
  * that E2B has and hutch has not. */
@@ -19,6 +21,11 @@ typedef struct Unoffered {
 /* Refuses a member of `object` that is in `list`, which ends with a zeroed entry, unless its value
  * asks for nothing: false, empty, or {"enabled": false}. */
 int e2b_check_unoffered(const json_t *object, const Unoffered *list, Error *error);
+
+/* Appends to `list` all that matches `query`, in an order that lasts. It is called on a worker. */
+typedef int Collector(const Tenant *tenant, const char *query, json_t *list, Error *error);
+/* Responds with the part of that list which the query's `limit` and `nextToken` name. */
+void e2b_reply_with_page(Call *call, Collector *collect);
 
 /* A unary call's empty answer. */
 void rpc_reply_empty(Call *call);

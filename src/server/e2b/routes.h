@@ -1,12 +1,10 @@
-/* The routes of both E2B Apis, by file. */
+/* The routes of E2B_SANDBOX_API, by file. */
 #pragma once
 
 #include "server/e2b/sandbox.h"
 
 typedef void E2bRoute(Call *call);
 
-/* control.c and list.c */
-E2bRoute e2b_create, e2b_connect, e2b_info, e2b_set_timeout, e2b_set_network, e2b_kill, e2b_list;
 /* process.c and input.c */
 E2bRoute e2b_start, e2b_follow, e2b_processes, e2b_signal, e2b_resize;
 E2bRoute e2b_send_input, e2b_stream_input, e2b_close_input;

@@ -1,37 +1,34 @@
 #include "server/e2b/sandbox.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/path.h"
-#include "base/random.h"
 #include "base/text.h"
+#include "server/core/saved.h"
+#include "store/store.h"
 #include "wire/places.h"
-
-/* The clients decide by this which of their features to use. */
-#define ENVD_VERSION "0.6.4"
-/* A client that lacks E2B_SANDBOX_URL, or is asked for a port's address, builds one from this. With
- * none given it would send the code and the tokens to E2B's own servers. */
-#define DOMAIN "hutch.invalid"
 
 static void e2b_sandbox_free(void *extension) {
     E2bSandbox *e2b = extension;
     watchers_free(e2b);
     free(e2b->idempotency_key);
-    json_decref(e2b->network);
-    json_decref(e2b->internet);
+    free(e2b->start_failure);
     charge_clear(&e2b->charge);
     free(e2b);
 }
 
-E2bSandbox *e2b_sandbox_attach(Box *box, const char *template) {
+E2bSandbox *e2b_sandbox_attach(Box *box) {
     E2bSandbox *e2b = box->extension = NEW(E2bSandbox);
     box->extension_free = e2b_sandbox_free;
     e2b->box = box;
-    e2b->template = template;
     e2b->charge = (Charge){&box->tenant->budget, .lasts = true};
-    random_hex(e2b->access_token, sizeof e2b->access_token);
-    random_hex(e2b->traffic_token, sizeof e2b->traffic_token);
+    e2b_sandbox_recharge(e2b);
     return e2b;
+}
+
+void e2b_sandbox_recharge(E2bSandbox *e2b) {
+    json_t *network = json_object_get(e2b->box->notes, "network");
+    charge_clear(&e2b->charge);
+    charge_add(&e2b->charge, network ? cost_of_json(network) : 0);
 }
 
 E2bSandbox *e2b_sandbox_of(const Box *box) {
@@ -48,51 +45,57 @@ int e2b_sandbox_find(Service *service, const Tenant *tenant, const char *id, E2b
     return 0;
 }
 
+int e2b_saved_find(const Service *service, Tenant **tenant, const char *id, Snapshot **out,
+                   Error *error) {
+    const Tenants *all = &service->config->tenants;
+    for (Tenant *owner = all->items; owner < all->items + all->count; owner++) {
+        cleanup(snapshot_unref_p) Snapshot *saved = NULL;
+        if ((*tenant && owner != *tenant) || saved_open(owner, id, &saved, error) < 0)
+            continue;
+        const json_t *notes = json_object_get(saved->record, "notes");
+        if (!notes)
+            break;
+        TRY(store_check_version(notes, E2B_NOTES_FORMAT, error));
+        *tenant = owner;
+        *out = TAKE(saved);
+        return 0;
+    }
+    return fail_as(error, ERROR_SANDBOX_GONE,
+                   "there is no sandbox \"%.80s\"; it may have expired or been deleted", id);
+}
+
 E2bSandbox *e2b_sandbox_for(Call *call) {
     E2bSandbox *e2b;
     Error error;
-    if (e2b_sandbox_find(call->service, call->tenant, call->id, &e2b, &error) == 0)
+    if (e2b_sandbox_find(call->service, call->tenant, call->id, &e2b, &error) < 0)
+        e2b_fail(call, &error);
+    else if (e2b_is_paused(e2b))
+        e2b_fail(call, &E2B_PAUSED);
+    else
         return e2b;
-    e2b_fail(call, &error);
     return NULL;
 }
 
-static json_t *describe(const E2bSandbox *e2b) {
-    const Sandbox *sandbox = e2b->box->sandbox;
-    const Policy *policy = sandbox_policy(sandbox);
-    return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox_id(sandbox), "clientID",
-                     "hutch", "templateID", e2b->template, "alias", e2b->template, "envdVersion",
-                     ENVD_VERSION, "domain", DOMAIN, "cpuCount", (json_int_t)MAX(policy->cpus, 1),
-                     "memoryMB", (json_int_t)policy->memory_mb);
+bool e2b_is_paused(const E2bSandbox *e2b) {
+    return sandbox_check_running(e2b->box->sandbox, NULL) < 0;
 }
 
-json_t *e2b_sandbox_to_json(const E2bSandbox *e2b) {
-    const Box *box = e2b->box;
-    char started[TIMESTAMP_SIZE], ends[TIMESTAMP_SIZE];
-    json_t *info = describe(e2b);
-    json_object_update_new(
-        info, json_pack("{ss ss ss sI sO s{ss sb}}", "state", "running", "startedAt",
-                        timestamp_format(box->created, started), "endAt",
-                        timestamp_format(box->expires, ends), "diskSizeMB",
-                        (json_int_t)sandbox_policy(box->sandbox)->disk_mb, "metadata",
-                        box->metadata, "lifecycle", "onTimeout", "kill", "autoResume", false));
-    /* The Python client cannot read the rest without these. */
-    json_object_set_new(info, "pausedRetentionSeconds", json_null());
-    json_object_set_new(info, "expiresAt", json_null());
-    return info;
+bool e2b_holds_token(const Call *call, const char *field, const json_t *notes, const char *key) {
+    const char *given = http_get(&call->head, field), *token = json_text_at(notes, key);
+    return given && *token && strlen(given) == strlen(token) &&
+           secret_equal(given, token, strlen(token));
 }
 
-json_t *e2b_sandbox_keys_to_json(const E2bSandbox *e2b) {
-    json_t *keys = describe(e2b);
-    json_object_set_new(keys, "envdAccessToken", json_string(e2b->access_token));
-    json_object_set_new(keys, "trafficAccessToken", json_string(e2b->traffic_token));
-    return keys;
+void e2b_copy_settings(json_t *to, const json_t *from) {
+    static const char *const keys[] = {"user", "workdir", "start", "ready", "has_user"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(to, keys[i], json_object_get(from, keys[i]));
 }
 
-char *e2b_sandbox_path(const char *given) {
+char *e2b_path_from(const char *home, const char *given) {
     const char *in_home = streq(given, "~") ? "" : text_after(given, "~/");
     cleanup_free char *joined =
-        in_home ? xasprintf(SANDBOX_HOME "/%s", in_home) : path_join(SANDBOX_HOME, given);
+        in_home ? xasprintf("%s/%s", home, in_home) : path_join(home, given);
     return path_normalize(joined);
 }
 
@@ -117,7 +120,7 @@ json_t *e2b_run_policy(const char *sandbox_id, json_t *env, const char *cwd) {
     if (env)
         json_object_update(json_object_get(asked, "env"), env);
     if (cwd) {
-        cleanup_free char *path = e2b_sandbox_path(cwd);
+        cleanup_free char *path = e2b_path_from(SANDBOX_HOME, cwd);
         json_object_set_new(asked, "cwd", json_from_text(path));
     }
     return asked;

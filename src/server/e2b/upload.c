@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "http/url.h"
 #include "sandbox/files.h"
+#include "server/e2b/account.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/framing/multipart.h"
 #include "server/e2b/routes.h"
@@ -28,6 +29,7 @@ struct FileUpload {
     Call *call;
     Box *box;
     char *path; /* from the query, or NULL */
+    E2bAccount account;
     Strv labels;
     /* Uses some of `input`, and returns a Step or a failure. */
     int (*step)(FileUpload *upload, Error *error);
@@ -77,8 +79,8 @@ static int begin_file(FileUpload *upload, const char *given, Error *error) {
                     upload->written);
     if (call_hold(upload->call, buf_size(&upload->answer), error) < 0)
         return fail_prefix(error, "only the first %zu files were written", upload->written);
-    cleanup_free char *path = e2b_sandbox_path(given);
-    FileRequest request = {.path = path, .labels = upload->labels};
+    cleanup_free char *path = e2b_path_from(upload->account.home, given);
+    FileRequest request = {.path = path, .user = upload->account.user, .labels = upload->labels};
     upload->job =
         file_job_start(upload->box->sandbox, STREAM_WRITE, &request, &handler, upload, error);
     return upload->job ? 0 : error_negative(-error->code);
@@ -264,6 +266,6 @@ void e2b_upload(Call *call) {
     if (upload->path && !*upload->path)
         free(TAKE(upload->path));
     call_attach(call, &handler, upload);
-    if (begin(upload, &error) < 0)
+    if (e2b_account_of(call, e2b, &upload->account, &error) < 0 || begin(upload, &error) < 0)
         e2b_fail(call, &error);
 }

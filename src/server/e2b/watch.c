@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "sandbox/changes.h"
 #include "server/core/json_field.h"
+#include "server/e2b/account.h"
 #include "server/e2b/entry.h"
 #include "server/e2b/routes.h"
 
@@ -98,7 +99,9 @@ static int start(Call *call, E2bSandbox *e2b, bool streams, Error *error) {
     static const CallHandler call_handler = {.writable = on_client_writable, .over = on_over};
     cleanup_free char *path = NULL;
     bool recursive = false, with_entries = false;
-    TRY(e2b_read_path(call->json, "path", &path, error));
+    E2bAccount account;
+    TRY(e2b_account_of(call, e2b, &account, error));
+    TRY(e2b_read_path_from(account.home, call->json, "path", &path, error));
     TRY(json_field_bool(call->json, "recursive", &recursive, error));
     TRY(json_field_bool(call->json, "includeEntry", &with_entries, error));
     if (e2b->watcher_count == WATCHERS_MAX)

@@ -50,9 +50,7 @@ static bool comes_from_itself(const Call *call) {
     return !streq(site ?: "", "same-site");
 }
 
-/* Removes every secret and token of the server's from the request. Returns whether one of them
- * gives the right to the box. */
-static bool take_credentials(Call *call, const Box *box, bool *in_query) {
+bool ports_take_credentials(Call *call, const Box *box, bool *in_query) {
     HttpHead *head = &call->head;
     const Tenants *tenants = &call->service->config->tenants;
     bool in_cookie = false, in_header = exposure_admits(box, http_get(head, PORT_SECRET_HEADER));
@@ -100,7 +98,7 @@ static bool authenticate(Call *call) {
     Box *box;
     bool in_query = false;
     const Port *port = find_port(call, &box);
-    if (!port || !(take_credentials(call, box, &in_query) || port->address)) {
+    if (!port || !(ports_take_credentials(call, box, &in_query) || port->address)) {
         call_refuse(call, 403, "forbidden",
                     "no such port is open, or its secret is missing; use the url that came when it "
                     "was opened");

@@ -1,6 +1,7 @@
 /* Snapshots, and the routes that fork, restore, pause and resume a sandbox. */
 #include "base/alloc.h"
 #include "server/core/json_field.h"
+#include "server/core/saved.h"
 #include "server/core/work/transition.h"
 #include "server/v1/routes.h"
 
@@ -142,12 +143,8 @@ void route_get_snapshot(Call *call) {
 
 static int unlink_snapshot(const Call *call, Error *error) {
     cleanup(snapshot_unref_p) Snapshot *snapshot = NULL;
-    cleanup_json json_t *fields =
-        json_pack("{ss ss}", "who", call->tenant->name, "owner", call->tenant->name);
     TRY(snapshot_open(call->tenant->name, call->params[0], &snapshot, error));
-    TRY(audit_append(call->service->engine->audit, "snapshot_removed", snapshot->id, fields,
-                     error));
-    return snapshot_unlink(snapshot) ? 0 : fail_errno(error, "cannot remove the snapshot");
+    return saved_delete_snapshot(call->service->engine, call->tenant, snapshot, error);
 }
 
 /* By then its share of the quota is free, unless a sandbox still uses it. */

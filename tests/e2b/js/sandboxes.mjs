@@ -75,12 +75,8 @@ inSandbox("keys", async (sandbox) => {
 });
 
 inSandbox("what is not offered says so", async (sandbox) => {
-  await assert.rejects(sandbox.pause(), /hutch does not offer pausing/);
-  await assert.rejects(sandbox.createSnapshot(), /hutch does not offer snapshots/);
-  await assert.rejects(sandbox.getMetrics(), /hutch does not offer metrics/);
-  await assert.rejects(Sandbox.create("my-template"), /hutch does not offer templates/);
-  await assert.rejects(Template.build(Template().fromBaseImage(), "a"), /not offer templates/);
+  await assert.rejects(Sandbox.create("mine"), /no template or snapshot "mine"/);
+  await assert.rejects(Template.build(Template().fromBaseImage(), "a"), /"builds" would allow/);
   await assert.rejects(sandbox.commands.run("id", { user: "root" }), /hutch does not offer root/);
   await assert.rejects(sandbox.files.list("/", { user: "root" }), /hutch does not offer root/);
-  assert.match(sandbox.getHost(3000), /\.invalid$/);
 });

@@ -90,19 +90,17 @@ def test_keys(sandbox):
 
 def test_what_is_not_offered_says_so(sandbox):
     attempts = {
-        "pausing": sandbox.pause,
-        "pausing .autoPause": lambda: Sandbox.create(lifecycle={"on_timeout": "pause"}),
-        "snapshots": sandbox.create_snapshot,
-        "forking": sandbox.fork,
-        "metrics": sandbox.get_metrics,
-        "templates": lambda: Sandbox.create("my-template"),
-        "root": lambda: sandbox.commands.run("id", user="root"),
+        "tags on snapshots": lambda: sandbox.create_snapshot(name="a:b"),
+        "root .*hutch serve --writable-root": lambda: sandbox.commands.run("id", user="root"),
         "root or": lambda: sandbox.files.read("/etc/passwd", user="root"),
     }
     for feature, attempt in attempts.items():
         with pytest.raises(e2b.SandboxException, match=f"hutch does not offer {feature}"):
             attempt()
-    assert sandbox.get_host(3000).endswith(".invalid")
+    with pytest.raises(e2b.SandboxException, match='no template or snapshot "mine"'):
+        Sandbox.create("mine")
+    with pytest.raises(e2b.BuildException, match='"builds" would allow them'):
+        e2b.Template.build(e2b.Template().from_base_image(), "mine")
 
 
 def test_asking_for_more_than_the_server_gives():

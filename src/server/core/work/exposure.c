@@ -31,19 +31,24 @@ int exposure_open(Box *box, uint16_t number, bool is_public, Port **out, Error *
     return ports_open(ports, number, is_public ? &(Publication){"127.0.0.1"} : NULL, out, error);
 }
 
+char *exposure_domain(const Config *config, const char *api_host) {
+    const char *domain = config->port_domain ?: DEFAULT_DOMAIN;
+    uint16_t api_port = 0;
+    free(url_split_authority(api_host ?: "", &api_port));
+    /* A client that has passed the TLS proxy by has not named the proxy's port. */
+    bool is_direct = config->port_tls && streq(api_host ?: "", config->listen);
+    return api_port && !is_direct ? xasprintf("%s:%u", domain, api_port) : xstrdup(domain);
+}
+
 /* Without a domain, a server on a Unix socket has no address that a browser could use. */
 static char *url_of(const Box *box, const Port *port, const char *api_host) {
     const Config *config = box->service->config;
     if (!config->port_domain && text_after(config->listen, "unix:"))
         return port->address ? xasprintf("http://%s/", port->address) : NULL;
-    uint16_t api_port = 0;
-    free(url_split_authority(api_host ?: "", &api_port));
+    cleanup_free char *domain = exposure_domain(config, api_host);
     cleanup_buf Buf url = {0};
-    buf_printf(&url, "%s://%u-%s.%s", config->port_tls ? "https" : "http", port->number,
-               sandbox_id(box->sandbox), config->port_domain ?: DEFAULT_DOMAIN);
-    if (api_port)
-        buf_printf(&url, ":%u", api_port);
-    buf_add_text(&url, "/");
+    buf_printf(&url, "%s://%u-%s.%s/", config->port_tls ? "https" : "http", port->number,
+               sandbox_id(box->sandbox), domain);
     if (!port->address)
         buf_printf(&url, "?" PORT_SECRET_NAME "=%s", box->port_secret);
     return buf_take(&url);

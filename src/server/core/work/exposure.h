@@ -9,7 +9,9 @@
 #define PORT_SECRET_HEADER "Hutch-Secret"
 
 int exposure_open(Box *box, uint16_t number, bool is_public, Port **out, Error *error);
-/* `api_host` is the Host by which the client has reached the API, or NULL. */
+/* What follows PORT-ID. in a port's Host, with the server's own port if that needs saying. */
+char *exposure_domain(const Config *config, const char *api_host);
+/* In both, `api_host` is the Host by which the client has reached the API, or NULL. */
 json_t *exposure_to_json(const Box *box, const Port *port, const char *api_host);
 
 /* Whether `host`, as in the header, has the form of a port's. `id` has room for ID_SIZE. */

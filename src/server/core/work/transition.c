@@ -2,6 +2,7 @@
  * for has happened, or leaves a reply or a failure. */
 #include "server/core/work/transition.h"
 
+#include "backend/level.h"
 #include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "run/session/saving.h"
@@ -31,6 +32,8 @@ struct Transition {
     Error failure;
 
     char *name;
+    json_t *more; /* for the snapshot's record */
+    SpecAdapter *adapt;
     Snapshot *snapshot;
     SandboxWatcher watcher; /* of `box`, while it has `gone` set */
     BoxSpec spec;           /* of the children. It owns `policy` and `packages` */
@@ -91,6 +94,7 @@ static void conclude(Transition *transition) {
     policy_unref(transition->spec.policy);
     strv_clear(&transition->spec.packages);
     json_decref(transition->reply);
+    json_decref(transition->more);
     event_free(transition->step);
     free(transition->children);
     free(transition->name);
@@ -115,6 +119,7 @@ static Transition *begin(Service *service, Tenant *tenant, Box *box, Step *first
                                .done = done,
                                .arg = arg,
                                .next = first,
+                               .more = json_object(),
                                .step = timer_new(service->base, on_step, transition)};
     service->transition_count++;
     if (box && box->is_in_transition)
@@ -124,6 +129,23 @@ static Transition *begin(Service *service, Tenant *tenant, Box *box, Step *first
         transition->has_claim = box->is_in_transition = true;
     go_on(transition);
     return transition;
+}
+
+int transition_check(const Box *box, Error *error) {
+    TRY(service_check_open(box->service, error));
+    return level_check_snapshots(sandbox_policy(box->sandbox), error);
+}
+
+void transition_adapt(Transition *transition, SpecAdapter *adapt) {
+    transition->adapt = adapt;
+}
+
+void transition_add_to_record(Transition *transition, json_t *members) {
+    json_object_update_new(transition->more, members);
+}
+
+void transition_save_only_files(Transition *transition) {
+    json_object_set_new(transition->more, "contexts", json_array());
 }
 
 void transition_abandon(Transition *transition) {
@@ -143,6 +165,7 @@ static void on_saved(void *arg, Snapshot *snapshot, const Error *why) {
 /* `link` is as in SaveSpec. */
 static int save(Transition *transition, const char *link, bool in_place, Step *next, Error *error) {
     cleanup_json json_t *more = box_to_record(transition->box, in_place);
+    json_object_update(more, transition->more);
     SaveSpec spec = {transition->tenant->name, transition->name, link, more,
                      saved_quota(transition->service->config, transition->tenant)};
     transition->next = next;
@@ -214,6 +237,9 @@ static int judge_spec(Transition *transition, const BoxSpec *like, const Strv *p
     spec->policy = NULL;
     spec->packages = (Strv){0};
     TRY(request_policy(transition->service, NULL, spec->asked, &spec->policy, error));
+    if (spec->notes && !transition->adapt)
+        return fail(error, EBUSY, "the sandbox was made through E2B's API; connect to it there");
+    TRY(spec->notes ? transition->adapt(transition->service, spec, error) : 0);
     if (packages)
         strv_extend(&spec->packages, packages);
     else
@@ -227,6 +253,7 @@ static int start_forks(Transition *transition, Error *error) {
     Box *box = transition->box;
     BoxSpec like = box_spec_of(box);
     like.persists = like.pauses_on_expiry = false;
+    like.notes = box->notes;
     like.metadata = json_object_get(transition->snapshot->record, "metadata");
     like.asked = json_object_get(transition->snapshot->record, "policy");
     TRY(judge_spec(transition, &like, &box->packages, error));
@@ -281,10 +308,9 @@ Transition *transition_restore(Box *box, Snapshot *snapshot, TransitionDone *don
     return transition;
 }
 
-static int record(const Transition *transition, const char *type, Error *error) {
-    cleanup_json json_t *fields = json_pack("{ss}", "who", transition->tenant->name);
-    return audit_append(transition->service->engine->audit, type,
-                        sandbox_id(transition->box->sandbox), fields, error);
+static int record(const Box *box, const char *type, Error *error) {
+    cleanup_json json_t *fields = json_pack("{ss}", "who", box->tenant->name);
+    return audit_append(box->service->engine->audit, type, sandbox_id(box->sandbox), fields, error);
 }
 
 static int reply_with_box(Transition *transition, Error *error) {
@@ -312,7 +338,7 @@ static int pause_box(Transition *transition, Step *next, Error *error) {
     TRY(check_open(transition->box, error));
     transition->next = next;
     if (sandbox_check_running(sandbox, NULL) == 0) {
-        TRY(record(transition, "pause", error));
+        TRY(record(transition->box, "pause", error));
         TRY(sandbox_pause(sandbox, on_frozen, transition, error));
         transition->is_pausing = true;
     }
@@ -332,11 +358,16 @@ Transition *transition_pause(Box *box, TransitionDone *done, void *arg) {
     return begin(box->service, box->tenant, box, pause_in_memory, done, arg);
 }
 
+int transition_wake(Box *box, Error *error) {
+    if (sandbox_check_running(box->sandbox, NULL) < 0)
+        TRY(record(box, "resume", error));
+    sandbox_resume(box->sandbox);
+    box->delete_at = 0;
+    return 0;
+}
+
 static int resume_in_memory(Transition *transition, Error *error) {
-    if (sandbox_check_running(transition->box->sandbox, NULL) < 0)
-        TRY(record(transition, "resume", error));
-    sandbox_resume(transition->box->sandbox);
-    return reply_with_box(transition, error);
+    return transition_wake(transition->box, error) ?: reply_with_box(transition, error);
 }
 
 Transition *transition_resume(Box *box, TransitionDone *done, void *arg) {
@@ -349,6 +380,7 @@ static int resume_saved(Transition *transition, Error *error) {
                                  transition->service->config->max_ttl_s),
                     .metadata = json_object_get(shown, "metadata"),
                     .asked = json_object_get(saved, "policy"),
+                    .notes = json_object_get(saved, "notes"),
                     .id = json_text_at(shown, "id"),
                     .persists = json_is_true(json_object_get(shown, "persist")),
                     .pauses_on_expiry = streq(json_text_at(shown, "on_expiry"), "pause")};
@@ -391,6 +423,10 @@ static int pause_to_save(Transition *transition, Error *error) {
     return pause_box(transition, save_in_place, error);
 }
 
+Transition *transition_save(Box *box, TransitionDone *done, void *arg) {
+    return begin(box->service, box->tenant, box, pause_to_save, done, arg);
+}
+
 static void on_put_away(void *arg, json_t *reply, const Error *why) {
     if (why)
         log_message("error", "cannot save the sandbox %s: %s", sandbox_id(((Box *)arg)->sandbox),
@@ -398,7 +434,7 @@ static void on_put_away(void *arg, json_t *reply, const Error *why) {
 }
 
 void transition_put_away(Box *box) {
-    begin(box->service, box->tenant, box, pause_to_save, on_put_away, box);
+    transition_save(box, on_put_away, box);
 }
 
 static bool has_recovered(const Service *service) {

@@ -6,7 +6,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "server/e2b/routes.h"
+#include "server/core/saved.h"
+#include "server/e2b/control/routes.h"
 
 #define PAGE_MAX 100
 #define FILTERS_MAX 64
@@ -14,7 +15,7 @@
 typedef struct Query {
     json_t *metadata;
     char *template;
-    bool wants_running, ascending;
+    bool wants_running, wants_paused, ascending;
     double started_after;
     uint64_t limit, cursor; /* the cursor is 0 for the first page */
 } Query;
@@ -67,6 +68,7 @@ static int read_query(const char *text, Query *query, Error *error) {
         .metadata = json_object(),
         .template = url_query_get(text, "template"),
         .wants_running = !state || strstr(state, "running"),
+        .wants_paused = !state || strstr(state, "paused"),
         .ascending = order && streq(order, "asc"),
         .limit = PAGE_MAX,
     };
@@ -81,51 +83,85 @@ static int read_query(const char *text, Query *query, Error *error) {
     return read_metadata(metadata, query->metadata, error);
 }
 
-static uint64_t cursor_of(const Box *box) {
-    return (uint64_t)(box->created * 1e6);
+/* Exactly one of the first two is set. */
+typedef struct Found {
+    const E2bSandbox *e2b;
+    const json_t *record;
+    double created;
+} Found;
+
+static uint64_t cursor_of(const Found *found) {
+    return (uint64_t)(found->created * 1e6);
 }
 
-static bool matches(const Query *query, const E2bSandbox *e2b) {
-    const Box *box = e2b->box;
+static int compare_ages(const void *a, const void *b) {
+    return (cursor_of(a) > cursor_of(b)) - (cursor_of(a) < cursor_of(b));
+}
+
+static bool matches(const Query *query, const Found *found) {
+    const E2bSandbox *e2b = found->e2b;
+    const json_t *metadata = e2b ? e2b->box->metadata : json_object_get(found->record, "metadata");
+    const json_t *notes = e2b ? e2b->box->notes : json_object_get(found->record, "notes");
     const char *name;
     json_t *value;
     json_object_foreach (query->metadata, name, value) {
-        if (!json_equal(value, json_object_get(box->metadata, name)))
+        if (!json_equal(value, json_object_get(metadata, name)))
             return false;
     }
-    bool is_further = query->ascending ? cursor_of(box) > query->cursor
-                                       : !query->cursor || cursor_of(box) < query->cursor;
-    return is_further && query->wants_running && box->created >= query->started_after &&
-           (!query->template || streq(query->template, e2b->template));
+    bool is_further = query->ascending ? cursor_of(found) > query->cursor
+                                       : !query->cursor || cursor_of(found) < query->cursor;
+    bool in_state = !e2b || e2b_is_paused(e2b) ? query->wants_paused : query->wants_running;
+    return notes && is_further && in_state && found->created >= query->started_after &&
+           (!query->template || streq(query->template, json_text_at(notes, "template")));
 }
 
-static void reply_with_page(Call *call, const Query *query) {
-    cleanup_free const E2bSandbox **found = NULL;
+/* Oldest first. One that is just being saved is in memory too, and counts once. */
+static size_t find_all(const Call *call, const Query *query, const json_t *records, Found **out) {
     size_t count = 0;
     const Box *box;
     TAILQ_FOREACH (box, &call->service->boxes, link) {
-        const E2bSandbox *e2b = box->tenant == call->tenant ? e2b_sandbox_of(box) : NULL;
-        if (e2b && matches(query, e2b))
-            *APPEND(found, count) = e2b;
+        Found found = {box->tenant == call->tenant ? e2b_sandbox_of(box) : NULL, NULL,
+                       box->created};
+        if (found.e2b && matches(query, &found))
+            *APPEND(*out, count) = found;
     }
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const json_t *record = json_array_get(records, i);
+        const char *id = json_text_at(json_object_get(record, "sandbox"), "id");
+        Found found = {NULL, record, json_number_value(json_object_get(record, "sandbox_created"))};
+        if (matches(query, &found) &&
+            box_find(call->service, call->tenant, id, &(Box *){NULL}, NULL) < 0)
+            *APPEND(*out, count) = found;
+    }
+    if (count > 0)
+        qsort(*out, count, sizeof **out, compare_ages);
+    return count;
+}
+
+static int reply_with_page(Call *call, const Query *query, Error *error) {
+    cleanup_json json_t *records = json_array();
+    cleanup_free Found *all = NULL;
+    if (query->wants_paused)
+        TRY(saved_list_records(call->tenant, records, error));
+    size_t count = find_all(call, query, records, &all);
     json_t *page = json_array();
     size_t shown = MIN(count, MIN(query->limit, PAGE_MAX));
     for (size_t i = 0; i < shown; i++) {
-        const E2bSandbox *e2b = found[query->ascending ? i : count - 1 - i];
-        json_array_append_new(page, e2b_sandbox_to_json(e2b));
+        const Found *found = &all[query->ascending ? i : count - 1 - i];
+        json_array_append_new(page, found->e2b ? e2b_sandbox_to_json(found->e2b)
+                                               : e2b_saved_to_json(found->record));
         if (i + 1 == shown && shown < count) {
-            cleanup_free char *token = xasprintf("%" PRIu64, cursor_of(e2b->box));
+            cleanup_free char *token = xasprintf("%" PRIu64, cursor_of(found));
             http_add(&call->reply, "X-Next-Token", token);
         }
     }
     call_reply_json(call, 200, page);
+    return 0;
 }
 
 void e2b_list(Call *call) {
     cleanup(query_clear) Query query = {0};
     Error error;
-    if (read_query(call->query, &query, &error) < 0)
+    if (read_query(call->query, &query, &error) < 0 || reply_with_page(call, &query, &error) < 0)
         e2b_fail(call, &error);
-    else
-        reply_with_page(call, &query);
 }
