@@ -83,6 +83,8 @@ def test_settings_load(hutch, language, text):
             builds.add_base(hutch, "base")
             server.request("POST", "/v1/images", json.loads(text)).expect(201)
         return
+    if "writable_root" in text:
+        builds.add_base(hutch, "base")
     hutch.write("agents.token", "a" * 32, mode=0o600)
     hutch.write("operator.token", "c" * 32)
     with Server(hutch, config=json.loads(text), env={"CI_TOKEN": "b" * 32}) as server:
