@@ -73,6 +73,14 @@ int __wrap_ports_open(Ports *ports, uint16_t number, const Publication *where, P
     return refuse(error);
 }
 
+int __wrap_sandbox_pause(Sandbox *given, void (*frozen)(void *arg), void *arg, Error *error) {
+    return refuse(error);
+}
+
+void __wrap_sandbox_resume(Sandbox *given) {
+    reached_engine = true;
+}
+
 void __wrap_await_box_end(Call *call, Box *given) {
     Error error;
     refuse(&error);
