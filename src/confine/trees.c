@@ -82,8 +82,9 @@ static int open_changes(const Layout *layout, const LayoutMount *mount, const Id
 }
 
 static int open_system_tree(const LayoutMount *mount, Tree *tree, Error *error) {
-    tree->fd = copy_at(AT_FDCWD, mount->source, MOUNT_ATTR_RDONLY, error);
-    return tree->fd == -ENOENT ? 0 : tree->fd;
+    Error why;
+    tree->fd = copy_at(AT_FDCWD, mount->source, MOUNT_ATTR_RDONLY, &why);
+    return tree->fd >= 0 || tree->fd == -ENOENT ? 0 : fail(error, why.code, "%s", why.message);
 }
 
 static int open_snapshot(const Layout *layout, const Identity *identity, Trees *out, Error *error) {

@@ -1,11 +1,14 @@
 """Levels, and how a backend is chosen or refused."""
 
 import json
+import shutil
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from support import host
 from support.hutch import output_of
+from support.leftovers import children_of
 from support.server import Server
 
 
@@ -81,6 +84,20 @@ def test_a_runsc_that_fails_is_quoted(hutch):
     result = hutch.bash("true", "--backend=gvisor", env={"PATH": f"{broken}:{host.SYSTEM_PATH}"})
     assert result["status"] == "sandbox_error"
     assert "cannot start runsc" in result["hint"]
+
+
+def test_runsc_has_the_folder_of_its_parts_beside_it(root_hutch):
+    real = root_hutch.mkdir("release") / "runsc"
+    shutil.copy(shutil.which("runsc", path=host.SYSTEM_PATH), real)
+    root_hutch.write("release/gvisor-bin/gvisor_sentry", "part")
+    (root_hutch.mkdir("bin") / "runsc").symlink_to(real)
+    env = {"PATH": f"{root_hutch.dir}/bin"}
+    command = ("exec", "--backend=gvisor", "--", "sh", "-c", "ls /gvisor-bin; echo $?; sleep 300")
+    with root_hutch.start(*command, env=env) as process:
+        assert process.stdout.readline() == b"2\n"
+        (runsc,) = (p for p in children_of(process.pid) if Path(f"/proc/{p}/root/runsc").exists())
+        assert Path(f"/proc/{runsc}/root/gvisor-bin/gvisor_sentry").read_text() == "part"
+        process.terminate()
 
 
 @pytest.mark.parametrize(

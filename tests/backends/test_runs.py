@@ -89,7 +89,8 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 print(asyncio.run(asyncio.to_thread(abs, -3)))
 socket.socket(socket.AF_UNIX).bind("socket"); os.mkfifo("fifo"); pty.openpty()
 print(pwd.getpwuid(os.stat(".").st_uid).pw_name)
-subprocess.run("touch f; ls -l f >/dev/null && stat -c %U f && find . -type f -size 0", shell=True)
+os.symlink("f", "link")
+subprocess.run("touch f; ls -l . / >/dev/null; stat -c %U f; find . -type f -size 0", shell=True)
 """
 
 

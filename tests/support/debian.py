@@ -1,5 +1,5 @@
-"""A kernel and a small system of the host's Debian release, for guests. Both are cached, and
-nothing is installed on the host."""
+"""A kernel and small Debian systems, for guests. All are cached, and nothing is installed on the
+host."""
 
 import fcntl
 import hashlib
@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hutch-dev"
+CURRENT = "trixie"  # Debian 13
 
 
 def run(*command, **options):
@@ -72,20 +73,40 @@ def kernel():
     return next(cached(f"kernel-{release()}", build).glob("boot/vmlinuz-*"))
 
 
+def bootstrap(suite, packages, customize, root):
+    """Installs `packages` in the folder `root`, and runs the script `customize` there."""
+    run(
+        *("mmdebstrap", "--variant=essential", "--include=" + ",".join(packages)),
+        "--dpkgopt=force-unsafe-io",
+        f"--customize-hook=upload {customize} /customize",
+        '--customize-hook=chroot "$1" sh /customize',
+        *(suite, root, "http://deb.debian.org/debian"),
+        env={**os.environ, "INITRD": "No"},
+    )
+
+
+def key_of(packages, customize):
+    return hashlib.sha256(repr(packages).encode() + customize.read_bytes()).hexdigest()[:12]
+
+
 def system_disk(packages, customize):
-    """An ext4 disk with `packages`, after the script `customize` has run inside it. Takes root."""
+    """An ext4 disk of the host's release: see bootstrap(). Takes root."""
 
     def build(folder):
         root = folder / "root"
-        run(
-            *("mmdebstrap", "--variant=essential", "--include=" + ",".join(packages)),
-            "--dpkgopt=force-unsafe-io",
-            f"--customize-hook=upload {customize} /customize",
-            '--customize-hook=chroot "$1" sh /customize',
-            *(release(), root, "http://deb.debian.org/debian"),
-        )
+        bootstrap(release(), packages, customize, root)
         run("/sbin/mkfs.ext4", "-q", "-d", root, folder / "disk", "1G")
         shutil.rmtree(root)
 
-    key = hashlib.sha256(repr(packages).encode() + customize.read_bytes()).hexdigest()[:12]
-    return cached(f"system-{release()}-{key}", build) / "disk"
+    return cached(f"system-{release()}-{key_of(packages, customize)}", build) / "disk"
+
+
+def current_system(packages, customize):
+    """Debian's current release, as the folder `root` and as the ext4 image `disk`. Takes root."""
+
+    def build(folder):
+        bootstrap(CURRENT, packages, customize, folder / "root")
+        run("/sbin/mkfs.ext4", "-q", "-d", folder / "root", folder / "disk", "12G")
+
+    release()
+    return cached(f"current-{CURRENT}-{key_of(packages, customize)}", build)

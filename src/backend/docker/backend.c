@@ -161,14 +161,17 @@ static void on_report(evutil_socket_t fd, short what, void *arg) {
     KeeperReport report;
     ssize_t got;
     while ((got = recv(fd, &report, sizeof report, MSG_DONTWAIT)) == sizeof report) {
+        Error why;
         if (container->failure.code)
             continue;
         if (report.kind == KEEPER_FAILED)
             container->failure = report.error;
         else if (report.kind == KEEPER_SAW_KILL)
             container->usage.memory_kills += container->wall != WALL_SHARED && !container->killed;
-        else if (!container->killed && admit(container, &report, &container->failure) < 0)
+        else if (!container->killed && admit(container, &report, &why) < 0) {
+            container->failure = why;
             container_kill(&container->guest);
+        }
     }
     if (got == 0)
         event_del(container->reports);

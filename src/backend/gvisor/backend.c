@@ -14,11 +14,13 @@
 #include "base/dirs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "confine/launch/runsc.h"
 #include "confine/proc_view.h"
 #include "wire/launch.h"
 #include "wire/places.h"
 
 #define BUNDLE "/bundle"
+#define SIDECARS "gvisor-bin"
 #define SHIM SANDBOX_ASSETS "/gvisor-shim.so"
 #define MEMORY_ALLOWANCE (64 * MIB)
 /* Each of the code's processes is a host process, with a thread for each kernel thread to run it.
@@ -142,18 +144,40 @@ static void add_config(const GuestSpec *spec, Layout *outer) {
     layout_add_text(outer, BUNDLE "/config.json", buf_data(&text));
 }
 
+/* Mounts pin `.git` and cover what is hidden, and Linux refuses to rename or remove a mount point
+ * only within its own namespace. With directfs, gVisor's kernel would do so from another. */
+static bool needs_gofer(const Layout *layout) {
+    for (size_t i = 0; i < layout->mount_count; i++)
+        if (layout->mounts[i].flags & (MOUNT_WRITABLE | MOUNT_OVERLAID))
+            return true;
+    return false;
+}
+
 static void add_command(const GuestSpec *spec, Layout *outer) {
     /* Only the host changes files behind gVisor's back, and only those of a mount. */
     cleanup_free char *command =
         xasprintf("runsc\n--root=" RUNSC_STATE "\n--rootless\n--ignore-cgroups\n--network=none\n"
                   "--host-uds=none\n--host-fifo=none\n--overlay2=none\n--file-access-mounts=%s\n"
-                  "run\n--bundle=" BUNDLE "\nsandbox\n",
-                  spec->policy->mount_count > 0 ? "shared" : "exclusive");
+                  "%s\nrun\n--bundle=" BUNDLE "\nsandbox\n",
+                  spec->policy->mount_count > 0 ? "shared" : "exclusive",
+                  needs_gofer(spec->layout) ? RUNSC_NO_DIRECTFS : "");
     layout_add_text(outer, RUNSC_ARGUMENTS, command);
 }
 
 static void add_dir(Layout *layout, const char *path) {
     layout_add_file(layout, path, S_IFDIR | 0755, "", 0);
+}
+
+/* Since 2026, runsc starts its kernel and its other parts from a folder beside its own file. */
+static void add_runsc(const char *runsc, Layout *outer) {
+    cleanup_free char *real = realpath(runsc, NULL), *folder = path_dirname(real ?: runsc);
+    cleanup_free char *sidecars = path_join(folder, SIDECARS);
+    layout_add_text(outer, RUNSC_PROGRAM, "");
+    layout_add_mount(outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
+    if (access(sidecars, F_OK) < 0)
+        return;
+    add_dir(outer, "/" SIDECARS);
+    layout_add_mount(outer, sidecars, "/" SIDECARS, MOUNT_SYSTEM);
 }
 
 static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
@@ -175,8 +199,7 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
 
     layout_copy(&outer, &inner, RUNSC_ROOT);
     outer.nested = outer.writable_root;
-    layout_add_text(&outer, RUNSC_PROGRAM, "");
-    layout_add_mount(&outer, runsc, RUNSC_PROGRAM, MOUNT_SYSTEM);
+    add_runsc(runsc, &outer);
     add_dir(&outer, RUNSC_STATE);
     /* gVisor is given the outer sandbox's scratch space. */
     for (size_t i = 0; i < inner.file_count; i++)

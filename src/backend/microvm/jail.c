@@ -128,8 +128,7 @@ static int become_monitor(MonitorSetup *setup, Error *error) {
     setup->initrd = BOOT_FILES "/initrd";
     cleanup_strv Strv argv = {0};
     monitor_arguments(setup, &argv);
-    const int kept[] = {setup->channel, setup->boot,  setup->disk,
-                        setup->control, setup->share, setup->snapshot};
+    const int kept[] = {setup->channel, setup->boot, setup->disk, setup->control, setup->share};
     for (size_t i = 0; i < COUNT(kept); i++)
         if (kept[i] >= 0 && fcntl(kept[i], F_SETFD, 0) < 0)
             return fail_errno(error, "cannot pass a descriptor to the monitor");
@@ -236,8 +235,8 @@ static int run_init(Jail *jail, int mapped, Error *error) {
     _exit(0);
 }
 
-/* Returns the id of the jail's PID 1, and may still have set `error`. */
-static pid_t launch(Jail *jail, Error *error) {
+/* Sets `*init` to the id of the jail's PID 1 once there is one, even if it then fails. */
+static int launch(Jail *jail, pid_t *init, Error *error) {
     const CgroupFds *cgroup_fds = jail->spec.cgroup_fds ?: &(const CgroupFds){.dir = -1};
     TRY(plan_layout(jail, error));
     TRY(identity_choose(&jail->identity, error));
@@ -255,10 +254,9 @@ static pid_t launch(Jail *jail, Error *error) {
         close(mapped[1]);
         return run_init(jail, mapped[0], error);
     }
-    if (identity_map(&jail->identity, pid, SANDBOX_UID, SANDBOX_UID, error) == 0 &&
-        write(mapped[1], "", 1) != 1)
-        error_set_errno(error, "cannot wake the monitor's jail");
-    return pid;
+    *init = pid;
+    TRY(identity_map(&jail->identity, pid, SANDBOX_UID, SANDBOX_UID, error));
+    return write(mapped[1], "", 1) == 1 ? 0 : fail_errno(error, "cannot wake the monitor's jail");
 }
 
 int jail_start(const JailSpec *spec, pid_t *pid, Error *error) {
@@ -274,9 +272,10 @@ int jail_start(const JailSpec *spec, pid_t *pid, Error *error) {
         signal(SIGTERM, SIG_DFL);
         sigprocmask(SIG_SETMASK, &none, NULL);
         Jail jail = {.spec = *spec, .reports = reports[1]};
-        Error why = {0};
-        pid_t init = launch(&jail, &why);
-        leave(&jail, MAX(init, 0), &why);
+        Error why;
+        pid_t init = 0;
+        int result = launch(&jail, &init, &why);
+        leave(&jail, init, result < 0 ? &why : &(Error){0});
     }
     close_fd(&reports[1]);
     if (launcher < 0)

@@ -112,7 +112,8 @@ static int ask(const Machine *machine, const Buf *packet, Error *error) {
 int machine_start(Machine *machine, JailSpec spec, unsigned patience_s, Error *error) {
     *machine = (Machine){-1, -1, -1};
     TRY(start_jail(machine, &spec, patience_s, error));
-    if (spec.monitor.snapshot >= 0 && monitor_await_restored(machine->control, error) < 0)
+    if (spec.monitor.snapshot >= 0 &&
+        monitor_restore(machine->control, spec.monitor.snapshot, error) < 0)
         return explain(machine, error->code, error);
     return ask(machine, &(Buf){0}, error);
 }

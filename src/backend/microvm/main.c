@@ -231,8 +231,9 @@ int main(void) {
      * engine died before this, the guest finds its channel closed and ends. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     VmReport failure = {0};
-    if (run(&plan, &failure.error) < 0)
+    bool failed = run(&plan, &failure.error) < 0;
+    if (failed)
         report(&failure);
     drop_stale_volume();
-    return failure.error.code != 0;
+    return failed;
 }

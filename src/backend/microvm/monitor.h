@@ -29,4 +29,4 @@ void monitor_arguments(const MonitorSetup *setup, Strv *out);
 
 /* These block, for as long as the other end of `control` lets a read wait. */
 int monitor_save(int control, int file, Error *error);
-int monitor_await_restored(int control, Error *error);
+int monitor_restore(int control, int file, Error *error);

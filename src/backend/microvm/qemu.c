@@ -2,6 +2,7 @@
  * reach a virtio serial device, a virtio disk, virtio-fs if it has writable mounts, the interrupt
  * controllers, ACPI's tables and a clock chip, which Linux would spend two seconds looking for. */
 #include <inttypes.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 
 #include "backend/microvm/monitor.h"
@@ -121,7 +122,7 @@ void monitor_arguments(const MonitorSetup *setup, Strv *out) {
         add(out, "-mon", "control,mode=control");
     }
     if (setup->snapshot >= 0)
-        add(out, "-incoming", "fd:%d", setup->snapshot);
+        add(out, "-incoming", "defer");
 }
 
 /* QMP: a JSON object on each line, with greetings and events among the replies. */
@@ -165,18 +166,52 @@ static int await_status(int control, const char *query, const char *wanted, Erro
         if (streq(status, wanted))
             return 0;
         if (streq(status, "failed"))
-            return fail(error, EIO, "QEMU could not write the snapshot; is the disk full?");
+            return fail(error, EIO, "QEMU could not take the snapshot");
     }
 }
 
-int monitor_save(int control, int file, Error *error) {
+/* QEMU 11 migrates through no descriptor but a socket's or a pipe's. Returns our end of one. It is
+ * as patient as `control`. */
+static int start_migration(int control, const char *command, Error *error) {
+    int ends[2];
+    struct timeval patience;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot make a socket for the snapshot");
+    cleanup_close int ours = ends[0], theirs = ends[1];
+    if (getsockopt(control, SOL_SOCKET, SO_RCVTIMEO, &patience, &(socklen_t){sizeof patience}) <
+            0 ||
+        setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
+        setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0)
+        return fail_errno(error, "cannot bound the wait for QEMU");
     TRY(execute(control, "qmp_capabilities", "", -1, NULL, error));
-    TRY(execute(control, "getfd", "\"fdname\": \"snapshot\"", file, NULL, error));
-    TRY(execute(control, "migrate", "\"uri\": \"fd:snapshot\"", -1, NULL, error));
+    TRY(execute(control, "getfd", "\"fdname\": \"snapshot\"", theirs, NULL, error));
+    TRY(execute(control, command, "\"uri\": \"fd:snapshot\"", -1, NULL, error));
+    return take_fd(&ours);
+}
+
+/* Sets errno. Unlike write_all(), it gives up when a socket's patience ends. */
+static int copy_stream(int from, int to) {
+    char chunk[64 * KIB];
+    ssize_t got;
+    while ((got = read(from, chunk, sizeof chunk)) > 0)
+        for (ssize_t done = 0, wrote; done < got; done += wrote)
+            if ((wrote = write(to, chunk + done, (size_t)(got - done))) < 0)
+                return -1;
+    return (int)got;
+}
+
+int monitor_save(int control, int file, Error *error) {
+    cleanup_close int stream = start_migration(control, "migrate", error);
+    TRY(stream);
+    if (copy_stream(stream, file) < 0)
+        return fail_errno(error, "cannot write the snapshot");
     return await_status(control, "query-migrate", "completed", error);
 }
 
-int monitor_await_restored(int control, Error *error) {
-    TRY(execute(control, "qmp_capabilities", "", -1, NULL, error));
+int monitor_restore(int control, int file, Error *error) {
+    cleanup_close int stream = start_migration(control, "migrate-incoming", error);
+    TRY(stream);
+    if (copy_stream(file, stream) < 0 || shutdown(stream, SHUT_WR) < 0)
+        return fail_errno(error, "cannot pass the snapshot to QEMU");
     return await_status(control, "query-status", "running", error);
 }

@@ -18,6 +18,9 @@
 #include "confine/seccomp/filter.h"
 
 #define OLD_SERVER "/usr/lib/qemu/virtiofsd"
+#define OLD_SERVER_OPTIONS "-osandbox=chroot,log_level=err"
+/* Each entry of the share is a mount. Told so, the guest would make it a filesystem of its own. */
+#define SERVER_OPTIONS "--sandbox=none --log-level=error --no-announce-submounts"
 #define NR_OPENAT2 437
 #define NR_FCHMODAT2 452
 
@@ -103,10 +106,8 @@ int share_become_server(const char *program, const char *folder, int listener, E
     strv_add(&argv, program);
     strv_addf(&argv, "--fd=%d", listener);
     strv_addf(&argv, old ? "-osource=%s" : "--shared-dir=%s", folder);
-    strv_split(&argv,
-               old ? "-osandbox=chroot,log_level=err --thread-pool-size=0 --rlimit-nofile=0"
-                   : "--sandbox=none --log-level=error --thread-pool-size=0 --rlimit-nofile=0",
-               " ");
+    strv_split(&argv, "--thread-pool-size=0 --rlimit-nofile=0", " ");
+    strv_split(&argv, old ? OLD_SERVER_OPTIONS : SERVER_OPTIONS, " ");
     if (fcntl(listener, F_SETFD, 0) == 0)
         execve(program, argv.items, (char *[]){NULL});
     return fail_errno(error, "cannot run %s", program);

@@ -119,6 +119,16 @@ static int drop_bounding_set(Error *error) {
     }
 }
 
+static bool root_is_only_a_name;
+
+void identity_accept_mapped_root(void) {
+    cleanup_buf Buf map = {0};
+    uint64_t outside;
+    root_is_only_a_name = geteuid() == 0 &&
+                          read_file(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, NULL) == 0 &&
+                          is_mapped(buf_data(&map), 0, &outside) && outside != 0;
+}
+
 static int verify_unprivileged(Error *error) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], none[COUNT(held)] = {0};
@@ -129,7 +139,7 @@ static int verify_unprivileged(Error *error) {
         return fail_errno(error, "cannot read back the credentials");
     bool good = memcmp(held, none, sizeof held) == 0 &&
                 prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 && prctl(PR_GET_DUMPABLE) == 0;
-    for (size_t i = 0; i < COUNT(uids); i++)
+    for (size_t i = 0; i < COUNT(uids) && !root_is_only_a_name; i++)
         good &= uids[i] != 0 && gids[i] != 0;
     return good ? 0 : fail(error, EPERM, "privileges remain after they were dropped");
 }

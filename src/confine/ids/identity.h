@@ -33,5 +33,7 @@ int identity_assume(unsigned id, Error *error);
 /* Empties every capability set, forbids new privileges and tracing, then checks that it all held
  * and that no id is root's. */
 int identity_drop_privileges(Error *error);
+/* Lets that accept uid 0, if we have it and our user namespace maps it to an ordinary user. */
+void identity_accept_mapped_root(void);
 /* Only the capabilities that it holds, for hutch's own helpers. */
 int identity_drop_capabilities(Error *error);

@@ -125,6 +125,19 @@ static void add_podmans_flags(const Keeper *keeper, Strv *argv) {
     unlinkat(keeper->lock, ID_FILE, 0);
 }
 
+/* None is recursive, since older engines would leave the mounts beneath a read-only one writable.
+ * Docker's client has the one spelling of that from version 25 on, and the other up to 28. */
+static void add_mounts(const Keeper *keeper, Strv *argv) {
+    bool old = keeper->old_client || keeper_has_podman(keeper);
+    const char *option = old ? ",bind-nonrecursive" : ",bind-recursive=disabled";
+    STRV_FOREACH (mount, &keeper->mounts)
+        strv_addf(argv, "%s%s", mount, text_after(mount, BIND_MOUNT) ? option : "");
+}
+
+bool client_is_old(const Buf *complaint) {
+    return strstr(buf_data(complaint), "unexpected key 'bind-recursive'") != NULL;
+}
+
 pid_t client_run(const Keeper *keeper, const int fds[static 3], Error *error) {
     const ContainerRequest *request = &keeper->request;
     cleanup_strv Strv argv = {0}, env = {0};
@@ -139,7 +152,7 @@ pid_t client_run(const Keeper *keeper, const int fds[static 3], Error *error) {
     strv_addf(&argv, "--entrypoint=%s", request->init);
     strv_addf(&argv, "--user=%u:%u", keeper->uid, keeper->gid);
     add_limits(request, &argv);
-    strv_extend(&argv, &keeper->mounts);
+    add_mounts(keeper, &argv);
     add_all(&argv, (const char *[]){"--", keeper->image, "container"}, 3);
     make_env(&env);
     return spawn(&(Spawn){(const char **)argv.items, (const char **)env.items, fds, 3}, error);

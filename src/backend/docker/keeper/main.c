@@ -19,7 +19,7 @@
 #include "wire/launch.h"
 
 #define REQUEST_MAX (16 * MIB)
-#define COMPLAINT_MAX (8 * KIB)
+#define COMPLAINT_MAX (32 * KIB) /* it may quote an argument with two paths */
 #define CHUNK (64 * KIB)
 /* Killing a client halfway would race with the engine's making of the container. */
 #define GRACE_STARTING_MS 10000
@@ -79,6 +79,7 @@ static int notice_start(const Keeper *keeper, ClientProcess *client, Error *erro
     buf_drain(&client->complaint, (size_t)(at - text) + strlen(CONTAINER_GREETING));
     KeeperReport packet = {KEEPER_STARTED};
     TRY(client_inspect(keeper, &packet, error));
+    TRY(rootless_verify(keeper, packet.pid, error));
     TRY(mounts_verify(keeper, packet.pid, error));
     report(&packet);
     return 0;
@@ -139,7 +140,7 @@ static void finish(const Keeper *keeper, ClientProcess *client) {
     bool killed = WIFEXITED(status) && WEXITSTATUS(status) == 128 + SIGKILL;
     if (killed && !client->dismissed)
         report(&(KeeperReport){KEEPER_SAW_KILL});
-    if (status != 0 && !killed)
+    if (status != 0 && !killed && (client->started || !client_is_old(&client->complaint)))
         client_remove(keeper, keeper->request.id, &(Error){0});
 }
 
@@ -148,7 +149,9 @@ static bool lacks_image(const ClientProcess *client) {
     return !client->started && (strstr(text, "No such image") || strstr(text, "image not known"));
 }
 
-/* Returns 1 if the engine needs the image first. */
+enum { NEEDS_IMAGE = 1, NEEDS_OLD_OPTIONS };
+
+/* Returns one of those, and sets `error` too, if another try could do better. */
 static int keep_container(const Keeper *keeper, Error *error) {
     cleanup(client_clear) ClientProcess client = {.handle = -1, .input = -1, .errors = -1};
     int result = start_client(keeper, &client, error);
@@ -159,7 +162,9 @@ static int keep_container(const Keeper *keeper, Error *error) {
     if (result < 0 || client.dismissed || (client.admitted && buf_size(&client.complaint) == 0))
         return result;
     result = client_failure(keeper, &client.complaint, error);
-    return lacks_image(&client) ? 1 : result;
+    if (!client.started && client_is_old(&client.complaint))
+        return NEEDS_OLD_OPTIONS;
+    return lacks_image(&client) ? NEEDS_IMAGE : result;
 }
 
 static int read_request(ContainerRequest *request, Error *error) {
@@ -175,10 +180,15 @@ static int keep(Keeper *keeper, Error *error) {
     TRY(stage_open(keeper, error));
     TRY(stage_build(keeper, error));
     int result = keep_container(keeper, error);
-    if (result <= 0)
-        return result;
-    TRY(client_import_image(keeper, error));
-    return keep_container(keeper, error) == 0 ? 0 : -error->code;
+    if (result == NEEDS_OLD_OPTIONS) {
+        keeper->old_client = true;
+        result = keep_container(keeper, error);
+    }
+    if (result == NEEDS_IMAGE) {
+        TRY(client_import_image(keeper, error));
+        result = keep_container(keeper, error);
+    }
+    return result == 0 ? 0 : -error->code;
 }
 
 int main(void) {

@@ -31,10 +31,9 @@ static void add_field(Buf *argument, const char *key, const char *value) {
     buf_add_text(argument, "\"");
 }
 
-/* Not recursive, since older engines would leave the mounts beneath a read-only one writable. */
 void mounts_add(Keeper *keeper, const char *source, const char *target, bool writable) {
     Buf argument = {0};
-    buf_add_text(&argument, "--mount=type=bind,bind-nonrecursive");
+    buf_add_text(&argument, BIND_MOUNT);
     add_field(&argument, "source", source);
     add_field(&argument, "target", target);
     buf_add_text(&argument, writable ? "" : ",readonly");

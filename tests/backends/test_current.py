@@ -1,0 +1,58 @@
+"""Today's versions: all of Debian 13, and conda-forge's Docker client."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import debian, debian13, host
+from support.hutch import output_of
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+
+# The system has Python and Bash, and no other runtime.
+BACKEND_TESTS = " ".join(
+    f"tests/backends/test_{name}.py"
+    for name in ("runs", "serving", "verified", "hide", "uploads", "levels", "microvm", "publish")
+)
+
+
+@pytest.fixture(scope="module")
+def in_debian13():
+    """Runs a script there, where hutch has been built by that system's own compiler."""
+    with tempfile.TemporaryDirectory(dir=debian.CACHE.parent) as work:
+        debian13.run_in_root("meson setup build-13 -Dtests=true; ninja -C build-13", Path(work))
+        yield lambda script: debian13.run_in_root(script, Path(work))
+
+
+def test_the_unit_tests(in_debian13):
+    assert re.search(r"^Fail: +0", in_debian13("meson test -C build-13"), re.M)
+
+
+@pytest.mark.parametrize("chosen", ["native", "gvisor or runsc_has", "microvm"])
+def test_the_backends(in_debian13, chosen):
+    pytest_13 = f"HUTCH_TEST_BUILD=/opt/build-13 {debian13.PYTEST} {BACKEND_TESTS}"
+    assert " passed" in in_debian13(f"{pytest_13} -k '{chosen}'")
+
+
+def test_the_newest_docker_client(hutch, make_box):
+    def install(folder):
+        debian.conda_install(folder / "prefix", "docker-cli=29")
+
+    client = debian.cached("docker-cli-29", install) / "prefix/bin/docker"
+    assert mounts_work(make_box("docker", hutch), client)
+
+
+def test_debian_12s_docker_client(hutch, make_box):
+    assert mounts_work(make_box("docker", hutch), shutil.which("docker", path="/usr/bin"))
+
+
+def mounts_work(box, client):
+    folder = box.hutch.mkdir("bin")
+    (folder / "docker").symlink_to(client)
+    box.hutch.write("shown/file", "shown")
+    result = box.bash(
+        "cat /m/file", "--mount=shown:/m", env={"PATH": f"{folder}:{host.SYSTEM_PATH}"}
+    )
+    return output_of(result) == "shown"
