@@ -2,7 +2,7 @@
  * file that the volume only links to. */
 #include <sys/stat.h>
 
-#include "backend/microvm/disk.h"
+#include "backend/microvm/disk/disk.h"
 #include "base/io.h"
 #include "fuzz.h"
 
@@ -41,7 +41,7 @@ static void make_disk(Disk *disk) {
     CHECK(write_new_file(dir, "shown/file", 0644, contents, sizeof contents, NULL) == 0);
     CHECK(write_new_file(dir, "canary", 0644, CANARY, strlen(CANARY), NULL) == 0);
     cleanup_close int file = openat(dir, "volume", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    CHECK(volume_build(&sources, false, file, NULL) == 0);
+    CHECK(volume_build(&sources, OWNERS_USER, file, NULL) == 0);
     CHECK(volume_open(file, &disk->volumes[0], NULL) == 0);
 }
 
@@ -51,6 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         make_disk(&disk);
     requests = reader_of(data, size);
     answered = 0;
-    disk_serve(&disk, SOCKET);
+    disk_serve_nbd(&disk, SOCKET);
     return 0;
 }

@@ -64,6 +64,7 @@ spec:
               drop: [ALL]
             procMount: Unmasked
             seccompProfile: {type: Unconfined}
+            # Ubuntu nodes need hutch's own profile here: see docs/hosts.md.
             appArmorProfile: {type: Unconfined}
           volumeMounts:
             - {name: config, mountPath: /etc/hutch}

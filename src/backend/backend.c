@@ -20,14 +20,17 @@ Tracing backend_tracing(const Policy *policy, const Backend *backend) {
 static int check_disk(const Backend *backend, Error *error) {
     if (!backend->takes_disk)
         return fail(error, ENOTSUP,
-                    "the %s backend has no storage on disk; use --storage memory, or the native or "
-                    "gvisor backend",
+                    "the %s backend has no storage on disk; use --storage memory, or the native, "
+                    "gvisor or microvm backend",
                     backend->name);
     return disk_check_host(error);
 }
 
 bool backend_uses_disk(const Policy *policy, const Backend *backend) {
-    return policy->on_disk && (policy_gives(policy, "storage") || check_disk(backend, NULL) == 0);
+    if (!policy->on_disk || policy_gives(policy, "storage"))
+        return policy->on_disk;
+    /* A sandbox that persists needs its disk to be a folder, and can do with memory instead. */
+    return (backend->takes_layers || policy->writable_root) && check_disk(backend, NULL) == 0;
 }
 
 static int check_backend(const Policy *policy, const Limiter *limiter, const Backend *backend,
@@ -35,10 +38,14 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
     if (policy->container_runtime && !backend->takes_runtime)
         return fail(error, EINVAL, "container.runtime is for the docker backend, and this is %s",
                     backend->name);
+    if (policy->devices.count > 0 && !backend->takes_devices)
+        return fail(error, ENOTSUP, "the %s backend takes no devices; use native, gvisor or docker",
+                    backend->name);
     if (policy->on_disk && policy_gives(policy, "storage"))
         TRY(check_disk(backend, error));
-    if (policy->writable_root && !backend->takes_layers)
-        return fail(error, ENOTSUP, "the %s backend has no writable root; use native or gvisor",
+    if (policy->writable_root && !backend->takes_root)
+        return fail(error, ENOTSUP,
+                    "the %s backend has no writable root; use native, gvisor or microvm",
                     backend->name);
     if (policy->project && !backend->takes_layers)
         return fail(error, ENOTSUP, "the %s backend cannot hold a project; use native or gvisor",
@@ -50,6 +57,13 @@ static int check_backend(const Policy *policy, const Limiter *limiter, const Bac
                     "debug needs a Linux kernel, which neither gVisor nor WebAssembly is; use the "
                     "native backend or a microVM");
     return level_check_backend(policy, backend, limiter, error);
+}
+
+void guest_report_devices(Guest *guest, const Policy *policy) {
+    if (policy->devices.count == 0)
+        return;
+    guest->isolation = guest->isolation ?: json_object();
+    json_object_set_new(guest->isolation, "devices", json_from_strv(&policy->devices));
 }
 
 const Backend *backend_named(const char *name) {

@@ -59,7 +59,9 @@ struct Backend {
     bool takes_pipes;     /* the code can be handed pipes that bypass the channel */
     bool takes_forks;     /* the code can be a fork of a template interpreter */
     bool takes_disk;      /* it can make a Layout with `disk_bytes` */
-    bool takes_layers;    /* it can make a Layout's `writable_root` and `changes` */
+    bool takes_root;      /* it can make a Layout's `writable_root` */
+    bool takes_layers;    /* it keeps changes in the host's folders: `changes`, and `disk_folder` */
+    bool takes_devices;   /* it can make a MOUNT_DEVICE */
     bool takes_snapshot;  /* it can make a Layout's `snapshot` */
     bool takes_runtime;   /* the policy's container.runtime */
     bool dies_unattended; /* after `kill`, the kernel alone ends it: hutch need not stay */
@@ -82,6 +84,9 @@ struct Backend {
     /* After `gone`. */
     void (*free)(Guest *guest);
 };
+
+/* For a backend that `takes_devices`: adds them to the guest's `isolation`. */
+void guest_report_devices(Guest *guest, const Policy *policy);
 
 extern const Backend NATIVE_BACKEND, WASM_BACKEND, GVISOR_BACKEND, DOCKER_BACKEND, MICROVM_BACKEND;
 /* Lightest first; ends with NULL. */

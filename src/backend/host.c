@@ -31,6 +31,11 @@ static const struct {
          "Only root may make user namespaces. Run `sudo sysctl "
          "kernel.unprivileged_userns_clone=1`, and put that setting in /etc/sysctl.d to keep it"},
     {"proc/self/status", "Seccomp:", 2, .in_container = true, .text = CONTAINER_OBSTACLE},
+    {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "", 1, .in_container = true,
+     .text = "This is a container, and its host's AppArmor restricts user namespaces, as on Ubuntu "
+             "24.04. On the host, load what `hutch doctor --apparmor-profile` prints with `sudo "
+             "apparmor_parser --replace`, and start the container with `--security-opt "
+             "apparmor=hutch`"},
     {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "", 1, .spares_root = true,
      .text = "AppArmor restricts user namespaces, as on Ubuntu 24.04. Allow them to hutch alone: "
              "`hutch doctor --apparmor-profile | sudo tee /etc/apparmor.d/hutch && sudo "

@@ -27,6 +27,10 @@ static bool outlasts_an_hour(const LevelSubject *subject) {
     return subject->policy->timeout_s > HOUR_S;
 }
 
+static bool has_device(const LevelSubject *subject) {
+    return subject->policy->devices.count > 0;
+}
+
 static bool has_mount(const LevelSubject *subject) {
     return subject->policy->mount_count > 0;
 }
@@ -49,6 +53,7 @@ static const struct Prohibition {
     {LEVEL_HIGH, has_writable_mount,
      "allows only read-only mounts; drop :rw, and take results out with --out"},
     {LEVEL_HIGH, outlasts_an_hour, "allows an hour at most; lower --timeout (timeout_s)"},
+    {LEVEL_HIGH, has_device, "allows no devices, whose drivers are part of the host's kernel"},
     {LEVEL_CRITICAL, has_mount, "allows no mounts; copy files in with --file"},
     {LEVEL_CRITICAL, has_lasting_secret,
      "allows only leased secrets; take each credential from vault:PATH#FIELD"},

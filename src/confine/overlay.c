@@ -60,18 +60,30 @@ static void put_options(const Overlay *overlay, Buf *out) {
     buf_printf(out, ",workdir=/proc/self/fd/%d/" OVERLAY_WORK, overlay->storage);
 }
 
-int overlay_mount(const Overlay *overlay, const char *target, Error *error) {
-    TRY(overlay_make_folders(overlay->storage, error));
-    cleanup_buf Buf options = {0};
-    put_options(overlay, &options);
-    if (buf_size(&options) > OPTIONS_MAX)
-        return fail(error, E2BIG, "%zu layers are too many to mount", overlay->layers->count);
-    unsigned long flags = MS_NODEV | (overlay->set_id ? 0 : MS_NOSUID);
-    if (mount("overlay", target, "overlay", flags, buf_data(&options)) == 0)
+static int mount_with(const Buf *options, const Layers *layers, const char *target,
+                      unsigned long flags, Error *error) {
+    if (buf_size(options) > OPTIONS_MAX)
+        return fail(error, E2BIG, "%zu layers are too many to mount", layers->count);
+    if (mount("overlay", target, "overlay", MS_NODEV | flags, buf_data(options)) == 0)
         return 0;
     if (errno == ENODEV)
         return fail(error, EOPNOTSUPP,
                     "a writable root needs overlayfs, which this kernel lacks; try `sudo modprobe "
                     "overlay`");
     return fail_errno(error, "cannot mount the image's layers with overlayfs");
+}
+
+int overlay_mount(const Overlay *overlay, const char *target, Error *error) {
+    TRY(overlay_make_folders(overlay->storage, error));
+    cleanup_buf Buf options = {0};
+    put_options(overlay, &options);
+    return mount_with(&options, overlay->layers, target, overlay->set_id ? 0 : MS_NOSUID, error);
+}
+
+int overlay_mount_read_only(const Layers *layers, const char *target, Error *error) {
+    cleanup_buf Buf options = {0};
+    buf_add_text(&options, "userxattr,lowerdir=");
+    for (size_t i = layers->count; i-- > 0;)
+        buf_printf(&options, "/proc/self/fd/%d%s", layers->fds[i], i > 0 ? ":" : "");
+    return mount_with(&options, layers, target, MS_RDONLY | MS_NOSUID, error);
 }

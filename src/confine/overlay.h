@@ -33,3 +33,5 @@ int overlay_make_folders(int storage, Error *error);
 /* As root of the user namespace, while /proc is still the host's. The kernel reads and copies files
  * for the overlay with the rights that the caller has now. */
 int overlay_mount(const Overlay *overlay, const char *target, Error *error);
+/* Two or more layers, with nothing above them. */
+int overlay_mount_read_only(const Layers *layers, const char *target, Error *error);

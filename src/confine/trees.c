@@ -1,5 +1,6 @@
 #include "confine/trees.h"
 
+#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -81,7 +82,41 @@ static int open_changes(const Layout *layout, const LayoutMount *mount, const Id
     return identity->by_root ? idmap_tree(tree->changes, identity, error) : 0;
 }
 
-static int open_system_tree(const LayoutMount *mount, Tree *tree, Error *error) {
+static int clone_node(const char *path, Error *error) {
+    int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return tree < 0 ? fail_errno(error, "cannot bind it") : tree;
+}
+
+/* A node that nothing outside can see. /dev is covered for a moment, in a namespace of our own. */
+static int make_own_node(dev_t device, Error *error) {
+    static const char path[] = "/dev/node";
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("node", "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "size=4k") < 0 ||
+        mknod(path, S_IFCHR, device) < 0 || chmod(path, 0666) < 0)
+        return fail_errno(error, "cannot make a device node");
+    cleanup_close int tree = clone_node(path, error);
+    TRY(tree);
+    return umount2("/dev", MNT_DETACH) < 0 ? fail_errno(error, "cannot uncover /dev")
+                                           : take_fd(&tree);
+}
+
+/* Root's sandbox runs as a user who may not open a node that is for one group. */
+static int open_device(const char *path, const Identity *identity, Error *error) {
+    const mode_t open_to_all = S_IROTH | S_IWOTH;
+    struct stat node;
+    if (stat(path, &node) < 0)
+        return fail_errno(error, "cannot look at it");
+    if (!S_ISCHR(node.st_mode))
+        return fail(error, ENODEV, "it is no character device");
+    return identity->by_root && (node.st_mode & open_to_all) != open_to_all
+               ? make_own_node(node.st_rdev, error)
+               : clone_node(path, error);
+}
+
+static int open_system_tree(const LayoutMount *mount, const Identity *identity, Tree *tree,
+                            Error *error) {
+    if (mount->flags & MOUNT_DEVICE)
+        return tree->fd = open_device(mount->source, identity, error);
     Error why;
     tree->fd = copy_at(AT_FDCWD, mount->source, MOUNT_ATTR_RDONLY, &why);
     return tree->fd >= 0 || tree->fd == -ENOENT ? 0 : fail(error, why.code, "%s", why.message);
@@ -110,7 +145,7 @@ int trees_open(const Layout *layout, const Identity *identity, Trees *out, Error
         Tree *tree = &out->items[out->count++];
         tree->fd = tree->changes = -1;
         if ((mount->flags & MOUNT_SYSTEM
-                 ? open_system_tree(mount, tree, error)
+                 ? open_system_tree(mount, identity, tree, error)
                  : open_users_tree(layout, mount, identity, &hidden, tree, error)) < 0 ||
             ((mount->flags & MOUNT_OVERLAID) &&
              open_changes(layout, mount, identity, tree, error) < 0))

@@ -110,7 +110,8 @@ static const char *index_of(const Requirements *wanted) {
 
 /* The policy's keys that say what a sandbox is made of, as against what one run may do in it. */
 static json_t *walls_of(const Policy *policy) {
-    static const char *const keys[] = {"backend", "level", "image", "container", "allow_emulation"};
+    static const char *const keys[] = {"backend",   "level",           "image",
+                                       "container", "allow_emulation", "vm_monitor"};
     cleanup_json json_t *all = policy_to_json(policy, POLICY_FULL);
     json_t *walls = json_object();
     for (size_t i = 0; i < COUNT(keys); i++)

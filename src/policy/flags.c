@@ -9,6 +9,8 @@
 #include "policy/field.h"
 
 #define HELP_COLUMN 28
+/* --gpu X is short for --device gpu=X. */
+#define GPU_FLAG "gpu"
 
 typedef struct Setting {
     const Field *field;
@@ -22,10 +24,12 @@ typedef struct Parser {
     const char *policy_file;
     Setting *settings;
     size_t setting_count;
+    Strv expanded; /* the values that shorthands stand for */
 } Parser;
 
 static void parser_clear(Parser *parser) {
     free(parser->settings);
+    strv_clear(&parser->expanded);
 }
 
 static void print_flag(char letter, const char *name, const char *value, const char *help) {
@@ -60,6 +64,7 @@ static void print_help(const CommandLine *line) {
         cleanup_free char *name = xasprintf("%s%s", field->value ? "" : "[no-]", field->flag);
         print_flag(0, name, field->value, field->help);
     }
+    print_flag(0, GPU_FLAG, "all|N", "GPUs of the one vendor in /etc/cdi, as devices");
 }
 
 static int refuse_flag(const CommandLine *line, const char *name, Error *error) {
@@ -70,6 +75,7 @@ static int refuse_flag(const CommandLine *line, const char *name, Error *error) 
     strv_add(&known, "help");
     if (line->policy) {
         strv_add(&known, "policy");
+        strv_add(&known, GPU_FLAG);
         FIELD_FOREACH (field) {
             if (field->flag)
                 strv_add(&known, field->flag);
@@ -116,6 +122,12 @@ static int take_policy_flag(Parser *parser, const char *spelled, const char *val
             return fail(error, EINVAL, "--policy can be given only once");
         parser->policy_file = value;
         return take_value(parser, spelled, "FILE", &parser->policy_file, error);
+    }
+    if (streq(name, GPU_FLAG)) {
+        TRY(take_value(parser, spelled, "all|N", &value, error));
+        strv_addf(&parser->expanded, "gpu=%s", value);
+        value = parser->expanded.items[parser->expanded.count - 1];
+        name = "device";
     }
     FIELD_FOREACH (field) {
         bool off = field->flag && !field->value && negated && streq(negated, field->flag);

@@ -2,6 +2,7 @@ policy_sources = files(
   'audience.c',
   'commands.c',
   'field.c',
+  'fields/devices.c',
   'fields/groups.c',
   'fields/hide.c',
   'fields/isolation.c',

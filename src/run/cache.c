@@ -124,6 +124,7 @@ static RunRequest build_request(const CacheKind *kind, const Run *run) {
     policy->container_engine = xstrdup(wanting->policy->container_engine);
     policy->container_runtime = xstrdup(wanting->policy->container_runtime);
     policy->allow_emulation = wanting->policy->allow_emulation;
+    policy->vm_monitor = xstrdup(wanting->policy->vm_monitor);
     env_put(&policy->env, "HOME=" SANDBOX_WORKSPACE);
     RunRequest request = {
         .policy = policy,

@@ -15,6 +15,8 @@ run_sources = files(
   'driver.c',
   'session/engine.c',
   'executor.c',
+  'plan/cdi.c',
+  'plan/devices.c',
   'plan/git.c',
   'plan/hide.c',
   'plan/mounts.c',

@@ -110,7 +110,7 @@ void put_layout(Buf *buf, const Layout *layout) {
     for (size_t i = 0; i < layout->mount_count; i++) {
         put_string(buf, layout->mounts[i].source);
         put_string(buf, layout->mounts[i].target);
-        put_u8(buf, layout->mounts[i].flags);
+        put_u16(buf, (uint16_t)layout->mounts[i].flags);
     }
     put_strv(buf, &layout->hide);
     put_u64(buf, layout->scratch_bytes);
@@ -143,7 +143,7 @@ void get_layout(Reader *reader, Layout *layout) {
         LayoutMount *mount = APPEND(layout->mounts, layout->mount_count);
         mount->source = get_absolute_path(reader);
         mount->target = get_absolute_path(reader);
-        mount->flags = get_u8(reader);
+        mount->flags = get_u16(reader);
     }
     get_strv(reader, &layout->hide);
     layout->scratch_bytes = get_u64(reader);

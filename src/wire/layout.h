@@ -33,6 +33,8 @@ typedef enum MountFlag {
     MOUNT_REPOSITORY = 1 << 6, /* the project's, if it lies outside */
     /* The user's own files, in which the layout's `hide` applies. */
     MOUNT_CAN_HIDE = 1 << 7,
+    /* With MOUNT_SYSTEM: a character device that the code may open. It must exist. */
+    MOUNT_DEVICE = 1 << 8,
 } MountFlag;
 
 #define MOUNT_OVERLAID (MOUNT_PROJECT | MOUNT_REPOSITORY)

@@ -12,10 +12,8 @@ from support.hutch import output_of
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 # The system has Python and Bash, and no other runtime.
-BACKEND_TESTS = " ".join(
-    f"tests/backends/test_{name}.py"
-    for name in ("runs", "serving", "verified", "hide", "uploads", "levels", "microvm", "publish")
-)
+SUBJECTS = "runs serving verified hide uploads levels microvm publish devices"
+BACKEND_TESTS = " ".join(f"tests/backends/test_{name}.py" for name in SUBJECTS.split())
 
 
 @pytest.fixture(scope="module")

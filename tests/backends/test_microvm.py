@@ -273,3 +273,15 @@ def test_a_pool_restores_with_fresh_entropy_and_clock(vm):
     os.truncate(snapshot, made.st_size // 2)
     serve()
     assert snapshot.stat().st_size > made.st_size // 2
+
+
+def test_what_firecracker_refuses(hutch):
+    def hint(*flags):
+        flags = ("--backend=microvm", "--vm-monitor=firecracker", *flags)
+        return hutch.bash("true", *flags, env={"PATH": path, "HUTCH_VM_KERNEL": kernel})["hint"]
+
+    kernel = str(hutch.write("boot/vmlinuz-1.0", "x" * 1000))
+    path = str(hutch.write("bin/firecracker", "", 0o755).parent)
+    assert "no shared folders" in hint("--mount=.:/m:rw")
+    assert "is no kernel for x86-64" in hint() or not os.access("/dev/fuse", os.W_OK)
+    assert "expected qemu or firecracker" in hutch("policy", "show", "--vm-monitor=xen").stderr

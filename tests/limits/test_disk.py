@@ -250,7 +250,7 @@ def test_a_state_folder_in_memory_is_refused(root_hutch):
     with_state_on(root_hutch, ["-t", "tmpfs", "small"], body)
 
 
-@pytest.mark.parametrize("backend", ["docker", "microvm", "wasm"])
+@pytest.mark.parametrize("backend", ["docker", "wasm"])
 def test_other_backends_refuse(hutch, backend):
     result = hutch.result("exec", "--backend", backend, *DISK, "--", "true")
     assert f"the {backend} backend has no storage on disk" in result["hint"]

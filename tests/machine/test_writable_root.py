@@ -157,7 +157,7 @@ def test_changes_count_against_the_disk_limit_whoever_owns_them(ids_hutch, stora
         (["--writable-root", "--no-workspace-exec"], "workspace_exec cannot be false"),
         (["--writable-root"], "hutch image base"),
         (["--writable-root", "--backend=docker"], "docker backend has no writable root"),
-        (["--writable-root", "--backend=microvm"], "microvm backend has no writable root"),
+        (["--writable-root", "--backend=microvm", "--mount=.:/m:rw"], "microVM cannot have both"),
     ],
 )
 def test_refusals(hutch, flags, complaint):

@@ -19,7 +19,8 @@ PACKAGES = [
     *("systemd", "udev", "kmod", "dbus", "dbus-user-session", "libpam-systemd"),
     *("docker.io", "docker-cli", "rootlesskit", "uidmap"),
 ]
-PYTEST = "python3 -m pytest -p no:cacheprovider --color=no --tb=short"
+# Its /tmp is in memory, where no disk storage can be.
+PYTEST = "env TMPDIR=/var/tmp python3 -m pytest -p no:cacheprovider --color=no --tb=short"
 
 
 def system():
@@ -35,7 +36,7 @@ def run_in_root(script, work):
 
 
 def pack(script, programs, path):
-    """The tests, the optimised build, and `programs`, which go to /opt/bin."""
+    """The tests, the optimised build, and `programs`, which go in `bin`."""
     built = [
         f"build/{each.name}" for each in (host.ROOT / "build").glob("hutch*") if each.is_file()
     ]
@@ -70,7 +71,11 @@ def guest_command(payload, log):
 
 def run_in_guest(script, work, programs=()):
     """What the guest printed. The script must succeed."""
-    payload = pack(f'({script})\necho "=== status $?"\n', programs, work / "payload.tar")
+    payload = pack(
+        f'cp bin/* /usr/local/bin\n({script})\necho "=== status $?"\n',
+        programs,
+        work / "payload.tar",
+    )
     debian.run(*guest_command(payload, work / "console"))
     console = (work / "console").read_text(errors="replace")
     assert re.search(r"=== status 0$", console, re.M), console

@@ -8,8 +8,15 @@ from pathlib import Path
 
 from support import debian
 
-FLAGS = ("--backend", "microvm", "--allow-emulation", "--timeout", "120")
-POLICY = {"backend": "microvm", "allow_emulation": True, "timeout_s": 120}
+# Where KVM is known to work, this names the monitor to test. Elsewhere QEMU may emulate.
+MONITOR = os.environ.get("HUTCH_TEST_VM_MONITOR")
+CHOICE = f"--vm-monitor={MONITOR}" if MONITOR else "--allow-emulation"
+FLAGS = ("--backend", "microvm", CHOICE, "--timeout", "120")
+POLICY = {
+    "backend": "microvm",
+    "timeout_s": 120,
+    **({"vm_monitor": MONITOR} if MONITOR else {"allow_emulation": True}),
+}
 
 
 @contextlib.contextmanager
@@ -28,6 +35,7 @@ def shared_env():
             return {
                 "HUTCH_VM_KERNEL": str(top / "package/boot" / kernel.name),
                 "HUTCH_CACHE_DIR": str(cache),
+                "HUTCH_VM_TRIAL_S": os.environ.get("HUTCH_VM_TRIAL_S", ""),
             }
 
         yield env_for

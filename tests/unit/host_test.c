@@ -24,6 +24,7 @@ static const struct {
      false,
      "--security-opt"},
     {{{"run/systemd/container", "lxc\n"}}, true, "--security-opt"},
+    {{{APPARMOR, "1\n"}, {".dockerenv", ""}}, false, "On the host, load"},
     {{{"proc/self/status", FILTERED}}, true, "RestrictNamespaces"},
 };
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "backend/microvm/disk.h"
+#include "backend/microvm/disk/disk.h"
 #include "backend/microvm/share.h"
 #include "base/alloc.h"
 #include "base/io.h"
@@ -14,6 +14,8 @@
 
 #define HANDSHAKE_SIZE (18 + 10)
 #define REPLY_SIZE 16
+#define WRITE 1
+#define TRIM 4
 #define CONTENTS "what the file holds"
 
 typedef struct Fixture {
@@ -41,7 +43,7 @@ static int set_up(void **state) {
     strv_addf(&sources, USR_ENTRY "=%s", at->usr);
     at->saved = memory_file("volume", "", 0, NULL);
     Volume *volume = &at->disk.volumes[VOLUME_USR];
-    assert_int_equal(volume_build(&sources, true, at->saved, NULL), 0);
+    assert_int_equal(volume_build(&sources, OWNERS_PUBLIC, at->saved, NULL), 0);
     assert_int_equal(volume_open(at->saved, volume, NULL), 0);
     for (size_t i = 0; i < volume->extent_count; i++)
         if (volume->extents[i].type == S_IFREG)
@@ -61,7 +63,7 @@ static int tear_down(void **state) {
 }
 
 /* Returns the reply's error, or -1 if the server hung up instead. */
-static int request(const Disk *disk, uint16_t command, uint64_t offset, uint32_t size, Buf *data) {
+static int request(Disk *disk, uint16_t command, uint64_t offset, uint32_t size, Buf *data) {
     cleanup_buf Buf out = {0};
     put_u32(&out, 3);
     buf_add_text(&out, "IHAVEOPT");
@@ -72,12 +74,14 @@ static int request(const Disk *disk, uint16_t command, uint64_t offset, uint32_t
     put_u64(&out, 7);
     put_u64(&out, offset);
     put_u32(&out, size);
+    if (command == WRITE && size <= strlen(CONTENTS))
+        buf_add(&out, CONTENTS, size);
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
     cleanup_close int client = pair[0];
     assert_int_equal(write_all(client, buf_data(&out), buf_size(&out)), 0);
     shutdown(client, SHUT_WR);
-    disk_serve(disk, pair[1]);
+    disk_serve_nbd(disk, pair[1]);
     close(pair[1]);
     buf_clear(data);
     assert_int_equal(read_all(client, MIB, data), 0);
@@ -89,8 +93,8 @@ static int request(const Disk *disk, uint16_t command, uint64_t offset, uint32_t
     return code;
 }
 
-static void serves_reads_and_nothing_else(void **state) {
-    const Fixture *at = *state;
+static void serves_reads_within_the_disk(void **state) {
+    Fixture *at = *state;
     cleanup_buf Buf data = {0};
     assert_int_equal(request(&at->disk, 0, at->file_at + 5, 512, &data), 0);
     assert_int_equal(buf_size(&data), 512);
@@ -98,12 +102,31 @@ static void serves_reads_and_nothing_else(void **state) {
     assert_int_equal(request(&at->disk, 0, 2 * VOLUME_BYTES - 512, 512, &data), 0);
     assert_memory_equal(buf_data(&data), (char[512]){0}, 512);
 
-    assert_int_equal(request(&at->disk, 0, 2 * VOLUME_BYTES, 512, &data), EIO);
+    assert_int_equal(request(&at->disk, 0, DISK_BYTES, 512, &data), EIO);
     assert_int_equal(request(&at->disk, 0, VOLUME_BYTES - 1, 2, &data), EIO);
     assert_int_equal(request(&at->disk, 0, UINT64_MAX, 2, &data), EIO);
     assert_int_equal(request(&at->disk, 0, 0, UINT32_MAX, &data), EIO);
     assert_int_equal(buf_size(&data), 0);
-    assert_int_equal(request(&at->disk, 1, 0, 0, &data), -1);
+    assert_int_equal(request(&at->disk, TRIM, 0, 0, &data), -1);
+}
+
+static void writes_only_within_the_scratch_file(void **state) {
+    Disk *disk = &((Fixture *)*state)->disk;
+    cleanup_buf Buf data = {0};
+    const uint64_t start = VOLUME_SCRATCH * VOLUME_BYTES;
+    assert_int_equal(request(disk, WRITE, start, 4, &data), EPERM);
+    cleanup_close int file = openat(disk->sources, "scratch", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    disk->scratch = file;
+    assert_int_equal(ftruncate(file, (off_t)(disk->scratch_bytes = 512)), 0);
+    assert_int_equal(request(disk, WRITE, start + 508, 4, &data), 0);
+    assert_int_equal(request(disk, 0, start + 508, 8, &data), 0);
+    assert_memory_equal(buf_data(&data), "what\0\0\0", 8);
+
+    assert_int_equal(request(disk, WRITE, start + 509, 4, &data), EPERM);
+    assert_int_equal(request(disk, WRITE, 0, 4, &data), EPERM);
+    assert_int_equal(request(disk, WRITE, UINT64_MAX, 4, &data), EPERM);
+    assert_int_equal(request(disk, WRITE, start, UINT32_MAX, &data), -1);
+    assert_int_equal(lseek(file, 0, SEEK_END), 512);
 }
 
 static void leaves_out_what_is_not_public(void **state) {
@@ -113,7 +136,7 @@ static void leaves_out_what_is_not_public(void **state) {
 }
 
 static void notices_changes(void **state) {
-    const Fixture *at = *state;
+    Fixture *at = *state;
     const Volume *volume = &at->disk.volumes[VOLUME_USR];
     cleanup_buf Buf data = {0};
     eventfd_t count;
@@ -159,7 +182,8 @@ static void the_share_makes_no_set_id_file(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(serves_reads_and_nothing_else),
+        TEST(serves_reads_within_the_disk),
+        TEST(writes_only_within_the_scratch_file),
         TEST(leaves_out_what_is_not_public),
         TEST(notices_changes),
         TEST(refuses_a_saved_volume_that_is_cut_short),

@@ -103,6 +103,8 @@ static int container_check(const Policy *policy, Error *error) {
     ClientProgram client = {0};
     if (container_wall(policy) == WALL_KVM && access("/dev/kvm", F_OK) < 0)
         return fail(error, ENOENT, "Kata needs KVM, and this host has no /dev/kvm");
+    if (container_wall(policy) != WALL_SHARED && policy->devices.count > 0)
+        return fail(error, ENOTSUP, "a runtime with a kernel of its own takes no devices");
     TRY(find_client(policy, &client, error));
     free(client.program);
     return 0;
@@ -270,6 +272,7 @@ static int container_start(const GuestSpec *spec, Guest **out, Error *error) {
     TRY(spawn_keeper(container, spec->base, request, error));
     container->guest.isolation = json_pack("{ss ss?}", "engine", path_basename(program), "runtime",
                                            policy->container_runtime);
+    guest_report_devices(&container->guest, policy);
     *out = &TAKE(container)->guest;
     return 0;
 }
@@ -288,6 +291,7 @@ static void container_free(Guest *guest) {
 const Backend DOCKER_BACKEND = {
     .name = "docker",
     .takes_runtime = true,
+    .takes_devices = true,
     .start_timeout_s = 120,
     .own_cgroups = true,
     .check = container_check,

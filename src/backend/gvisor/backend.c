@@ -7,6 +7,7 @@
 #include "backend/gvisor/backend.h"
 
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "backend/native/backend.h"
 #include "base/alloc.h"
@@ -133,12 +134,43 @@ static json_t *describe_process(const Policy *policy) {
                      rights, "rlimits", "type", "RLIMIT_NOFILE", "soft", files, "hard", files);
 }
 
-static void add_config(const GuestSpec *spec, Layout *outer) {
-    cleanup_json json_t *config =
-        json_pack("{ss ss s{ss sb} so so s{s[{ss}]}}", "ociVersion", "1.0.2", "hostname",
-                  SANDBOX_HOSTNAME, "root", "path", RUNSC_ROOT, "readonly",
-                  !spec->layout->writable_root, "process", describe_process(spec->policy), "mounts",
-                  describe_mounts(spec->layout), "linux", "namespaces", "type", "pid");
+/* gVisor opens no device of the host's for the code. It has a proxy for NVIDIA's driver, which
+ * finds the nodes in runsc's own /dev. So they move there from beneath the code's root. */
+static int move_devices(Layout *outer, json_t *devices, Error *error) {
+    bool has_nvidia = false;
+    for (size_t i = 0; i < outer->mount_count; i++)
+        has_nvidia |= streq(outer->mounts[i].target, RUNSC_ROOT "/dev/nvidiactl");
+    for (LayoutMount *at = outer->mounts; at < outer->mounts + outer->mount_count; at++) {
+        struct stat node;
+        if (!(at->flags & MOUNT_DEVICE))
+            continue;
+        memmove(at->target, at->target + strlen(RUNSC_ROOT),
+                strlen(at->target) - strlen(RUNSC_ROOT) + 1);
+        bool proxied = text_after(at->target, "/dev/nvidia");
+        /* NVIDIA's specifications list those too, for graphics, which the proxy does not serve. */
+        if (!proxied && !(has_nvidia && path_within(at->target, "/dev/dri")))
+            return fail(
+                error, ENOTSUP,
+                "gVisor passes on NVIDIA's GPUs alone, and not %s; use the native or docker "
+                "backend",
+                at->target);
+        if (stat(at->source, &node) < 0)
+            return fail_errno(error, "cannot look at %s", at->source);
+        if (proxied)
+            json_array_append_new(devices,
+                                  json_pack("{so ss si si si}", "path", json_from_text(at->target),
+                                            "type", "c", "major", major(node.st_rdev), "minor",
+                                            minor(node.st_rdev), "fileMode", 0666));
+    }
+    return 0;
+}
+
+static void add_config(const GuestSpec *spec, json_t *devices, Layout *outer) {
+    cleanup_json json_t *config = json_pack(
+        "{ss ss s{ss sb} so so s{s[{ss}] sO}}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME,
+        "root", "path", RUNSC_ROOT, "readonly", !spec->layout->writable_root, "process",
+        describe_process(spec->policy), "mounts", describe_mounts(spec->layout), "linux",
+        "namespaces", "type", "pid", "devices", devices);
     cleanup_buf Buf text = {0};
     json_append(&text, config, 0);
     layout_add_text(outer, BUNDLE "/config.json", buf_data(&text));
@@ -153,14 +185,14 @@ static bool needs_gofer(const Layout *layout) {
     return false;
 }
 
-static void add_command(const GuestSpec *spec, Layout *outer) {
+static void add_command(const GuestSpec *spec, bool has_gpu, Layout *outer) {
     /* Only the host changes files behind gVisor's back, and only those of a mount. */
     cleanup_free char *command =
         xasprintf("runsc\n--root=" RUNSC_STATE "\n--rootless\n--ignore-cgroups\n--network=none\n"
                   "--host-uds=none\n--host-fifo=none\n--overlay2=none\n--file-access-mounts=%s\n"
-                  "%s\nrun\n--bundle=" BUNDLE "\nsandbox\n",
+                  "%s\n%s\nrun\n--bundle=" BUNDLE "\nsandbox\n",
                   spec->policy->mount_count > 0 ? "shared" : "exclusive",
-                  needs_gofer(spec->layout) ? RUNSC_NO_DIRECTFS : "");
+                  needs_gofer(spec->layout) ? RUNSC_NO_DIRECTFS : "", has_gpu ? "--nvproxy" : "");
     layout_add_text(outer, RUNSC_ARGUMENTS, command);
 }
 
@@ -209,8 +241,10 @@ static int gvisor_start(const GuestSpec *spec, Guest **out, Error *error) {
     add_dir(&outer, "/tmp");
     if (outer.changes)
         add_dir(&outer, RUNSC_HAS_PROJECT);
-    add_config(spec, &outer);
-    add_command(spec, &outer);
+    cleanup_json json_t *devices = json_array();
+    TRY(move_devices(&outer, devices, error));
+    add_config(spec, devices, &outer);
+    add_command(spec, json_array_size(devices) > 0, &outer);
 
     GuestSpec around = *spec;
     around.layout = &outer;
@@ -229,6 +263,8 @@ const Backend GVISOR_BACKEND = {
     .start_timeout_s = 60,
     .takes_disk = true,
     .takes_layers = true,
+    .takes_root = true,
+    .takes_devices = true,
     .check = gvisor_check,
     .wall = gvisor_wall,
     .start = gvisor_start,

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 
 #include "backend/host.h"
 #include "backend/microvm/kernel.h"
@@ -15,6 +16,8 @@
 #include "base/dirs.h"
 #include "base/io.h"
 #include "base/loop/reaper.h"
+#include "base/text.h"
+#include "limits/disk/format.h"
 
 /* The allowances that docs/microvm.md states. The guest's kernel needs a fixed amount, and 64 bytes
  * for each page that it manages. */
@@ -22,10 +25,13 @@
 #define KERNEL_SHARE 32
 #define MONITOR_BYTES (192 * MIB)
 #define CPUS_MAX 255
+#define TRIAL_S 8
+#define TRIAL_MAX_S 200 /* the start as a whole has a limit too */
 
 typedef struct Microvm {
     Guest guest;
     LimitGroup *limit_group;
+    const Monitor *monitor;
     Reaper helper;
     struct event *reports;
     Error failure;
@@ -37,16 +43,60 @@ static bool may_emulate(const Policy *policy) {
     return policy->allow_emulation == CHOICE_ON;
 }
 
-static int find_parts(VmPlan *plan, Error *error) {
-    TRY(monitor_find(&plan->monitor, error));
-    return kernel_find(&plan->kernel, error);
+static unsigned cpus_of(const Policy *policy) {
+    return (unsigned)ceil(MIN(policy->cpus, (double)MIN(sysconf(_SC_NPROCESSORS_ONLN), CPUS_MAX)));
+}
+
+/* Unless the policy names one: Firecracker where it can serve, being the smaller of the two. A
+ * policy that allows emulation must run without KVM, which only QEMU can. */
+static int choose_monitor(const Policy *policy, const MonitorNeeds *needs, VmPlan *plan,
+                          Error *error) {
+    const char *named = policy->vm_monitor;
+    plan->monitor = &FIRECRACKER_MONITOR;
+    if (named && streq(named, plan->monitor->name))
+        return plan->monitor->find(needs, &plan->program, error);
+    if (!named && !may_emulate(policy) && plan->monitor->find(needs, &plan->program, NULL) == 0)
+        return 0;
+    plan->monitor = &QEMU_MONITOR;
+    return plan->monitor->find(needs, &plan->program, error);
+}
+
+static int read_trial_limit(unsigned *out, Error *error) {
+    const char *text = getenv("HUTCH_VM_TRIAL_S");
+    uint64_t seconds = TRIAL_S;
+    if (text && text[0] && (!text_to_u64(text, TRIAL_MAX_S, &seconds) || seconds == 0))
+        return fail(error, EINVAL, "HUTCH_VM_TRIAL_S must be 1 to %d", TRIAL_MAX_S);
+    *out = (unsigned)seconds;
+    return 0;
+}
+
+static int find_parts(const Policy *policy, bool shares, VmPlan *plan, Error *error) {
+    struct utsname system;
+    if (uname(&system) < 0 || !streq(system.machine, "x86_64"))
+        return fail(error, ENOTSUP, "the microvm backend is for x86-64 only; use gvisor");
+    /* virtiofsd has one id to give, and the code would have many. */
+    if (shares && policy->writable_root)
+        return fail(error, ENOTSUP,
+                    "a microVM cannot have both a writable root and a writable mount; drop :rw, "
+                    "and take results out with --out");
+    TRY(read_trial_limit(&plan->trial_s, error));
+    TRY(kernel_find(&plan->kernel, error));
+    plan->cpus = cpus_of(policy);
+    TRY(choose_monitor(policy, &(MonitorNeeds){plan->kernel, plan->cpus, shares}, plan, error));
+    plan->may_emulate = may_emulate(policy) && plan->monitor->emulates;
+    return 0;
 }
 
 static int microvm_check(const Policy *policy, Error *error) {
     cleanup(vm_plan_clear) VmPlan plan = {0};
-    TRY(find_parts(&plan, error));
-    if (!may_emulate(policy) && access(KVM_DEVICE, R_OK | W_OK) < 0)
+    bool shares = false;
+    for (size_t i = 0; i < policy->mount_count; i++)
+        shares |= policy->mounts[i].writable;
+    TRY(find_parts(policy, shares, &plan, error));
+    if (!plan.may_emulate && access(KVM_DEVICE, R_OK | W_OK) < 0)
         return fail(error, ENOTSUP, "cannot use " KVM_DEVICE ": %s. " KVM_FIX, strerror(errno));
+    if (backend_uses_disk(policy, &MICROVM_BACKEND) && !disk_can_format())
+        return fail(error, ENOENT, "disk storage in a microVM needs mkfs.ext4: install e2fsprogs");
     return 0;
 }
 
@@ -65,8 +115,9 @@ static void read_reports(Microvm *vm) {
             continue;
         }
         limit_group_entered(vm->limit_group, report.root);
-        vm->guest.isolation = json_pack("{ss sb}", "accelerator", report.kvm ? "kvm" : "emulation",
-                                        "snapshot", report.restored);
+        vm->guest.isolation =
+            json_pack("{ss ss sb}", "monitor", vm->monitor->name, "accelerator",
+                      report.kvm ? "kvm" : "emulation", "snapshot", report.restored);
     }
 }
 
@@ -83,19 +134,26 @@ static void on_helper_ended(void *arg) {
     vm->gone(vm->arg, vm->failure.code ? &vm->failure : NULL);
 }
 
+static bool has_writable_mount(const Layout *layout) {
+    for (size_t i = 0; i < layout->mount_count; i++)
+        if (layout->mounts[i].flags & MOUNT_WRITABLE)
+            return true;
+    return false;
+}
+
 static int write_plan(const GuestSpec *spec, Microvm *vm, Error *error) {
     const Policy *policy = spec->policy;
     uint64_t memory = policy->memory_mb * MIB;
-    double host_cpus = (double)MIN(sysconf(_SC_NPROCESSORS_ONLN), CPUS_MAX);
     cleanup(vm_plan_clear) VmPlan plan = {
         .memory_bytes = memory,
         .processes = policy->processes + 1, /* and hutch-init */
         .ram_bytes = roundup(memory + memory / KERNEL_SHARE + KERNEL_BYTES, 2 * MIB),
-        .cpus = (unsigned)ceil(MIN(policy->cpus, host_cpus)),
-        .may_emulate = may_emulate(policy),
         .pooled = spec->pooled,
     };
-    TRY(find_parts(&plan, error));
+    TRY(find_parts(policy, has_writable_mount(spec->layout), &plan, error));
+    vm->monitor = plan.monitor;
+    if (spec->layout->disk_bytes)
+        TRY(state_dir(&plan.disk_folder, error));
     Limits limits = {plan.ram_bytes + MONITOR_BYTES, policy->cpus, plan.cpus + MONITOR_THREADS};
     TRY(limit_group_new(spec->limiter, spec->id, &limits, &vm->limit_group, error));
     const CgroupFds *cgroup_fds = limit_group_fds(vm->limit_group);
@@ -168,6 +226,10 @@ static void microvm_free(Guest *guest) {
 }
 
 static int microvm_start(const GuestSpec *spec, Guest **out, Error *error) {
+    if (spec->disk_folder && (spec->layout->disk_bytes || spec->layout->writable_root))
+        return fail(error, ENOTSUP,
+                    "a microVM's disk is no folder of the host's, as that of a build or of a "
+                    "sandbox that persists on disk must be; use the native or gvisor backend");
     Microvm *vm = NEW(Microvm);
     *vm = (Microvm){.guest.backend = &MICROVM_BACKEND, .gone = spec->gone, .arg = spec->arg};
     int result = spawn_helper(spec, vm, error);
@@ -191,6 +253,8 @@ static void microvm_usage(Guest *guest, Usage *out) {
 const Backend MICROVM_BACKEND = {
     .name = "microvm",
     .own_cpus = true,
+    .takes_disk = true,
+    .takes_root = true,
     .start_timeout_s = 300,
     .best_wall = WALL_KVM,
     .check = microvm_check,

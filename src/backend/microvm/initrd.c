@@ -19,7 +19,11 @@
 #define FILE_MAX (64 * MIB)
 #define UNPACK_TIMEOUT_MS 30000
 
-static const char *const NEEDED[] = {"virtio_mmio", "virtio_console", "virtio_blk", "erofs"};
+static const char *const NEEDED[] = {"virtio_mmio", "virtio_blk", "erofs"};
+/* Loaded only by a guest that needs them, which says so if they are missing. */
+static const struct {
+    const char *folder, *module;
+} OPTIONAL[] = {{SHARE_MODULES, "virtiofs"}, {DISK_MODULES, "ext4"}, {ROOT_MODULES, "overlay"}};
 static const char *const MODULE_PLACES[] = {"../lib/modules", "../usr/lib/modules"};
 static const struct {
     const char *suffix, *unpacker;
@@ -27,6 +31,7 @@ static const struct {
 
 typedef struct Initrd {
     const char *kernel;
+    bool vsock;
     char *init;
     char *modules;  /* the folder */
     Strv available; /* NAME=PATH, with no path for one that is built in */
@@ -156,9 +161,15 @@ static int make_initrd(void *arg, int fd, Error *error) {
     add_entry(&initrd->archive, BOOT_MODULES, S_IFDIR | 0500, NULL);
     for (size_t i = 0; i < COUNT(NEEDED); i++)
         TRY(add_module(initrd, BOOT_MODULES, NEEDED[i], error));
-    if (env_get(&initrd->available, "virtiofs")) {
-        add_entry(&initrd->archive, SHARE_MODULES, S_IFDIR | 0500, NULL);
-        TRY(add_module(initrd, SHARE_MODULES, "virtiofs", error));
+    TRY(add_module(initrd, BOOT_MODULES,
+                   initrd->vsock ? "vmw_vsock_virtio_transport" : "virtio_console", error));
+    if (initrd->vsock)
+        add_entry(&initrd->archive, VSOCK_MARK, S_IFREG | 0400, NULL);
+    for (size_t i = 0; i < COUNT(OPTIONAL); i++) {
+        if (!env_get(&initrd->available, OPTIONAL[i].module))
+            continue;
+        add_entry(&initrd->archive, OPTIONAL[i].folder, S_IFDIR | 0500, NULL);
+        TRY(add_module(initrd, OPTIONAL[i].folder, OPTIONAL[i].module, error));
     }
     add_entry(&initrd->archive, "TRAILER!!!", 0, NULL);
     int result = write_all(fd, buf_data(&initrd->archive), buf_size(&initrd->archive));
@@ -166,12 +177,13 @@ static int make_initrd(void *arg, int fd, Error *error) {
                       : 0;
 }
 
-int initrd_prepare(const char *kernel, char **out, Error *error) {
-    cleanup(initrd_clear) Initrd initrd = {.kernel = kernel};
+int initrd_prepare(const char *kernel, bool vsock, char **out, Error *error) {
+    cleanup(initrd_clear) Initrd initrd = {kernel, vsock};
     TRY(helper_path("hutch-init", &initrd.init, error));
     cleanup_buf Buf key = {0};
     cache_key_add_file(&key, kernel);
     cache_key_add_file(&key, initrd.init);
+    put_u8(&key, vsock);
     CacheRecipe recipe = {"initrd", &key, "preparing the guest's kernel", make_initrd,
                           .arg = &initrd};
     cleanup_close int fd = cache_get(&recipe, out, error);

@@ -3,5 +3,6 @@
 
 #include "base/error.h"
 
-/* The path of the cached one for `kernel`, whose name changes with what is in it. */
-int initrd_prepare(const char *kernel, char **out, Error *error);
+/* The path of the cached one for `kernel`, whose name changes with what is in it. With `vsock`, the
+ * guest's ports are on that. */
+int initrd_prepare(const char *kernel, bool vsock, char **out, Error *error);

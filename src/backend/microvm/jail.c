@@ -1,25 +1,26 @@
 /* The jail is built by the steps of a native sandbox: its own namespaces, a user without
  * privileges, and a read-only root with /usr and the guest's mounts. Its PID 1 serves the guest's
  * disk. The monitor and virtiofsd are its children, and Landlock shows each of the three only what
- * it needs. All end when PID 1 does, which is when the monitor hangs up on the disk.
+ * it needs. All end when PID 1 does, which is when the monitor has.
  *
  * As in confine/launch/launcher.c, a short-lived launcher does what needs the caller's rights. */
 #include "backend/microvm/jail.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backend/microvm/image.h"
+#include "backend/microvm/relay.h"
 #include "backend/microvm/share.h"
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "confine/ids/id_range.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/rootfs.h"
@@ -27,16 +28,17 @@
 #include "wire/launch.h"
 #include "wire/places.h"
 
-#define BOOT_FILES "/boot"
 #define SOURCES "/sources"
 #define SHARE "/share"
-#define MONITOR_MAY_READ "/usr /etc " BOOT_FILES " /dev/urandom"
+#define MONITOR_MAY_READ "/usr /etc " MONITOR_FILES " /dev/urandom"
 #define MONITOR_MAY_WRITE "/dev/null " KVM_DEVICE
+#define MONITOR_OPEN_FILES 4096
 
 static const char *const USR_LINKS[] = {"bin", "lib", "lib64"};
 
 typedef struct Jail {
     JailSpec spec;
+    const Layout *guest; /* empty for a blank machine */
     Layout layout;
     char *share_server; /* NULL with no writable mount */
     Identity identity;
@@ -52,7 +54,7 @@ static _Noreturn void leave(const Jail *jail, pid_t pid, const Error *error) {
 
 static int plan_layout(Jail *jail, Error *error) {
     Layout *layout = &jail->layout;
-    const Layout *guest = jail->spec.layout ?: &(const Layout){0};
+    const Layout *guest = jail->guest;
     layout->scratch_bytes = 4 * KIB;
     strv_extend(&layout->hide, &guest->hide);
     layout_add_file(layout, SOURCES, S_IFDIR | 0755, "", 0);
@@ -63,10 +65,12 @@ static int plan_layout(Jail *jail, Error *error) {
     }
     layout_add_mount(layout, "/usr", "/usr", MOUNT_SYSTEM);
     layout_add_mount(layout, "/etc/ld.so.cache", "/etc/ld.so.cache", MOUNT_SYSTEM);
-    layout_add_mount(layout, jail->spec.monitor.kernel, BOOT_FILES "/kernel", MOUNT_SYSTEM);
-    layout_add_mount(layout, jail->spec.monitor.initrd, BOOT_FILES "/initrd", MOUNT_SYSTEM);
+    layout_add_mount(layout, jail->spec.monitor.kernel, MONITOR_KERNEL, MOUNT_SYSTEM);
+    layout_add_mount(layout, jail->spec.monitor.initrd, MONITOR_INITRD, MOUNT_SYSTEM);
     if (jail->spec.monitor.kvm)
-        layout_add_mount(layout, KVM_DEVICE, KVM_DEVICE, MOUNT_SYSTEM);
+        layout_add_mount(layout, KVM_DEVICE, KVM_DEVICE, MOUNT_SYSTEM | MOUNT_DEVICE);
+    if (jail->spec.monitor.monitor->takes_paths)
+        layout_add_mount(layout, FUSE_DEVICE, FUSE_DEVICE, MOUNT_SYSTEM | MOUNT_DEVICE);
     for (size_t i = 0; i < guest->mount_count; i++) {
         const LayoutMount *mount = &guest->mounts[i];
         bool writable = mount->flags & MOUNT_WRITABLE;
@@ -76,40 +80,8 @@ static int plan_layout(Jail *jail, Error *error) {
         if (writable && !jail->share_server)
             TRY(share_find_server(&jail->share_server, error));
     }
-    return 0;
-}
-
-/* Root's jail runs as a user who may not open the host's /dev/kvm, so it gets a device node of its
- * own, which nothing outside can see. */
-static int make_own_kvm_node(Error *error) {
-    struct stat node;
-    if (stat(KVM_DEVICE, &node) < 0 || unshare(CLONE_NEWNS) < 0 ||
-        mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
-        mount("kvm", "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "size=4k") < 0 ||
-        mknod(KVM_DEVICE, S_IFCHR, node.st_rdev) < 0 || chmod(KVM_DEVICE, 0666) < 0)
-        return fail_errno(error, "cannot give the monitor " KVM_DEVICE);
-    int tree = open_tree(AT_FDCWD, KVM_DEVICE, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (tree < 0 || umount2("/dev", MNT_DETACH) < 0)
-        return fail_errno(error, "cannot give the monitor " KVM_DEVICE);
-    return tree;
-}
-
-static int open_kvm(const Jail *jail, Error *error) {
-    if (jail->identity.by_root)
-        return make_own_kvm_node(error);
-    int tree = open_tree(AT_FDCWD, KVM_DEVICE, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return tree < 0 ? fail_errno(error, "cannot give the monitor " KVM_DEVICE) : tree;
-}
-
-static int open_trees(Jail *jail, Error *error) {
-    TRY(trees_open(&jail->layout, &jail->identity, &jail->trees, error));
-    /* Those are all nodev. */
-    for (size_t i = 0; i < jail->trees.count; i++)
-        if (streq(jail->layout.mounts[i].target, KVM_DEVICE)) {
-            close_fd(&jail->trees.items[i].fd);
-            TRY(jail->trees.items[i].fd = open_kvm(jail, error));
-        }
-    return 0;
+    const MonitorSetup *setup = &jail->spec.monitor;
+    return setup->monitor->add_files ? setup->monitor->add_files(setup, layout, error) : 0;
 }
 
 /* Nobody listens for refused calls, so they fail with ENOSYS. */
@@ -117,23 +89,38 @@ static int confine(const char *may_read, const char *may_write, Error *error) {
     cleanup_strv Strv readable = {0}, writable = {0};
     strv_split(&readable, may_read, " ");
     strv_split(&writable, may_write, " ");
-    TRY(identity_drop_privileges(error));
     TRY(landlock_apply(&(LandlockRules){NULL, &readable, &writable, &readable}, error));
     cleanup_close int listener = -1;
     return syscall_filter_apply(&listener, error);
 }
 
-static int become_monitor(MonitorSetup *setup, Error *error) {
-    setup->kernel = BOOT_FILES "/kernel";
-    setup->initrd = BOOT_FILES "/initrd";
-    cleanup_strv Strv argv = {0};
-    monitor_arguments(setup, &argv);
-    const int kept[] = {setup->channel, setup->boot, setup->disk, setup->control, setup->share};
-    for (size_t i = 0; i < COUNT(kept); i++)
-        if (kept[i] >= 0 && fcntl(kept[i], F_SETFD, 0) < 0)
+static int pass_on(const int *fds, size_t count, Error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] >= 0 && fcntl(fds[i], F_SETFD, 0) < 0)
             return fail_errno(error, "cannot pass a descriptor to the monitor");
-    TRY(confine(MONITOR_MAY_READ, MONITOR_MAY_WRITE, error));
-    execve(setup->program, argv.items, (char *[]){NULL});
+    return 0;
+}
+
+static int become_monitor(const Jail *jail, Error *error) {
+    const MonitorSetup *setup = &jail->spec.monitor;
+    const int sockets[] = {setup->channel, setup->boot, setup->disk, setup->control, setup->share};
+    bool by_path = setup->monitor->takes_paths;
+    /* Firecracker makes its table of descriptors as large as it may. */
+    struct rlimit files = {MONITOR_OPEN_FILES, MONITOR_OPEN_FILES};
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 && errno != EPERM)
+        return fail_errno(error, "cannot limit the monitor's open files");
+    TRY(identity_drop_privileges(error));
+    TRY(confine(MONITOR_MAY_READ,
+                by_path ? MONITOR_MAY_WRITE " " MONITOR_FOLDER : MONITOR_MAY_WRITE, error));
+    if (by_path) {
+        TRY(disk_await_file(MONITOR_DISK, error));
+        TRY(relay_start(setup, error));
+    }
+    TRY(by_path ? pass_on(setup->saved, COUNT(setup->saved), error)
+                : pass_on(sockets, COUNT(sockets), error));
+    cleanup_strv Strv argv = {0};
+    setup->monitor->arguments(setup, &argv);
+    execve(argv.items[0], argv.items, (char *[]){NULL});
     return fail_errno(error, "cannot run %s", setup->program);
 }
 
@@ -157,22 +144,37 @@ static int start_share(Jail *jail, Error *error) {
     return pid < 0 ? fail_errno(error, "cannot start virtiofsd") : 0;
 }
 
-/* Returns our end of the disk. */
-static int start_monitor(Jail *jail, Error *error) {
-    int disk[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, disk) < 0)
+static void on_monitor_ended(int signal) {
+    _exit(0);
+}
+
+/* Returns our end of the disk. A socket also tells of the monitor's end, which a file cannot. */
+static int open_disk(Jail *jail, Error *error) {
+    int ends[2];
+    if (jail->spec.monitor.monitor->takes_paths) {
+        sigaction(SIGCHLD,
+                  &(struct sigaction){.sa_handler = on_monitor_ended, .sa_flags = SA_NOCLDSTOP},
+                  NULL);
+        return disk_mount_file(MONITOR_DISK, error);
+    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot make a socket for the guest's disk");
-    jail->spec.monitor.disk = disk[1];
+    jail->spec.monitor.disk = ends[1];
+    return ends[0];
+}
+
+static int start_monitor(const Jail *jail, int disk, Error *error) {
     pid_t pid = fork();
     if (pid == 0) {
-        become_monitor(&jail->spec.monitor, error);
+        close(disk);
+        become_monitor(jail, error);
         leave(jail, 0, error);
     }
-    return pid < 0 ? fail_errno(error, "cannot start the monitor") : disk[0];
+    return pid < 0 ? fail_errno(error, "cannot start the monitor") : 0;
 }
 
 static int build_volume(Jail *jail, Error *error) {
-    const Layout *guest = jail->spec.layout ?: &(const Layout){0};
+    const Layout *guest = jail->guest;
     cleanup_strv Strv sources = {0};
     for (size_t i = 0; i < guest->mount_count; i++) {
         const LayoutMount *mount = &guest->mounts[i];
@@ -180,28 +182,32 @@ static int build_volume(Jail *jail, Error *error) {
         if (!(mount->flags & MOUNT_WRITABLE) && volume_of(mount) == VOLUME_REST)
             strv_addf(&sources, "%s=" SOURCES "/%s", name, name);
     }
+    if (guest->writable_root)
+        strv_add(&sources, ROOT_ENTRY "=" SOURCES "/" ROOT_ENTRY);
     cleanup_close int file = memory_file("volume", "", 0, error);
     TRY(file);
-    TRY(volume_build(&sources, false, file, error));
+    TRY(volume_build(&sources, guest->writable_root ? OWNERS_RANGE : OWNERS_USER, file, error));
     return volume_open(file, &jail->spec.disk.volumes[VOLUME_REST], error);
 }
 
-/* Leaves the standard three, the disk's socket and its eventfd. */
-static void close_all_but(int first, int second) {
-    unsigned low = (unsigned)MIN(first, second), high = (unsigned)MAX(first, second);
-    close_range(STDERR_FILENO + 1, low - 1, 0);
-    close_range(low + 1, high - 1, 0);
-    close_range(high + 1, ~0U, 0);
+/* If the byte does not come, the launcher has said why. */
+static void await_ids(int mapped) {
+    if (read(mapped, &(char){0}, 1) != 1)
+        _exit(1);
+}
+
+static int open_trees(Jail *jail, Error *error) {
+    return trees_open(&jail->layout, &jail->identity, &jail->trees, error);
 }
 
 static int enter_jail(Jail *jail, int mapped, Error *error) {
+    await_ids(mapped);
     if (!jail->identity.by_root)
         TRY(open_trees(jail, error));
     TRY(namespaces_set_up(error));
-    /* If the byte does not come, the launcher has said why. */
-    if (read(mapped, &(char){0}, 1) != 1)
-        _exit(1);
-    TRY(identity_assume(SANDBOX_UID, error));
+    TRY(jail->guest->writable_root
+            ? image_enter(jail->guest, SOURCES "/" ROOT_ENTRY, &jail->layout, &jail->trees, error)
+            : identity_assume(SANDBOX_UID, error));
     TRY(rootfs_enter(&jail->layout, &jail->trees, error));
     /* Had the parent died before now, nobody would be reading the reports. */
     struct pollfd reader = {.fd = jail->reports};
@@ -224,14 +230,18 @@ static int run_init(Jail *jail, int mapped, Error *error) {
     TRY(enter_jail(jail, mapped, error));
     if (jail->share_server)
         TRY(start_share(jail, error));
-    int socket = start_monitor(jail, error);
-    TRY(socket);
+    int served = open_disk(jail, error);
+    TRY(served);
+    TRY(start_monitor(jail, served, error));
+    TRY(jail->guest->writable_root ? image_keep_only_reading(error)
+                                   : identity_drop_privileges(error));
     TRY(confine(SOURCES, "", error));
     TRY(build_volume(jail, error));
     Disk *disk = &jail->spec.disk;
-    close_all_but(socket, disk->stale);
+    const int kept[] = {served, disk->stale, disk->scratch};
+    close_all_but(kept, COUNT(kept));
     disk->sources = open(SOURCES, O_PATH | O_CLOEXEC);
-    disk_serve(disk, socket);
+    (jail->spec.monitor.monitor->takes_paths ? disk_serve_file : disk_serve_nbd)(disk, served);
     _exit(0);
 }
 
@@ -239,7 +249,9 @@ static int run_init(Jail *jail, int mapped, Error *error) {
 static int launch(Jail *jail, pid_t *init, Error *error) {
     const CgroupFds *cgroup_fds = jail->spec.cgroup_fds ?: &(const CgroupFds){.dir = -1};
     TRY(plan_layout(jail, error));
-    TRY(identity_choose(&jail->identity, error));
+    const IdRange *range = jail->guest->writable_root ? &jail->guest->ids : NULL;
+    TRY(range ? identity_of_range(range, &jail->identity, error)
+              : identity_choose(&jail->identity, error));
     if (jail->identity.by_root)
         TRY(open_trees(jail, error));
     for (size_t i = 0; i < cgroup_fds->task_count; i++)
@@ -255,7 +267,8 @@ static int launch(Jail *jail, pid_t *init, Error *error) {
         return run_init(jail, mapped[0], error);
     }
     *init = pid;
-    TRY(identity_map(&jail->identity, pid, SANDBOX_UID, SANDBOX_UID, error));
+    TRY(range ? id_range_map(range, pid, error)
+              : identity_map(&jail->identity, pid, SANDBOX_UID, SANDBOX_UID, error));
     return write(mapped[1], "", 1) == 1 ? 0 : fail_errno(error, "cannot wake the monitor's jail");
 }
 
@@ -271,7 +284,7 @@ int jail_start(const JailSpec *spec, pid_t *pid, Error *error) {
         sigemptyset(&none);
         signal(SIGTERM, SIG_DFL);
         sigprocmask(SIG_SETMASK, &none, NULL);
-        Jail jail = {.spec = *spec, .reports = reports[1]};
+        Jail jail = {*spec, spec->layout ?: &(const Layout){0}, .reports = reports[1]};
         Error why;
         pid_t init = 0;
         int result = launch(&jail, &init, &why);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "backend/microvm/disk.h"
+#include "backend/microvm/disk/disk.h"
 #include "backend/microvm/monitor.h"
 #include "limits/limiter.h"
 

@@ -38,6 +38,8 @@ void machine_stop(Machine *machine) {
     close_fd(&machine->boot);
     close_fd(&machine->control);
     close_fd(&machine->log);
+    close_fd(&machine->saved[0]);
+    close_fd(&machine->saved[1]);
 }
 
 static int connect_pair(int *ours, int *theirs, unsigned patience_s, Error *error) {
@@ -69,7 +71,12 @@ static int start_jail(Machine *machine, JailSpec *spec, unsigned patience_s, Err
     }
     spec->monitor.boot = boot;
     spec->monitor.control = control;
-    spec->monitor.share = -1;
+    spec->monitor.share = spec->monitor.disk = -1;
+    for (size_t i = 0; i < COUNT(machine->saved); i++) {
+        if (!spec->layout && spec->monitor.monitor->takes_paths)
+            TRY(machine->saved[i] = memory_file("saved", "", 0, error));
+        spec->monitor.saved[i] = machine->saved[i];
+    }
 
     sigset_t term, before;
     sigemptyset(&term);
@@ -110,10 +117,10 @@ static int ask(const Machine *machine, const Buf *packet, Error *error) {
 }
 
 int machine_start(Machine *machine, JailSpec spec, unsigned patience_s, Error *error) {
-    *machine = (Machine){-1, -1, -1};
+    *machine = MACHINE_NONE;
     TRY(start_jail(machine, &spec, patience_s, error));
     if (spec.monitor.snapshot >= 0 &&
-        monitor_restore(machine->control, spec.monitor.snapshot, error) < 0)
+        spec.monitor.monitor->restore(machine->control, spec.monitor.snapshot, error) < 0)
         return explain(machine, error->code, error);
     return ask(machine, &(Buf){0}, error);
 }

@@ -5,8 +5,11 @@
 
 typedef struct Machine {
     int boot, control, log;
+    int saved[2]; /* as in MonitorSetup */
     pid_t root;
 } Machine;
+
+#define MACHINE_NONE ((Machine){-1, -1, -1, {-1, -1}})
 
 /* Returns once the guest answers. `spec` needs no `boot`, `control` or `log`, and its `channel` may
  * be -1. No single wait, here or later, is longer than `patience_s`. The machine needs stopping

@@ -10,6 +10,7 @@
 
 #include "backend/microvm/cache.h"
 #include "backend/microvm/initrd.h"
+#include "backend/microvm/kernel.h"
 #include "backend/microvm/machine.h"
 #include "backend/microvm/plan.h"
 #include "base/alloc.h"
@@ -17,7 +18,6 @@
 #include "base/io.h"
 
 #define PLAN_MAX (16 * MIB)
-#define TRIAL_PATIENCE_S 8
 #define TRIAL_RAM (256 * MIB)
 /* A trial can fail only because the host was busy, so a cached failure soon expires. */
 #define FAILED_TRIAL_HOLDS_S 3600
@@ -58,15 +58,21 @@ static void report(const VmReport *packet) {
  * which can change only across a reboot. */
 static void add_host_key(Buf *key, const MonitorSetup *setup) {
     cache_key_add_file(key, setup->program);
-    cache_key_add_file(key, setup->kernel);
+    buf_add_text(key, setup->initrd); /* whose name changes with the kernel */
     read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, key, NULL);
 }
+
+typedef struct Trial {
+    JailSpec spec;
+    unsigned patience_s;
+} Trial;
 
 /* Writes the result of a trial boot: nothing if it worked, else why the guest did not boot. */
 static int make_trial_result(void *arg, int fd, Error *error) {
     cleanup(machine_stop) Machine machine;
     Error why = {0};
-    int result = machine_start(&machine, *(JailSpec *)arg, TRIAL_PATIENCE_S, &why);
+    const Trial *trial = arg;
+    int result = machine_start(&machine, trial->spec, trial->patience_s, &why);
     if (result < 0 && result != -ETIMEDOUT && result != -EIO) /* which says nothing about KVM */
         return fail(error, why.code, "%s", why.message);
     if (write_all(fd, why.message, strlen(why.message)) < 0)
@@ -81,14 +87,15 @@ static bool trial_result_holds(void *arg, int fd) {
 }
 
 /* On some hosts, nested ones above all, /dev/kvm opens and yet no guest ever boots. */
-static int try_kvm(JailSpec trial, Error *error) {
+static int try_kvm(Trial trial, Error *error) {
     if (access(KVM_DEVICE, R_OK | W_OK) < 0)
         return fail_errno(error, "cannot use " KVM_DEVICE);
-    trial.monitor.kvm = true;
-    trial.monitor.cpus = 1;
-    trial.monitor.ram_bytes = TRIAL_RAM;
+    trial.spec.monitor.kvm = true;
+    trial.spec.monitor.cpus = 1;
+    trial.spec.monitor.ram_bytes = TRIAL_RAM;
     cleanup_buf Buf key = {0}, result_file = {0};
-    add_host_key(&key, &trial.monitor);
+    add_host_key(&key, &trial.spec.monitor);
+    put_u32(&key, trial.patience_s);
     CacheRecipe recipe = {
         "kvm", &key, "trying whether a guest boots on KVM", make_trial_result, trial_result_holds,
         &trial};
@@ -101,7 +108,7 @@ static int try_kvm(JailSpec trial, Error *error) {
 
 static int choose_accelerator(const VmPlan *plan, JailSpec *blank, Error *error) {
     Error why;
-    blank->monitor.kvm = try_kvm(*blank, &why) == 0;
+    blank->monitor.kvm = try_kvm((Trial){*blank, plan->trial_s}, &why) == 0;
     if (!blank->monitor.kvm && !plan->may_emulate)
         return fail(error, ENOTSUP, "%s. " KVM_FIX, why.message);
     return 0;
@@ -110,7 +117,7 @@ static int choose_accelerator(const VmPlan *plan, JailSpec *blank, Error *error)
 static int make_snapshot(void *arg, int fd, Error *error) {
     cleanup(machine_stop) Machine machine;
     TRY(machine_start(&machine, *(JailSpec *)arg, PATIENCE_S, error));
-    return monitor_save(machine.control, fd, error);
+    return ((JailSpec *)arg)->monitor.monitor->save(machine.control, machine.saved, fd, error);
 }
 
 static int open_snapshot(JailSpec *blank, char **path, Error *error) {
@@ -118,7 +125,7 @@ static int open_snapshot(JailSpec *blank, char **path, Error *error) {
     const MonitorSetup *setup = &blank->monitor;
     add_host_key(&key, setup);
     cache_key_add_file(&key, "/proc/self/exe");
-    buf_printf(&key, "%s %d %u %" PRIu64, setup->initrd, setup->kvm, setup->cpus, setup->ram_bytes);
+    buf_printf(&key, "%d %u %" PRIu64, setup->kvm, setup->cpus, setup->ram_bytes);
     CacheRecipe recipe = {"snapshot", &key, "saving a booted guest for pools", make_snapshot,
                           .arg = blank};
     return cache_get(&recipe, path, error);
@@ -127,7 +134,7 @@ static int open_snapshot(JailSpec *blank, char **path, Error *error) {
 static int make_usr_volume(void *source, int fd, Error *error) {
     cleanup_strv Strv sources = {0};
     strv_addf(&sources, USR_ENTRY "=%s", (char *)source);
-    return volume_build(&sources, true, fd, error);
+    return volume_build(&sources, OWNERS_PUBLIC, fd, error);
 }
 
 static bool usr_volume_holds(void *source, int fd) {
@@ -173,10 +180,16 @@ static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *er
     cleanup_close int channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, VM_CGROUPS_FD);
     if (channel < 0)
         return fail_errno(error, "there is no channel");
+    cleanup_close int scratch = -1;
+    if (layout->disk_bytes)
+        TRY(scratch = disk_make_scratch(plan->disk_folder, layout->disk_bytes, error));
     CgroupFds cgroup_fds = cgroup_fds_of(plan);
     JailSpec real = *spec;
+    real.disk.scratch = scratch;
+    real.disk.scratch_bytes = layout->disk_bytes;
     real.monitor.channel = channel;
     real.monitor.snapshot = snapshot;
+    real.monitor.snapshot_path = snapshot_path;
     real.layout = layout;
     real.cgroup_fds = &cgroup_fds;
     int result = machine_start(machine, real, PATIENCE_S, error);
@@ -190,17 +203,37 @@ static int start(const VmPlan *plan, JailSpec *spec, Machine *machine, Error *er
     return 0;
 }
 
+static int unpack_kernel(void *kernel, int fd, Error *error) {
+    return kernel_unpack(kernel, fd, error);
+}
+
+/* The path of the kernel in the form that the monitor boots. */
+static int prepare_kernel(const VmPlan *plan, char **out, Error *error) {
+    if (!plan->monitor->needs_elf) {
+        *out = xstrdup(plan->kernel);
+        return 0;
+    }
+    cleanup_buf Buf key = {0};
+    cache_key_add_file(&key, plan->kernel);
+    CacheRecipe recipe = {"vmlinux", &key, "unpacking the guest's kernel", unpack_kernel,
+                          .arg = plan->kernel};
+    cleanup_close int fd = cache_get(&recipe, out, error);
+    return MIN(fd, 0);
+}
+
 static int run(const VmPlan *plan, Error *error) {
-    cleanup_free char *initrd = NULL;
-    TRY(initrd_prepare(plan->kernel, &initrd, error));
+    cleanup_free char *initrd = NULL, *kernel = NULL;
+    TRY(initrd_prepare(plan->kernel, plan->monitor->takes_paths, &initrd, error));
+    TRY(prepare_kernel(plan, &kernel, error));
     if ((stale = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return fail_errno(error, "cannot make an eventfd");
-    JailSpec spec = {.monitor = {plan->monitor, plan->kernel, initrd, .ram_bytes = plan->ram_bytes,
-                                 .cpus = plan->cpus, .channel = -1, .snapshot = -1},
-                     .disk.stale = stale};
+    JailSpec spec = {.monitor = {plan->monitor, plan->program, kernel, initrd,
+                                 .ram_bytes = plan->ram_bytes, .cpus = plan->cpus, .channel = -1,
+                                 .snapshot = -1},
+                     .disk = {.stale = stale, .scratch = -1}};
     TRY(choose_accelerator(plan, &spec, error));
 
-    cleanup(machine_stop) Machine machine = {-1, -1, -1};
+    cleanup(machine_stop) Machine machine = MACHINE_NONE;
     TRY(start(plan, &spec, &machine, error));
     Boot boot = {
         .memory_bytes = plan->memory_bytes, .processes = plan->processes, .layout = plan->layout};

@@ -2,6 +2,7 @@
  * machine. */
 #pragma once
 
+#include "backend/microvm/monitor.h"
 #include "limits/limiter.h"
 #include "wire/layout.h"
 
@@ -13,10 +14,13 @@ enum {
 };
 
 typedef struct VmPlan {
-    char *monitor, *kernel;           /* paths */
+    const Monitor *monitor;
+    char *program, *kernel;           /* paths */
+    char *disk_folder;                /* for a layout with `disk_bytes` */
     uint64_t memory_bytes, processes; /* for the code */
     uint64_t ram_bytes;
     unsigned cpus;
+    unsigned trial_s; /* how long a trial boot on KVM may take */
     bool may_emulate;
     bool pooled;
     bool cgroup2; /* the one cgroup descriptor is a v2 folder, not a v1 `tasks` file */

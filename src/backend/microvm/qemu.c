@@ -3,7 +3,6 @@
  * controllers, ACPI's tables and a clock chip, which Linux would spend two seconds looking for. */
 #include <inttypes.h>
 #include <sys/socket.h>
-#include <sys/utsname.h>
 
 #include "backend/microvm/monitor.h"
 #include "base/alloc.h"
@@ -19,16 +18,10 @@
 #define REPLY_MAX (64 * KIB)
 #define STATUS_POLL_US 2000
 
-/* A panic, as when hutch-init ends, becomes a reset, and a reset ends QEMU. */
-#define KERNEL_OPTIONS                                                                             \
-    "panic=-1 reboot=t quiet swiotlb=noforce i8042.noaux i8042.nokbd cryptomgr.notests"
 /* What numpy and the like need, and no more: wide vectors are slow to emulate. */
 #define EMULATED_CPU "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm"
 
-int monitor_find(char **out, Error *error) {
-    struct utsname system;
-    if (uname(&system) < 0 || !streq(system.machine, "x86_64"))
-        return fail(error, ENOTSUP, "QEMU's microvm machine is for x86-64 only; use gvisor");
+static int qemu_find(const MonitorNeeds *needs, char **out, Error *error) {
     *out = find_program(PROGRAM, SANDBOX_PATH);
     return *out ? 0 : fail(error, ENOENT, PROGRAM " is missing: install qemu-system-x86");
 }
@@ -74,12 +67,12 @@ static void add_processor(const MonitorSetup *setup, Strv *out) {
     if (setup->kvm) {
         add(out, "-accel", "kvm");
         add(out, "-cpu", "host,-vmx,-svm");
-        add(out, "-append", KERNEL_OPTIONS " -- vm");
+        add(out, "-append", KERNEL_OPTIONS " reboot=t -- vm");
     } else {
         add(out, "-accel", "tcg,tb-size=%d", TRANSLATION_CACHE_MB);
         add(out, "-cpu", EMULATED_CPU);
         add(out, "-append",
-            KERNEL_OPTIONS " mitigations=off tsc=reliable tsc_early_khz=%" PRIu64 " -- vm",
+            KERNEL_OPTIONS " reboot=t mitigations=off tsc=reliable tsc_early_khz=%" PRIu64 " -- vm",
             cycles_per_ms());
     }
 }
@@ -94,8 +87,7 @@ static void add_devices(const MonitorSetup *setup, Strv *out) {
     add(out, "-device", "virtio-serial-device,max_ports=%d", PORT_BOOT + 1);
     add_port(out, PORT_CHANNEL, setup->channel);
     add_port(out, PORT_BOOT, setup->boot);
-    add(out, "-blockdev", "nbd,node-name=disk,read-only=on,server.type=fd,server.str=%d",
-        setup->disk);
+    add(out, "-blockdev", "nbd,node-name=disk,server.type=fd,server.str=%d", setup->disk);
     add(out, "-device", "virtio-blk-device,drive=disk,num-queues=1");
     if (setup->share < 0)
         return;
@@ -106,15 +98,15 @@ static void add_devices(const MonitorSetup *setup, Strv *out) {
     add(out, "-device", "vhost-user-fs-device,chardev=share,tag=" SHARE_TAG);
 }
 
-void monitor_arguments(const MonitorSetup *setup, Strv *out) {
+static void qemu_arguments(const MonitorSetup *setup, Strv *out) {
     strv_add(out, setup->program);
     strv_split(out, "-nodefaults -no-user-config -no-reboot -display none", " ");
     add(out, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     /* With merged pages (KSM), one guest could learn another's memory by timing its own writes. */
     add(out, "-machine", "microvm,pit=off,pic=off,isa-serial=off,rtc=on,mem-merge=off");
     add(out, "-m", "%" PRIu64 "M", setup->ram_bytes / MIB);
-    add(out, "-kernel", "%s", setup->kernel);
-    add(out, "-initrd", "%s", setup->initrd);
+    add(out, "-kernel", MONITOR_KERNEL);
+    add(out, "-initrd", MONITOR_INITRD);
     add_processor(setup, out);
     add_devices(setup, out);
     if (setup->control >= 0) {
@@ -200,7 +192,7 @@ static int copy_stream(int from, int to) {
     return (int)got;
 }
 
-int monitor_save(int control, int file, Error *error) {
+static int qemu_save(int control, const int saved[static 2], int file, Error *error) {
     cleanup_close int stream = start_migration(control, "migrate", error);
     TRY(stream);
     if (copy_stream(stream, file) < 0)
@@ -208,10 +200,19 @@ int monitor_save(int control, int file, Error *error) {
     return await_status(control, "query-migrate", "completed", error);
 }
 
-int monitor_restore(int control, int file, Error *error) {
+static int qemu_restore(int control, int file, Error *error) {
     cleanup_close int stream = start_migration(control, "migrate-incoming", error);
     TRY(stream);
     if (copy_stream(file, stream) < 0 || shutdown(stream, SHUT_WR) < 0)
         return fail_errno(error, "cannot pass the snapshot to QEMU");
     return await_status(control, "query-status", "running", error);
 }
+
+const Monitor QEMU_MONITOR = {
+    .name = "qemu",
+    .emulates = true,
+    .find = qemu_find,
+    .arguments = qemu_arguments,
+    .save = qemu_save,
+    .restore = qemu_restore,
+};

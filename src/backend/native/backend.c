@@ -244,6 +244,7 @@ int native_start_variant(const GuestSpec *spec, const NativeVariant *variant, Gu
     TRY(spawn_launcher(native, variant, spec->pipes, error));
     if (prepare_request(native, spec, &variant->allowance, &native->failure) < 0)
         native_kill(&native->guest);
+    guest_report_devices(&native->guest, spec->policy);
     *out = &TAKE(native)->guest;
     return 0;
 }
@@ -259,6 +260,7 @@ void native_free(Guest *guest) {
     disk_release(native->changes);
     close_fd(&native->layout);
     close_fd(&native->explanation);
+    json_decref(guest->isolation);
     free(native);
 }
 
@@ -268,6 +270,8 @@ const Backend NATIVE_BACKEND = {
     .takes_pipes = true,
     .takes_forks = true,
     .takes_layers = true,
+    .takes_root = true,
+    .takes_devices = true,
     .takes_snapshot = true,
     .takes_disk = true,
     .dies_unattended = true,

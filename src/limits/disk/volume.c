@@ -7,35 +7,15 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/child.h"
 #include "base/io.h"
 #include "confine/disk.h"
+#include "limits/disk/format.h"
 
-#define MKFS_DIRS "/usr/sbin:/sbin:/usr/bin:/usr/local/sbin"
-#define MKFS_TIMEOUT_MS 50000
-/* It never outlives a crash, so it has no journal or backups. Every feature is named, since the
- * host's mke2fs.conf may turn on some that its kernel lacks. */
-#define MKFS_OPTIONS                                                                               \
-    "-q -F -T default -b 4096 -I 256 -i 8192 -m 0 -G 256 "                                         \
-    "-O none,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,sparse_super2,large_file,"    \
-    "huge_file,uninit_bg,dir_nlink,extra_isize -E lazy_itable_init=1,nodiscard,num_backup_sb=0"
 #define BLOCK_BYTES 4096
 #define LOOP_TRIES 64
 /* From the kernel's linux/ext4.h, which older systems lack. */
 #define EXT4_IOC_SHUTDOWN _IOR('X', 125, uint32_t)
 #define EXT4_GOING_FLAGS_NOLOGFLUSH 2
-
-static int format(const char *mkfs, const Volume *volume, Error *error) {
-    cleanup_strv Strv argv = {0};
-    cleanup_buf Buf said = {0};
-    strv_add(&argv, mkfs);
-    strv_split(&argv, MKFS_OPTIONS, " ");
-    strv_add(&argv, volume->device);
-    int status = spawn_and_wait((const char *const *)argv.items, NULL, NULL, NULL, &said,
-                                MKFS_TIMEOUT_MS, error);
-    TRY(status);
-    return status == 0 ? 0 : fail(error, EIO, "mkfs.ext4 failed: %.300s", buf_data(&said));
-}
 
 /* Returns the open device, which lets go of the file at its last close. */
 static int attach_loop(int control, Volume *volume, Error *error) {
@@ -57,9 +37,8 @@ static int attach_loop(int control, Volume *volume, Error *error) {
 }
 
 static int build(const char *parent, uint64_t bytes, Volume *volume, Error *error) {
-    cleanup_free char *mkfs = find_program("mkfs.ext4", MKFS_DIRS);
     cleanup_close int control = geteuid() == 0 ? open("/dev/loop-control", O_RDWR | O_CLOEXEC) : -1;
-    if (!mkfs || control < 0)
+    if (!disk_can_format() || control < 0)
         return fail(error, ENOTSUP, "a hard bound needs root, loop devices and mkfs.ext4");
     volume->file = open(parent, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (volume->file < 0 || ftruncate(volume->file, (off_t)bytes) < 0)
@@ -68,7 +47,7 @@ static int build(const char *parent, uint64_t bytes, Volume *volume, Error *erro
                    : fail_errno(error, "cannot create a disk in %s", parent);
     cleanup_close int device = attach_loop(control, volume, error);
     TRY(device);
-    TRY(format(mkfs, volume, error));
+    TRY(disk_format(volume->device, error));
     volume->mount = disk_mount_device(volume->device, error);
     if (volume->mount == -EPERM || volume->mount == -EACCES || volume->mount == -ENODEV)
         return fail(error, ENOTSUP, "this host does not let hutch mount ext4");

@@ -1,4 +1,4 @@
-/* What stands around the code: level, image, backend, and the container engine and runtime. */
+/* What stands around the code: level, image, backend, and the programs that a backend runs. */
 #include "policy/fields/isolation.h"
 
 #include "base/alloc.h"
@@ -145,6 +145,21 @@ const FieldType CONTAINER_ENGINE_TYPE = {optional_from_json, engine_from_flag,  
 const FieldType CONTAINER_RUNTIME_TYPE = {optional_from_json, runtime_from_flag,
                                           optional_to_json,   optional_schema,
                                           field_copy_string,  field_clear_string};
+
+/* vm_monitor, which no request may set either */
+
+static int monitor_from_flag(const Field *field, Policy *policy, const char *text, Error *error) {
+    if (text && !streq(text, "qemu") && !streq(text, "firecracker"))
+        return fail(error, EINVAL, "expected qemu or firecracker, not \"%.100s\"", text);
+    return set_string(field, policy, text);
+}
+
+static json_t *monitor_schema(const Field *field) {
+    return field_schema("{\"enum\": [\"qemu\", \"firecracker\", null]}");
+}
+
+const FieldType VM_MONITOR_TYPE = {optional_from_json, monitor_from_flag, optional_to_json,
+                                   monitor_schema,     field_copy_string, field_clear_string};
 
 /* backend */
 

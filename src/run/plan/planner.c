@@ -3,6 +3,7 @@
 #include "backend/level.h"
 #include "base/alloc.h"
 #include "base/path.h"
+#include "run/plan/devices.h"
 #include "run/plan/git.h"
 #include "run/plan/mounts.h"
 #include "run/plan/root.h"
@@ -158,6 +159,7 @@ int plan_draw(const Languages *languages, const Limiter *limiter, System *system
         out->layout.disk_bytes = spec->policy->disk_mb * MIB;
     TRY(view_add_to_layout(spec->policy, out->backend->own_cpus, &out->layout, error));
     out->setup.tracing = backend_tracing(spec->policy, out->backend);
+    TRY(devices_add_to_layout(spec->policy, &out->layout, &out->env, error));
     draw_env(spec, out);
     if (spec->policy->writable_root)
         TRY(writable_root_add_to_plan(out, error));

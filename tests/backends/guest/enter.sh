@@ -9,7 +9,7 @@ mkdir -p root changes/root changes/project work/root work/project tmp
 mount -t overlay -o "lowerdir=$1,upperdir=changes/root,workdir=work/root" overlay root
 mount -t overlay -o "lowerdir=$2,upperdir=changes/project,workdir=work/project" overlay root/opt
 chmod 1777 tmp
-mount --bind tmp root/tmp
+mount --bind tmp root/var/tmp
 for folder in dev proc sys; do
     mount --rbind "/$folder" "root/$folder"
 done

@@ -46,6 +46,7 @@ void stage_remove(Keeper *keeper);
 #define BIND_MOUNT "--mount=type=bind"
 
 void mounts_add(Keeper *keeper, const char *source, const char *target, bool writable);
+int mounts_add_device(Keeper *keeper, const LayoutMount *mount, Error *error);
 /* Applies the rules for a mount that is not the system's. */
 int mounts_add_users(Keeper *keeper, const LayoutMount *mount, const Hidden *hidden, Error *error);
 /* Whether the container whose first process is `pid` has the mounts that were checked, and not

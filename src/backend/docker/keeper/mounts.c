@@ -40,6 +40,25 @@ void mounts_add(Keeper *keeper, const char *source, const char *target, bool wri
     strv_take(&keeper->mounts, buf_take(&argument));
 }
 
+/* The engine's node has the mode and owners of the host's. */
+int mounts_add_device(Keeper *keeper, const LayoutMount *mount, Error *error) {
+    const mode_t to_all = S_IROTH | S_IWOTH, to_group = S_IRGRP | S_IWGRP;
+    struct stat node;
+    if (stat(mount->source, &node) < 0)
+        return fail_errno(error, "cannot look at it");
+    if (strchr(mount->source, ':') || strchr(mount->target, ':'))
+        return fail(error, EINVAL, "an engine takes no device with a colon in its path");
+    strv_addf(&keeper->mounts, "--device=%s:%s:rw", mount->source, mount->target);
+    if ((node.st_mode & to_all) == to_all || node.st_uid == keeper->uid)
+        return 0;
+    if ((node.st_mode & to_group) != to_group || node.st_gid == 0)
+        return fail(error, EACCES,
+                    "the code could not open it, since it never runs as root. Give it to a group, "
+                    "or use the native backend");
+    strv_addf(&keeper->mounts, "--group-add=%u", node.st_gid);
+    return 0;
+}
+
 /* `path` is beneath the mount, whose source is open as `top`; or "" for the mount itself. */
 static int add_checked(Keeper *keeper, const LayoutMount *mount, int top, const char *path,
                        bool writable, Error *error) {

@@ -141,6 +141,8 @@ static int add_mount(Keeper *keeper, int files, size_t index, const Hidden *hidd
     const LayoutMount *mount = &layout->mounts[index];
     const LayoutMount *outer = mount_holding(layout, index, mount->target);
     struct stat status;
+    if (mount->flags & MOUNT_DEVICE)
+        return mounts_add_device(keeper, mount, error);
     if (stat(mount->source, &status) < 0)
         return mount->flags & MOUNT_SYSTEM ? 0 : fail_errno(error, "cannot look at it");
     /* The later would hide it, and engines refuse two mounts in one place. */

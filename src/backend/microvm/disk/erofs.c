@@ -3,7 +3,7 @@
  * file. The structures are those of the kernel's fs/erofs/erofs_fs.h, which are little-endian. */
 #include <sys/stat.h>
 
-#include "backend/microvm/volume.h"
+#include "backend/microvm/disk/volume.h"
 #include "base/alloc.h"
 #include "base/path.h"
 #include "wire/boot.h"
@@ -52,7 +52,7 @@ typedef struct Builder {
     Buf head; /* the superblock and the inodes */
     Buf extents, bytes;
     uint64_t next_block;
-    bool public_only;
+    VolumeOwners owners;
     Error *error;
 } Builder;
 
@@ -90,16 +90,21 @@ static Inode *inode_at(const Builder *builder, uint64_t nid) {
     return (Inode *)(buf_data(&builder->head) + nid * NID_UNIT);
 }
 
-/* What is public belongs to root, whoever runs hutch. The rest is seen from the monitor's user
- * namespace, where the ids are already the sandbox's. */
+static uint32_t owner_of(const Builder *builder, uint32_t id) {
+    if (builder->owners == OWNERS_RANGE)
+        return GUEST_ROOT_ID + id;
+    return builder->owners == OWNERS_USER && id == SANDBOX_UID ? SANDBOX_UID : 0;
+}
+
 static uint64_t add_inode(Builder *builder, const struct stat *status) {
     uint64_t nid = buf_size(&builder->head) / NID_UNIT;
+    mode_t dropped = builder->owners == OWNERS_RANGE ? 0 : S_ISUID | S_ISGID;
     Inode inode = {
         .format = EXTENDED_INODE,
-        .mode = (uint16_t)(status->st_mode & (S_IFMT | S_ISVTX | 0777)),
+        .mode = (uint16_t)(status->st_mode & ~dropped),
         .number = (uint32_t)nid,
-        .uid = !builder->public_only && status->st_uid == SANDBOX_UID ? SANDBOX_UID : 0,
-        .gid = !builder->public_only && status->st_gid == SANDBOX_UID ? SANDBOX_UID : 0,
+        .uid = owner_of(builder, status->st_uid),
+        .gid = owner_of(builder, status->st_gid),
         .modified_s = (uint64_t)status->st_mtim.tv_sec,
         .modified_ns = (uint32_t)status->st_mtim.tv_nsec,
         .links = 1,
@@ -190,7 +195,8 @@ static int add_folder(Builder *builder, const PendingFolder *parent, const Sourc
     if (folder.depth > DEPTH_MAX)
         return fail(builder->error, ELOOP, "a mount is more than %d folders deep", DEPTH_MAX);
     const mode_t open_to_all = S_IROTH | S_IXOTH;
-    bool closed = builder->public_only && (status->st_mode & open_to_all) != open_to_all;
+    bool closed =
+        builder->owners == OWNERS_PUBLIC && (status->st_mode & open_to_all) != open_to_all;
     int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (parent->depth > 0 ? O_NOFOLLOW : 0);
     int fd = closed ? -1 : openat(source->dir, source->name, flags);
     if (fd < 0 && !closed && errno != EACCES && errno != ENOENT)
@@ -246,9 +252,9 @@ static void finish_head(Builder *builder, uint64_t root) {
         (Extent){.size = size, .contents = add_bytes(builder, buf_data(&builder->head), size)};
 }
 
-int volume_build(const Strv *sources, bool public_only, int fd, Error *error) {
-    cleanup(builder_clear) Builder builder = {
-        .next_block = FIRST_DATA_BLOCK, .public_only = public_only, .error = error};
+int volume_build(const Strv *sources, VolumeOwners owners, int fd, Error *error) {
+    cleanup(builder_clear)
+        Builder builder = {.next_block = FIRST_DATA_BLOCK, .owners = owners, .error = error};
     add_zeros(&builder.head, FIRST_INODE_AT);
     add_zeros(&builder.extents, sizeof(Extent));
     const struct stat top = {.st_mode = S_IFDIR | 0555};

@@ -28,9 +28,17 @@ typedef struct Volume {
     size_t mapping_size;
 } Volume;
 
-/* Writes the volume of `sources`, NAME=PATH each, to `fd`. One that does not exist is left out.
- * With `public_only`, so is what lies in a folder that not everybody may read. */
-int volume_build(const Strv *sources, bool public_only, int fd, Error *error);
+typedef enum VolumeOwners {
+    /* All is root's, whoever runs hutch. What lies in a folder that not everybody may read is left
+     * out. */
+    OWNERS_PUBLIC,
+    /* These two are built in the monitor's user namespace, whose ids are already the sandbox's. */
+    OWNERS_USER,  /* SANDBOX_UID or root */
+    OWNERS_RANGE, /* each id is counted from GUEST_ROOT_ID, and set-id bits stay */
+} VolumeOwners;
+
+/* Writes the volume of `sources`, NAME=PATH each, to `fd`. One that does not exist is left out. */
+int volume_build(const Strv *sources, VolumeOwners owners, int fd, Error *error);
 
 int volume_open(int fd, Volume *out, Error *error);
 void volume_close(Volume *volume);

@@ -1,6 +1,6 @@
 /* A saved volume is the number of its extents, the extents, and its bytes, all as they lie in
  * memory. It is mapped, so every machine that uses it shares one copy. */
-#include "backend/microvm/volume.h"
+#include "backend/microvm/disk/volume.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

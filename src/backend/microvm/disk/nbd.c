@@ -1,8 +1,6 @@
-/* The least of the NBD protocol: the fixed newstyle handshake with no options, then reads. The
- * guest chooses the offsets, and a monitor that it had taken over would choose every byte. */
-#include "backend/microvm/disk.h"
-
-#include <sys/eventfd.h>
+/* The least of the NBD protocol: the fixed newstyle handshake with no options, then reads and
+ * writes. */
+#include "backend/microvm/disk/disk.h"
 
 #include "base/io.h"
 
@@ -14,13 +12,11 @@
 #define REPLY_UNSUPPORTED 0x80000001
 #define OPTION_MAX 4096
 #define OPTIONS_MAX 32
-#define READ_MAX (32 * MIB) /* the protocol's default */
-#define DISK_BYTES (VOLUME_COUNT * VOLUME_BYTES)
 
 enum { FIXED_NEWSTYLE = 1, NO_ZEROES = 2 };
-enum { HAS_FLAGS = 1, READ_ONLY = 2 };
+enum { HAS_FLAGS = 1 };
 enum { OPTION_EXPORT_NAME = 1 };
-enum { COMMAND_READ = 0 };
+enum { COMMAND_READ, COMMAND_WRITE };
 
 static int send_and_clear(int socket, Buf *out) {
     int result = write_all(socket, buf_data(out), buf_size(out));
@@ -54,7 +50,7 @@ static int negotiate(int socket) {
         TRY(option);
         if (option == OPTION_EXPORT_NAME) {
             put_u64(&out, DISK_BYTES);
-            put_u16(&out, HAS_FLAGS | READ_ONLY);
+            put_u16(&out, HAS_FLAGS);
             return send_and_clear(socket, &out);
         }
         put_u64(&out, OPTION_REPLY_MAGIC);
@@ -66,20 +62,7 @@ static int negotiate(int socket) {
     return -EPROTO;
 }
 
-static bool read_disk(const Disk *disk, uint64_t offset, size_t size, Buf *out) {
-    uint64_t number = offset / VOLUME_BYTES;
-    if (size > READ_MAX || number >= VOLUME_COUNT || offset % VOLUME_BYTES + size > VOLUME_BYTES)
-        return false;
-    int result = volume_read(&disk->volumes[number], disk->sources, offset % VOLUME_BYTES,
-                             buf_reserve(out, size), size);
-    if (result == -ESTALE && number == VOLUME_USR)
-        eventfd_write(disk->stale, 1);
-    if (result == 0)
-        buf_commit(out, size);
-    return result == 0;
-}
-
-static int answer_request(const Disk *disk, int socket) {
+static int answer_request(Disk *disk, int socket) {
     uint8_t request[28];
     TRY(read_exactly(socket, request, sizeof request));
     Reader reader = reader_of(request, sizeof request);
@@ -87,18 +70,25 @@ static int answer_request(const Disk *disk, int socket) {
     get_u16(&reader); /* flags */
     uint16_t command = get_u16(&reader);
     uint64_t cookie = get_u64(&reader), offset = get_u64(&reader);
-    if (magic != REQUEST_MAGIC || command != COMMAND_READ)
+    uint32_t size = get_u32(&reader);
+    bool writes = command == COMMAND_WRITE && size <= DISK_TRANSFER_MAX;
+    if (magic != REQUEST_MAGIC || (command != COMMAND_READ && !writes))
         return -EPROTO;
 
     cleanup_buf Buf header = {0}, data = {0};
+    void *given = writes ? buf_reserve(&data, size) : NULL;
+    if (writes)
+        TRY(read_exactly(socket, given, size));
+    int result =
+        writes ? disk_write(disk, offset, given, size) : disk_read(disk, offset, size, &data);
     put_u32(&header, REPLY_MAGIC);
-    put_u32(&header, read_disk(disk, offset, get_u32(&reader), &data) ? 0 : EIO);
+    put_u32(&header, (uint32_t)-result); /* the protocol's numbers are Linux's */
     put_u64(&header, cookie);
     TRY(send_and_clear(socket, &header));
     return send_and_clear(socket, &data);
 }
 
-void disk_serve(const Disk *disk, int socket) {
+void disk_serve_nbd(Disk *disk, int socket) {
     for (int result = negotiate(socket); result == 0;)
         result = answer_request(disk, socket);
 }
