@@ -13,8 +13,8 @@ static json_t *sample_to_json(const UsageSample *sample, const Policy *policy) {
         "{ss sI sI sf sI sI si si sI}", "timestamp", timestamp_format(sample->time, time),
         "timestampUnix", (json_int_t)sample->time, "cpuCount", (json_int_t)cpus, "cpuUsedPct",
         MIN(100 * sample->cpus / cpus, 100), "memUsed", (json_int_t)sample->memory_bytes,
-        "memTotal", (json_int_t)(policy->memory_mb * MIB), "memCache", 0, "diskUsed", 0,
-        "diskTotal", (json_int_t)(policy->disk_mb * MIB));
+        "memTotal", (json_int_t)policy->memory_mb * (json_int_t)MIB, "memCache", 0, "diskUsed", 0,
+        "diskTotal", (json_int_t)policy->disk_mb * (json_int_t)MIB);
 }
 
 static int read_second(const Call *call, const char *key, uint64_t *out, Error *error) {
