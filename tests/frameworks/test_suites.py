@@ -72,7 +72,7 @@ def test_pydantic_ai_conformance(user):
 def test_deepagents_integration_tests(user):
     unsandboxed, _ = user.suite("deepagents_checks", "--asyncio-mode=auto", "-k", "TestNoSandbox")
     outcomes, said = user.suite("deepagents_checks", "--asyncio-mode=auto", "-k", "TestHutch")
-    assert outcomes == unsandboxed and len(outcomes["passed"]) >= 79, said
+    assert outcomes == unsandboxed and len(outcomes["passed"]) == 79, said
 
 
 @pytest.mark.parametrize("installed", ["deepagents", "pydantic-ai"], indirect=True)
