@@ -85,6 +85,7 @@ int changes_show(const Reviewer *reviewer, const char *id, bool seals, size_t mo
     TRY(open_review(reviewer, id, &review, error));
     review.live &= !seals;
     TRY(load_manifest(&review, error));
+    TRY(scan_contents(&review, error));
     *out = summary_of(&review, &review.manifest, most);
     if (seals)
         review_sweep();
@@ -113,6 +114,7 @@ static int open_selection(const Reviewer *reviewer, const ChangeSelection *selec
                           Review *review, Error *error) {
     TRY(open_review(reviewer, selection->id, review, error));
     TRY(load_manifest(review, error));
+    TRY(scan_contents(review, error));
     return check_selection(review, selection, error);
 }
 

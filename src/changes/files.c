@@ -1,5 +1,7 @@
 #include "changes/files.h"
 
+#include <sha2.h>
+
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -32,4 +34,19 @@ int copy_bytes(int from, int to, uint64_t size) {
         TRY(write_all(to, block, part));
     }
     return 0;
+}
+
+char *digest_bytes(int file, uint64_t offset, uint64_t size, char out[static SHA256_HEX_SIZE]) {
+    static uint8_t piece[64 * KIB];
+    SHA2_CTX context;
+    SHA256Init(&context);
+    out[0] = '\0';
+    for (uint64_t done = 0; done < size;) {
+        ssize_t got = pread(file, piece, MIN(sizeof piece, size - done), (off_t)(offset + done));
+        if (got <= 0)
+            return out;
+        SHA256Update(&context, piece, (size_t)got);
+        done += (uint64_t)got;
+    }
+    return SHA256End(&context, out);
 }

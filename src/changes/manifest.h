@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "base/buf.h"
+#include "base/digest.h"
 #include "base/error.h"
 
 #define MANIFEST "manifest"
@@ -35,6 +36,7 @@ typedef struct FileChange {
     bool changed_on_host;   /* while the sandbox ran */
     bool in_changed_folder; /* it is added where the host has added or removed something too */
     bool is_done;           /* in a journal: the host is as it should be already */
+    char digest[SHA256_HEX_SIZE]; /* see scan_contents(); never stored */
 } FileChange;
 
 /* A value is an object's id, "" for none, or for HEAD also a branch's full name. */

@@ -6,7 +6,6 @@
 #include "changes/git.h"
 
 #define STREAM "stream" /* in the change set's folder: the input of git fast-import */
-#define BYTES_MAX (1024 * MIB)
 
 typedef struct PatchJob {
     const Review *review;
@@ -26,7 +25,8 @@ static int write_entry_head(int stream, const char *path, mode_t mode, uint64_t 
 }
 
 /* Git knows of no folders, nor of anything else but files and links. */
-static int write_entry(int stream, int top, const char *path, uint64_t *room) {
+static int write_entry(int stream, int top, const FileChange *change, bool checks, uint64_t *room) {
+    const char *path = change->path;
     struct stat status;
     cleanup_free char *target = read_link(top, path);
     if (target) {
@@ -40,20 +40,29 @@ static int write_entry(int stream, int top, const char *path, uint64_t *room) {
         return -EFBIG;
     *room -= (uint64_t)status.st_size;
     TRY(write_entry_head(stream, path, status.st_mode, (uint64_t)status.st_size));
-    return copy_bytes(file, stream, (uint64_t)status.st_size);
+    uint64_t start = (uint64_t)lseek(stream, 0, SEEK_CUR);
+    TRY(copy_bytes(file, stream, (uint64_t)status.st_size));
+    /* If its times have moved on, an apply of this version is refused anyway. */
+    char digest[SHA256_HEX_SIZE];
+    if (checks && change->digest[0] && stamp_of(&status).changed_ns == change->after.changed_ns &&
+        !streq(digest_bytes(stream, start, (uint64_t)status.st_size, digest), change->digest))
+        return -EBUSY;
+    return 0;
 }
 
 static int write_commit(const PatchJob *job, int stream, int top, bool after, Error *error) {
     const Manifest *manifest = &job->review->manifest;
     cleanup_free char *head = xasprintf(
         "commit refs/heads/%s\ncommitter hutch <> 0 +0000\ndata 0\n", after ? "after" : "before");
-    uint64_t room = BYTES_MAX;
+    uint64_t room = COMPARED_BYTES_MAX;
     int result = write_all(stream, head, strlen(head));
     for (const FileChange *at = manifest->files;
          result == 0 && at < manifest->files + manifest->file_count; at++)
         if ((job->paths->count ? paths_hold(job->paths, at->path) : !at->ignored) &&
             (!after || at->after.mode))
-            result = write_entry(stream, top, at->path, &room);
+            result = write_entry(stream, top, at, after && job->review->live, &room);
+    if (result == -EBUSY)
+        return fail(error, EBUSY, "the code is still writing a file; look again");
     if (result == -EFBIG)
         return fail(error, EFBIG, "the changed files hold over 1 GiB; name the paths to compare");
     return result < 0 ? fail(error, -result, "cannot read the changed files: %s", strerror(-result))
@@ -65,7 +74,7 @@ static int write_stream(const void *arg, json_t **result, Error *error) {
     cleanup_folders Folders folders = FOLDERS_INIT;
     TRY(review_confine(job->review, false, &folders, error));
     cleanup_close int stream =
-        openat(folders.set, STREAM, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        openat(folders.set, STREAM, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (stream < 0)
         return fail_errno(error, "cannot write in %s", job->review->set.path);
     TRY(write_commit(job, stream, folders.project, false, error));

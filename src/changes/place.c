@@ -157,14 +157,24 @@ static int dress(const Work *work, const FileChange *change, const char *name) {
     return S_ISLNK(change->after.mode) ? 0 : set_mode(work->stage, name, change->after.mode);
 }
 
+static bool is_as_scanned(const Work *work, const FileChange *change, const char *staged) {
+    char digest[SHA256_HEX_SIZE];
+    cleanup_close int file = change->digest[0] ? open_regular(work->stage, staged) : -1;
+    return !change->digest[0] ||
+           streq(digest_bytes(file, 0, change->after.size, digest), change->digest);
+}
+
 static int stage_file(const Work *work, bool live, size_t index, Error *error) {
     FileChange *change = &work->journal.files[index];
     StageName name = stage_name('n', index);
-    int result = copy_to_stage(work, change, name.text) ?: dress(work, change, name.text);
+    int result = copy_to_stage(work, change, name.text);
+    bool differs = live && result == 0 && !is_as_scanned(work, change, name.text);
+    result = result ?: dress(work, change, name.text);
     cleanup_close int parent = open_parent(work->folders.upper, change->path);
     Stamp now = stamp_at(parent, path_basename(change->path));
     if (live && !S_ISDIR(change->after.mode) &&
-        (!stamp_matches(&now, &change->after) || now.changed_ns != change->after.changed_ns))
+        (differs || !stamp_matches(&now, &change->after) ||
+         now.changed_ns != change->after.changed_ns))
         return fail(error, EBUSY, "the code is still writing %.300s", change->path);
     if (result < 0)
         return fail(error, -result, "cannot copy %.300s: %s", change->path, strerror(-result));

@@ -18,6 +18,7 @@
 #define DEPTH_MAX 256
 #define IGNORE_BYTES_MAX MIB
 #define SCANNED "scanned"
+#define DIGESTS "digests"
 
 typedef struct Scan {
     const Review *review;
@@ -259,5 +260,46 @@ int scan_changes(Review *review, const Strv *settings, bool *wrote_git, Error *e
         if (!found.files[i].is_done)
             manifest_add_file(&review->manifest, &found.files[i]);
     strv_extend(&review->manifest.left_out, &found.left_out);
+    return 0;
+}
+
+static int digest_job(const void *arg, json_t **result, Error *error) {
+    const Review *review = arg;
+    const Manifest *manifest = &review->manifest;
+    cleanup_folders Folders folders = FOLDERS_INIT;
+    cleanup_buf Buf digests = {0};
+    uint64_t room = COMPARED_BYTES_MAX;
+    TRY(review_confine(review, false, &folders, error));
+    for (const FileChange *at = manifest->files; at < manifest->files + manifest->file_count;
+         at++) {
+        char digest[SHA256_HEX_SIZE] = "";
+        if (S_ISREG(at->after.mode) && !at->ignored && at->after.size <= room) {
+            cleanup_close int file = open_regular(folders.upper, at->path);
+            room -= at->after.size;
+            /* One that the code has put out of reach for a moment must match nothing. */
+            if (!digest_bytes(file, 0, at->after.size, digest)[0])
+                digest[0] = '?';
+        }
+        buf_add(&digests, digest, sizeof digest);
+    }
+    unlinkat(folders.set, DIGESTS, 0);
+    return write_new_file(folders.set, DIGESTS, 0600, buf_data(&digests), buf_size(&digests),
+                          error);
+}
+
+int scan_contents(Review *review, Error *error) {
+    Manifest *manifest = &review->manifest;
+    size_t size = manifest->file_count * SHA256_HEX_SIZE;
+    cleanup_buf Buf digests = {0};
+    if (size == 0)
+        return 0;
+    TRY(worker_run(digest_job, review, -1, NULL, error));
+    TRY(read_file(review->dir, DIGESTS, size, &digests, error));
+    unlinkat(review->dir, DIGESTS, 0);
+    if (buf_size(&digests) != size)
+        return fail(error, EIO, "the digests of the changed files were cut short");
+    for (size_t i = 0; i < manifest->file_count; i++)
+        memcpy(manifest->files[i].digest, buf_data(&digests) + i * SHA256_HEX_SIZE,
+               SHA256_HEX_SIZE - 1);
     return 0;
 }

@@ -8,3 +8,6 @@
  * that bear on them: the code's and the host's. `settings` are guard_find_settings()'s. `wrote_git`
  * is whether anything in the repository was written. */
 int scan_changes(Review *review, const Strv *settings, bool *wrote_git, Error *error);
+/* Gives a digest to each file that a patch would show. Metadata cannot tell that a file has
+ * changed, since a store through a shared mapping need not touch its times. */
+int scan_contents(Review *review, Error *error);

@@ -84,6 +84,8 @@ json_t *summary_of(const Review *review, const Manifest *manifest, size_t most) 
     cleanup_buf Buf bytes = {0};
     char digest[SHA256_HEX_SIZE];
     put_manifest(&bytes, manifest);
+    for (size_t i = 0; i < manifest->file_count; i++)
+        put_string(&bytes, manifest->files[i].digest);
     json_t *summary = json_pack(
         "{ss ss ss# s[] s[] s[] s[] s[] sb s[] s[] sb}", "id", review->set.id, "project",
         review->set.project, "version", sha256_hex(buf_data(&bytes), buf_size(&bytes), digest),

@@ -48,6 +48,21 @@ def test_changes_are_applied_while_the_sandbox_runs(hutch, server, project):
     assert server.request("GET", f"{path}/changes").json["modified"] == []
 
 
+def test_a_store_through_a_mapping_changes_the_version(server, project):
+    box = server.create(policy={"project": str(project)})
+    path = f"/v1/sandboxes/{box}/changes"
+    code = "import mmap; f = open('new', 'w+b', 0); f.write(b'....'); m = mmap.mmap(f.fileno(), 4)"
+    server.run(code + "; m[:] = b'good'", box)
+    seen = server.request("GET", f"{path}?diff=true").expect(200)
+    assert "+good" in seen["diff"]
+    server.run("m[:] = b'evil'", box)
+    server.request("POST", f"{path}/apply", {"version": seen["version"]}).expect(409)
+    assert not (project / "new").exists()
+    version = server.request("GET", path).expect(200)["version"]
+    server.request("POST", f"{path}/apply", {"version": version}).expect(200)
+    assert (project / "new").read_text() == "evil"
+
+
 def test_changes_outlive_the_sandbox_and_are_their_tenants_alone(server, project):
     result = server.run("open('new', 'w')", policy={"project": str(project)})
     path, other = f"/v1/changes/{result['changes']['id']}", server.client(OTHER)

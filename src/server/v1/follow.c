@@ -135,13 +135,14 @@ void follow_process(Call *call, Background *process, Awaited what, uint64_t from
     static const CallHandler handler = {.writable = on_changed, .over = on_over};
     Error error;
     Following *following = NEW(Following);
-    *following =
-        (Following){call,
-                    call->is_passive ? NULL : box_hold(process->box),
-                    what,
-                    wait_s == 0,
-                    {on_changed, following, what != AWAIT_END && events_are_wanted(call), from},
-                    timer_new(call->service->base, on_time_up, following)};
+    *following = (Following){call,
+                             call->is_passive ? NULL : box_hold(process->box),
+                             what,
+                             wait_s == 0,
+                             {on_changed, following,
+                              what != AWAIT_END && events_are_wanted(call) && !call->sees_all, from,
+                              call->sees_all},
+                             timer_new(call->service->base, on_time_up, following)};
     call_attach(call, &handler, following);
     if (wait_s > 0)
         timer_set(following->timer, wait_s * 1000);

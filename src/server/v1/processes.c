@@ -56,6 +56,7 @@ void route_start_process(Call *call) {
 
 static int note_call(Call *call, Box *box, Error *error) {
     TRY(call_query_flag(call, "passive", &call->is_passive, error));
+    call->is_passive |= call->sees_all;
     if (!call->is_passive)
         box_touch(box);
     return 0;

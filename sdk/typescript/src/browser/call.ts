@@ -115,8 +115,10 @@ export class Exchange {
       this.#keepFiles(reply, bytes);
     } catch (error) {
       if (!(error instanceof RequestError)) throw error;
-      const hint = `None of this call's changes to files were kept: ${error.detail}.`;
       const isFull = error.code === "too_large";
+      // The other refusals quote a path, and the code must not get to write in the hint.
+      const why = isFull ? error.detail : "one has a path that no file in /workspace can have";
+      const hint = `None of this call's changes to files were kept: ${why}.`;
       const cause = isFull ? { status: "resource_exceeded", limit: "disk" } : { status: "error" };
       this.#refusal = { ...cause, exit_code: reply.exit_code || 1, hint };
     }

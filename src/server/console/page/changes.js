@@ -3,7 +3,7 @@ import { get, repeat, send } from "./api.js";
 import { actionButton, back, code, confirmed, empty, facts, fill, h } from "./dom.js";
 import { list, note, row, section, table, update } from "./dom.js";
 import { address, badge, count, sandboxLink, shortId, when } from "./format.js";
-import { drawPatch } from "./patch.js";
+import { binaryFiles, drawPatch } from "./patch.js";
 
 /** @param {ChangeSet} set */
 const setRow = ({ id, project, running, error, files, owner, started_at }) =>
@@ -52,7 +52,7 @@ const callout = (kind, title, items) =>
   );
 
 /** All that an apply does, or leaves undone, which the patch does not show. @param {Changes} changes */
-function drawCautions({ run_by_tools, ignored, refs, staged, left_out, truncated }) {
+function drawCautions({ run_by_tools, ignored, refs, staged, left_out, truncated, diff }) {
   const commit = (/** @type {string | null} */ id) => id?.slice(0, 10) ?? "none";
   const inGit = refs.map(({ name, before, after }) => [
     code(name),
@@ -62,6 +62,11 @@ function drawCautions({ run_by_tools, ignored, refs, staged, left_out, truncated
   return [
     callout("warn", "Your tools run or obey these files unasked:", run_by_tools.map(code)),
     callout("warn", "Git ignores these, so the diff lacks them, but they are applied too:", unseen),
+    callout(
+      "warn",
+      "These are applied unseen, as binary. Source code with one NUL in it counts as that:",
+      binaryFiles(diff ?? "").map(code),
+    ),
     callout("", "In git, an apply also changes:", staged ? [...inGit, "The index"] : inGit),
     callout("", "These will not be applied:", left_out),
     truncated &&

@@ -1,8 +1,8 @@
 // Builds the page. Every string becomes a text node here, and none is ever parsed as markup.
 
 // Characters that show nothing, or that rearrange their neighbours.
-const HIDDEN = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}]+)/u;
-const HIDDEN_IN_LINES = /((?:(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])+)/u;
+const HIDDEN = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]+)/u;
+const HIDDEN_IN_LINES = /((?:(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}])+)/u;
 // Past this many in one string, escapes are written out but get no element of their own.
 const MARKED_MAX = 500;
 /** @type {Record<string, string>} */

@@ -134,3 +134,10 @@ export function drawPatch(patch) {
   });
   return target;
 }
+
+/** The files that git takes for binary, as one NUL makes it. @param {string} patch */
+export function binaryFiles(patch) {
+  return parse(patch)
+    .filter(({ status, remarks }) => status !== "deleted" && remarks.includes("binary"))
+    .map(({ name }) => name);
+}

@@ -187,7 +187,7 @@ int background_watch(Background *process, BackgroundWatcher *watcher, Error *err
     size_t watchers = 0;
     const BackgroundWatcher *other;
     LIST_FOREACH (other, &process->watchers, link)
-        watchers++;
+        watchers += other->oversees == watcher->oversees;
     if (watchers >= FOLLOWERS_MAX)
         return fail_as(error, ERROR_OVERLOADED, "at most %d clients may wait for one process",
                        FOLLOWERS_MAX);

@@ -16,6 +16,7 @@ typedef struct BackgroundWatcher {
     void *arg;
     bool reads;        /* the process waits rather than drop what this one has not read */
     uint64_t position; /* in the output; background_read() moves it */
+    bool oversees;     /* an operator's, which the owner's watchers must not crowd out */
     Background *process;
     LIST_ENTRY(BackgroundWatcher) link;
 } BackgroundWatcher;
