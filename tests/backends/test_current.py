@@ -20,6 +20,7 @@ BACKEND_TESTS = " ".join(f"tests/backends/test_{name}.py" for name in SUBJECTS.s
 def in_debian13():
     """Runs a script there, where hutch has been built by that system's own compiler."""
     with tempfile.TemporaryDirectory(dir=debian.CACHE.parent) as work:
+        shutil.copytree(debian.kernel().parents[1], f"{work}/changes/root/older", symlinks=True)
         debian13.run_in_root("meson setup build-13 -Dtests=true; ninja -C build-13", Path(work))
         yield lambda script: debian13.run_in_root(script, Path(work))
 
@@ -32,6 +33,20 @@ def test_the_unit_tests(in_debian13):
 def test_the_backends(in_debian13, chosen):
     pytest_13 = f"HUTCH_TEST_BUILD=/opt/build-13 {debian13.PYTEST} {BACKEND_TESTS}"
     assert " passed" in in_debian13(f"{pytest_13} -k '{chosen}'")
+
+
+def test_a_microvm_on_a_host_that_lacks_a_part_of_the_system(in_debian13):
+    script = """mv /etc/ld.so.cache /etc/away; trap 'mv /etc/away /etc/ld.so.cache' EXIT
+        build-13/hutch exec --backend microvm --allow-emulation --timeout 300 -- echo ran"""
+    assert in_debian13(script) == "ran\n"
+
+
+def test_its_virtiofsd_under_the_guest_kernel_of_the_hosts_release(in_debian13):
+    script = """export HUTCH_VM_KERNEL=$(echo /older/boot/vmlinuz-*); mkdir /var/tmp/shared
+        build-13/hutch exec --backend microvm --allow-emulation --timeout 300 \\
+            --mount /var/tmp/shared:/m:rw -- sh -c 'echo wrote >/m/file'
+        cat /var/tmp/shared/file"""
+    assert in_debian13(script) == "wrote\n"
 
 
 def test_the_newest_docker_client(hutch, make_box):

@@ -19,7 +19,7 @@
 
 #define OLD_SERVER "/usr/lib/qemu/virtiofsd"
 #define OLD_SERVER_OPTIONS "-osandbox=chroot,log_level=err"
-/* Each entry of the share is a mount. Told so, the guest would make it a filesystem of its own. */
+/* Each entry of the share is a mount. Told so, Linux 6.1 would refuse every access to it. */
 #define SERVER_OPTIONS "--sandbox=none --log-level=error --no-announce-submounts"
 #define NR_OPENAT2 437
 #define NR_FCHMODAT2 452

@@ -53,6 +53,8 @@ int runsc_enter(Handover *unused, Error *error) {
     if (access(RUNSC_HAS_PROJECT, F_OK) == 0)
         TRY(renames_start_listener(RUNSC_ROOT, error));
     TRY(read_arguments(&argv, error));
+    if (!argv.items)
+        return fail(error, EPROTO, "runsc was given no command");
     execve(RUNSC_PROGRAM, argv.items, (char **)env);
     return fail_errno(error, "cannot start runsc");
 }
