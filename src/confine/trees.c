@@ -83,8 +83,12 @@ static int open_changes(const Layout *layout, const LayoutMount *mount, const Id
 }
 
 static int clone_node(const char *path, Error *error) {
-    int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return tree < 0 ? fail_errno(error, "cannot bind it") : tree;
+    /* This keeps the node's mode and owner as they are. The device can still be written. */
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
+    cleanup_close int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
+        return fail_errno(error, "cannot bind it");
+    return take_fd(&tree);
 }
 
 /* A node that nothing outside can see. /dev is covered for a moment, in a namespace of our own. */

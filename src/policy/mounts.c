@@ -225,6 +225,10 @@ static int check_own_programs(const char *source, Error *error) {
     for (size_t i = 0; i < COUNT(programs); i++)
         if (programs[i])
             TRY(check_path(source, programs[i], WHOLE, "hutch itself", error));
+    cleanup_strv Strv device_folders = {0};
+    strv_split(&device_folders, getenv("HUTCH_CDI_PATH") ?: "", ":");
+    STRV_FOREACH (folder, &device_folders)
+        TRY(check_path(source, folder, ANY_PART, "what $HUTCH_CDI_PATH names", error));
     return 0;
 }
 

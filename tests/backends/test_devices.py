@@ -129,3 +129,18 @@ def test_only_the_operator_grants_one(hutch):
         for policy in ({"devices": ["gpu=1"]}, {"vm_monitor": "qemu"}):
             refusal = server.request("POST", "/v1/run", {"code": "", "policy": policy}).expect(403)
             assert f"cannot set {next(iter(policy))}" in refusal["detail"]
+
+
+def test_the_code_cannot_write_its_own_specification(hutch):
+    flags = ("--mount", f"{hutch.mkdir('cdi')}:/cdi:rw")
+    assert output_of(hutch.bash("echo ok", *flags)) == "ok\n"
+    assert "HUTCH_CDI_PATH" in equip(hutch)("exec", *flags, "--", "true").stderr
+
+
+def test_the_code_cannot_change_a_nodes_mode(root_hutch, user_hutch):
+    own = user_hutch.dir / "own"
+    os.mknod(own, stat.S_IFCHR | 0o600, os.stat("/dev/null").st_rdev)
+    user_hutch.own(own)
+    script = "echo >/dev/acme0 && echo open; chmod 666 /dev/acme0"
+    result = describe(user_hutch, {"0": node("/dev/acme0", own)}).bash(script, "--gpu=0")
+    assert (result["stdout"], stat.S_IMODE(own.stat().st_mode)) == ("open\n", 0o600)

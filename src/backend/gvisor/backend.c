@@ -134,6 +134,20 @@ static json_t *describe_process(const Policy *policy) {
                      rights, "rlimits", "type", "RLIMIT_NOFILE", "soft", files, "hard", files);
 }
 
+/* They would only be one more driver for code that has escaped gVisor's kernel. */
+static void drop_graphics_nodes(Layout *outer) {
+    size_t kept = 0;
+    for (LayoutMount *at = outer->mounts; at < outer->mounts + outer->mount_count; at++) {
+        if (at->flags & MOUNT_DEVICE && path_within(at->target, "/dev/dri")) {
+            free(at->source);
+            free(at->target);
+        } else {
+            outer->mounts[kept++] = *at;
+        }
+    }
+    outer->mount_count = kept;
+}
+
 /* gVisor opens no device of the host's for the code. It has a proxy for NVIDIA's driver, which
  * finds the nodes in runsc's own /dev. So they move there from beneath the code's root. */
 static int move_devices(Layout *outer, json_t *devices, Error *error) {
@@ -162,6 +176,7 @@ static int move_devices(Layout *outer, json_t *devices, Error *error) {
                                             "type", "c", "major", major(node.st_rdev), "minor",
                                             minor(node.st_rdev), "fileMode", 0666));
     }
+    drop_graphics_nodes(outer);
     return 0;
 }
 

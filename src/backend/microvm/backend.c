@@ -82,7 +82,9 @@ static int find_parts(const Policy *policy, bool shares, VmPlan *plan, Error *er
     TRY(read_trial_limit(&plan->trial_s, error));
     TRY(kernel_find(&plan->kernel, error));
     plan->cpus = cpus_of(policy);
-    TRY(choose_monitor(policy, &(MonitorNeeds){plan->kernel, plan->cpus, shares}, plan, error));
+    TRY(choose_monitor(policy,
+                       &(MonitorNeeds){plan->kernel, plan->cpus, shares, policy->vm_monitor}, plan,
+                       error));
     plan->may_emulate = may_emulate(policy) && plan->monitor->emulates;
     return 0;
 }

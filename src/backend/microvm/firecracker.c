@@ -26,9 +26,11 @@
 #define MEMORY MONITOR_FILES "/memory"
 #define STATE MONITOR_FILES "/state"
 
+/* The caller's PATH may have a folder that sandboxed code has written, such as a project's virtual
+ * environment, so it is searched only for a policy that asks for Firecracker. */
 static int firecracker_find(const MonitorNeeds *needs, char **out, Error *error) {
-    cleanup_free char *program =
-        find_program(NAME, getenv("PATH")) ?: find_program(NAME, SANDBOX_PATH);
+    cleanup_free char *program = find_program(NAME, needs->is_named ? getenv("PATH") : SANDBOX_PATH)
+                                     ?: find_program(NAME, SANDBOX_PATH);
     if (!program)
         return fail(error, ENOENT, "Firecracker is not installed: put `" NAME "` on the PATH");
     if (needs->shares)

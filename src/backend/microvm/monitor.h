@@ -44,7 +44,8 @@ typedef struct MonitorSetup {
 typedef struct MonitorNeeds {
     const char *kernel;
     unsigned cpus;
-    bool shares; /* it has a writable mount */
+    bool shares;   /* it has a writable mount */
+    bool is_named; /* by the policy */
 } MonitorNeeds;
 
 struct Monitor {

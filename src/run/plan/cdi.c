@@ -42,6 +42,9 @@ static int read_registry(Registry *registry, Error *error) {
     cleanup_strv Strv folders = {0};
     strv_split(&folders, registry->folders, ":");
     STRV_FOREACH (folder, &folders) {
+        if (folder[0] != '/')
+            return fail(error, EINVAL, "HUTCH_CDI_PATH must list absolute paths, not \"%.200s\"",
+                        folder);
         cleanup_free char *pattern = xasprintf("%s/*.{json,yaml}", folder);
         cleanup(globfree) glob_t found = {0};
         glob(pattern, GLOB_BRACE, NULL, &found);

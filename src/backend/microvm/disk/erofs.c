@@ -18,6 +18,8 @@
 #define FIRST_DATA_BLOCK (256 * MIB / VOLUME_BLOCK)
 #define BLOCK_COUNT (VOLUME_BYTES / VOLUME_BLOCK)
 #define DEPTH_MAX 128
+#define NAMES_BYTES_MAX                                                                            \
+    (512 * MIB) /* paths, folders' entries and links, which are kept in memory */
 
 typedef struct Superblock {
     uint32_t magic, checksum, features;
@@ -126,6 +128,8 @@ static int place(Builder *builder, uint64_t nid, const char *path, const struct 
     uint64_t blocks = howmany(size, VOLUME_BLOCK);
     if (blocks >= BLOCK_COUNT - builder->next_block)
         return fail(builder->error, EFBIG, "the read-only mounts hold more than 4 TiB");
+    if (buf_size(&builder->bytes) > NAMES_BYTES_MAX)
+        return fail(builder->error, EFBIG, "the paths of the guest's files take more than 512 MiB");
     Inode *inode = inode_at(builder, nid);
     inode->size = size;
     inode->block = (uint32_t)builder->next_block;
