@@ -1,9 +1,12 @@
 /* Each archive is unpacked in a stage of its own, from which COPY takes the files. */
 #include "server/e2b/templates/dockerfile.h"
 
+#include <limits.h>
+
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "builder/dockerfile/parse.h"
 #include "server/core/json_field.h"
 #include "server/e2b/account.h"
 #include "wire/places.h"
@@ -34,8 +37,11 @@ static printf_like(2, 3) void add_line(Writer *writer, const char *format, ...) 
 static char *quote(const char *text, const char *special) {
     cleanup_buf Buf word = {0};
     put_u8(&word, '"');
-    for (const char *at = text; *at; at++)
-        buf_printf(&word, "%s%c", strchr(special, *at) ? "\\" : "", *at);
+    for (const char *at = text; *at; at++) {
+        if (strchr(special, *at))
+            put_u8(&word, '\\');
+        put_u8(&word, (uint8_t)*at);
+    }
     put_u8(&word, '"');
     return buf_take(&word);
 }
@@ -127,7 +133,10 @@ static int write_env(Writer *writer, const Strv *args, Error *error) {
 
 static int write_workdir(Writer *writer, const Strv *args, Error *error) {
     cleanup_free char *joined = path_join(workdir_of(writer) ?: "/", args->items[0]);
-    cleanup_free char *path = path_normalize(joined), *word = quote_path(path);
+    cleanup_free char *path = path_normalize(joined);
+    if (strlen(path) >= PATH_MAX)
+        return fail(error, EINVAL, "the working folder's path is over %d bytes", PATH_MAX - 1);
+    cleanup_free char *word = quote_path(path);
     json_object_set_new(writer->settings, "workdir", json_from_text(path));
     add_line(writer, "WORKDIR %s", word);
     return 0;
@@ -161,7 +170,10 @@ static int write_step(Writer *writer, const json_t *step, Error *error) {
     if (args.count < STEPS[i].least)
         return fail(error, EINVAL, "%s needs %zu arguments", type, STEPS[i].least);
     TRY(STEPS[i].write == write_run ? 0 : check_one_line(&args, error));
-    return STEPS[i].write(writer, &args, error);
+    TRY(STEPS[i].write(writer, &args, error));
+    if (buf_size(&writer->out->text) > DOCKERFILE_BYTES_MAX)
+        return fail(error, EINVAL, "the steps come to a Dockerfile of over 1 MiB");
+    return 0;
 }
 
 static void write_archive_stages(Writer *writer, const json_t *steps) {
