@@ -1,7 +1,9 @@
 #include "server/e2b/lifecycle.h"
 
+#include "base/alloc.h"
 #include "base/loop/timer.h"
 #include "base/random.h"
+#include "server/core/log.h"
 #include "server/e2b/network.h"
 #include "server/e2b/startup.h"
 
@@ -44,17 +46,61 @@ void e2b_renew_retention(E2bSandbox *e2b) {
     box_set_ttl(box, MAX(leaves - clock_unix(), 0.001));
 }
 
-Transition *e2b_begin_pause(E2bSandbox *e2b, bool keeps_memory, TransitionDone *done, void *arg) {
+typedef struct Pausing {
+    Box *box;   /* the transition holds it */
+    Call *call; /* NULL if there is none, or once it is over */
+    bool is_automatic;
+    bool persisted; /* these two are the box's from before */
+    double expires;
+} Pausing;
+
+static void on_caller_left(void *arg) {
+    ((Pausing *)arg)->call = NULL;
+}
+
+static void undo_pause(const Pausing *pausing) {
+    Box *box = pausing->box;
+    json_object_del(box->notes, "paused_at");
+    box->persists = pausing->persisted;
+    box->delete_at = 0;
+    box_set_ttl(box, pausing->expires > 0 ? MAX(pausing->expires - clock_unix(), 0.001) : 0);
+    if (pausing->is_automatic)
+        box_end(box, "expired");
+}
+
+static void on_paused(void *arg, json_t *reply, const Error *why) {
+    cleanup_free Pausing *pausing = arg;
+    const E2bSandbox *e2b = e2b_sandbox_of(pausing->box);
+    json_decref(reply);
+    if (why && pausing->is_automatic)
+        log_message("error", "cannot pause the sandbox %s: %s", sandbox_id(pausing->box->sandbox),
+                    why->message);
+    if (why && e2b && !e2b_is_paused(e2b))
+        undo_pause(pausing);
+    if (!pausing->call)
+        return;
+    call_attach(pausing->call, NULL, NULL);
+    if (why)
+        e2b_fail(pausing->call, why);
+    else
+        call_reply(pausing->call, 204, NULL, NULL, 0);
+}
+
+void e2b_begin_pause(E2bSandbox *e2b, bool keeps_memory, Call *call) {
+    static const CallHandler handler = {.over = on_caller_left};
     Box *box = e2b->box;
+    Pausing *pausing = NEW(Pausing);
+    *pausing = (Pausing){box, call, !call, box->persists, box->expires};
+    if (call)
+        call_attach(call, &handler, pausing);
     json_object_set_new(box->notes, "paused_at", json_real(clock_unix()));
     json_object_set_new(box->notes, "kept_memory", json_boolean(keeps_memory));
     box->persists = true;
     e2b_renew_retention(e2b);
     if (keeps_memory)
-        return transition_pause(box, done, arg);
-    Transition *transition = transition_save(box, done, arg);
-    transition_save_only_files(transition);
-    return transition;
+        transition_pause(box, on_paused, pausing);
+    else
+        transition_save_only_files(transition_save(box, on_paused, pausing));
 }
 
 int e2b_resume(E2bSandbox *e2b, double timeout_s, Error *error) {
@@ -75,7 +121,7 @@ static bool on_expired(Box *box) {
     if (box->is_in_transition || e2b->startup) {
         timer_set(box->timer, BUSY_RETRY_MS);
     } else if (!is_kept) {
-        e2b_begin_pause(e2b, is_set(box->notes, "auto_pause_memory"), NULL, NULL);
+        e2b_begin_pause(e2b, is_set(box->notes, "auto_pause_memory"), NULL);
     } else if (box->delete_at > 0 && box->delete_at <= clock_unix()) {
         box_end(box, "expired");
     } else {

@@ -11,8 +11,10 @@ SpecAdapter e2b_adapt_spec;
 /* Counts from now. */
 void e2b_set_life(E2bSandbox *e2b, double timeout_s);
 
-/* For a running one that is in no transition. */
-Transition *e2b_begin_pause(E2bSandbox *e2b, bool keeps_memory, TransitionDone *done, void *arg);
+/* For a running one that is in no transition. It answers `call`, which is NULL for a pause on
+ * timeout. One that cannot be stopped goes on as it was, or ends if its time is up. One that stops
+ * and cannot be saved stays paused in memory. */
+void e2b_begin_pause(E2bSandbox *e2b, bool keeps_memory, Call *call);
 /* When one that is paused, and has these notes, is to be deleted; 0 for never. */
 double e2b_retention_end(const json_t *notes);
 /* After the notes' `retention_s` has changed. */

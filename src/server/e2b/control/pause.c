@@ -8,10 +8,6 @@
 
 #define RETENTION_KEY "pausedRetentionSeconds"
 
-static void reply_paused(Pending *pending) {
-    call_reply(pending->call, 204, NULL, NULL, 0);
-}
-
 static int pause_box(Call *call, E2bSandbox *e2b, Error *error) {
     Box *box = e2b->box;
     bool keeps_memory = true;
@@ -20,8 +16,7 @@ static int pause_box(Call *call, E2bSandbox *e2b, Error *error) {
     TRY(transition_check(box, error));
     if (!box->pauses_on_expiry)
         TRY(box_check_room_to_save(call->service, call->tenant, error));
-    Pending *pending = pending_new(call, reply_paused);
-    pending->transition = e2b_begin_pause(e2b, keeps_memory, pending_go_on, pending);
+    e2b_begin_pause(e2b, keeps_memory, call);
     return 0;
 }
 
