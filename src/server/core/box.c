@@ -211,13 +211,10 @@ static int count_kept(Service *service, const Tenant *tenant, Error *error) {
 int box_check_room_to_save(Service *service, const Tenant *tenant, Error *error) {
     uint64_t most = saved_quota(service->config, tenant).count;
     int count = count_kept(service, tenant, error);
-    if (count >= 0 && (uint64_t)count >= most) {
-        /* Listing them unlinks those that have lapsed. */
-        cleanup_json json_t *all = json_array();
-        TRY(saved_list(tenant, all, error));
-        count = count_kept(service, tenant, error);
-    }
     TRY(count);
+    /* Well before those that have lapsed would fill the quota. */
+    if ((uint64_t)count > most / 2)
+        saved_unlink_lapsed(service->engine, tenant);
     return (uint64_t)count < most ? 0
                                   : fail_as(error, ERROR_DENIED,
                                             "this token keeps %d sandboxes, which is all that "

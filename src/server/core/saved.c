@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/loop/worker.h"
 #include "base/path.h"
 #include "confine/overlay.h"
 #include "confine/writable_root.h"
@@ -28,26 +29,52 @@ int saved_open(const Tenant *tenant, const char *id, Snapshot **out, Error *erro
     return result;
 }
 
-/* Appends the `member` of each one's record, or with NULL all of it. */
-static int collect(const Tenant *tenant, const char *member, json_t *list, Error *error) {
+int saved_list_as(const Tenant *tenant, SavedView *view, json_t *list, Error *error) {
     cleanup_free char *start = xasprintf("%s=" SAVED_SANDBOX, tenant->name);
     cleanup_strv Strv ids = {0};
     TRY(snapshot_links(start, &ids, error));
-    for (size_t i = 0; list && i < ids.count; i++) {
+    for (size_t i = 0; list && i < ids.count && !task_is_cancelled(); i++) {
         cleanup(snapshot_unref_p) Snapshot *saved = NULL;
-        if (saved_open(tenant, ids.items[i], &saved, error) == 0)
-            json_array_append(list,
-                              member ? json_object_get(saved->record, member) : saved->record);
+        if (saved_open(tenant, ids.items[i], &saved, error) == 0 && view)
+            json_array_append_new(list, view(saved->record));
     }
     return (int)ids.count;
 }
 
-int saved_list(const Tenant *tenant, json_t *list, Error *error) {
-    return collect(tenant, "sandbox", list, error);
+static json_t *shown_part(const json_t *record) {
+    return json_incref(json_object_get(record, "sandbox"));
 }
 
-int saved_list_records(const Tenant *tenant, json_t *list, Error *error) {
-    return collect(tenant, NULL, list, error);
+int saved_list(const Tenant *tenant, json_t *list, Error *error) {
+    return saved_list_as(tenant, shown_part, list, error);
+}
+
+typedef struct Sweep {
+    const Tenant *tenant;
+    LIST_ENTRY(Sweep) link;
+} Sweep;
+
+static LIST_HEAD(, Sweep) sweeps;
+
+static void open_each(void *arg) {
+    cleanup_json json_t *none = json_array();
+    saved_list_as(((Sweep *)arg)->tenant, NULL, none, &(Error){0});
+}
+
+static void on_swept(void *arg, bool cancelled) {
+    cleanup_free Sweep *sweep = arg;
+    LIST_REMOVE(sweep, link);
+}
+
+void saved_unlink_lapsed(const Engine *engine, const Tenant *tenant) {
+    Sweep *sweep;
+    LIST_FOREACH (sweep, &sweeps, link)
+        if (sweep->tenant == tenant)
+            return;
+    sweep = NEW(Sweep);
+    sweep->tenant = tenant;
+    LIST_INSERT_HEAD(&sweeps, sweep, link);
+    task_submit(engine->workers, tenant->name, open_each, on_swept, sweep);
 }
 
 int saved_update(Snapshot *saved, Error *error) {

@@ -10,10 +10,15 @@
 
 /* ERROR_SANDBOX_GONE if the tenant has none with that id. One past its `delete_at` is unlinked. */
 int saved_open(const Tenant *tenant, const char *id, Snapshot **out, Error *error);
-/* Appends what clients are told of each. `list` may be NULL. Returns how many there are. */
+/* Appends what clients are told of each, and returns how many there are. It is for a worker, unless
+ * `list` is NULL: then it reads no record. */
 int saved_list(const Tenant *tenant, json_t *list, Error *error);
-/* Appends the record of each. */
-int saved_list_records(const Tenant *tenant, json_t *list, Error *error);
+/* Returns a new reference, or NULL to leave that one out. */
+typedef json_t *SavedView(const json_t *record);
+/* The same, with what `view` makes of each. A NULL `view` leaves all out. */
+int saved_list_as(const Tenant *tenant, SavedView *view, json_t *list, Error *error);
+/* Has a worker unlink those past their `delete_at`, unless one is already at it. */
+void saved_unlink_lapsed(const Engine *engine, const Tenant *tenant);
 /* Stores the changes that the caller has made to its record. */
 int saved_update(Snapshot *saved, Error *error);
 int saved_delete(const Engine *engine, const Tenant *tenant, const Snapshot *saved, Error *error);

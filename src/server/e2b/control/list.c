@@ -8,6 +8,7 @@
 #include "http/url.h"
 #include "server/core/saved.h"
 #include "server/e2b/control/routes.h"
+#include "server/http/offload.h"
 
 #define PAGE_MAX 100
 #define FILTERS_MAX 64
@@ -86,7 +87,7 @@ static int read_query(const char *text, Query *query, Error *error) {
 /* Exactly one of the first two is set. */
 typedef struct Found {
     const E2bSandbox *e2b;
-    const json_t *record;
+    json_t *saved; /* as it is shown */
     double created;
 } Found;
 
@@ -100,8 +101,9 @@ static int compare_ages(const void *a, const void *b) {
 
 static bool matches(const Query *query, const Found *found) {
     const E2bSandbox *e2b = found->e2b;
-    const json_t *metadata = e2b ? e2b->box->metadata : json_object_get(found->record, "metadata");
-    const json_t *notes = e2b ? e2b->box->notes : json_object_get(found->record, "notes");
+    const json_t *metadata = e2b ? e2b->box->metadata : json_object_get(found->saved, "metadata");
+    const char *template =
+        e2b ? json_text_at(e2b->box->notes, "template") : json_text_at(found->saved, "templateID");
     const char *name;
     json_t *value;
     json_object_foreach (query->metadata, name, value) {
@@ -111,12 +113,12 @@ static bool matches(const Query *query, const Found *found) {
     bool is_further = query->ascending ? cursor_of(found) > query->cursor
                                        : !query->cursor || cursor_of(found) < query->cursor;
     bool in_state = !e2b || e2b_is_paused(e2b) ? query->wants_paused : query->wants_running;
-    return notes && is_further && in_state && found->created >= query->started_after &&
-           (!query->template || streq(query->template, json_text_at(notes, "template")));
+    return is_further && in_state && found->created >= query->started_after &&
+           (!query->template || streq(query->template, template));
 }
 
 /* Oldest first. One that is just being saved is in memory too, and counts once. */
-static size_t find_all(const Call *call, const Query *query, const json_t *records, Found **out) {
+static size_t find_all(const Call *call, const Query *query, const json_t *saved, Found **out) {
     size_t count = 0;
     const Box *box;
     TAILQ_FOREACH (box, &call->service->boxes, link) {
@@ -125,10 +127,11 @@ static size_t find_all(const Call *call, const Query *query, const json_t *recor
         if (found.e2b && matches(query, &found))
             *APPEND(*out, count) = found;
     }
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        const json_t *record = json_array_get(records, i);
-        const char *id = json_text_at(json_object_get(record, "sandbox"), "id");
-        Found found = {NULL, record, json_number_value(json_object_get(record, "sandbox_created"))};
+    for (size_t i = 0; i < json_array_size(saved); i++) {
+        const json_t *entry = json_array_get(saved, i);
+        Found found = {NULL, json_object_get(entry, "shown"),
+                       json_number_value(json_object_get(entry, "created"))};
+        const char *id = json_text_at(found.saved, "sandboxID");
         if (matches(query, &found) &&
             box_find(call->service, call->tenant, id, &(Box *){NULL}, NULL) < 0)
             *APPEND(*out, count) = found;
@@ -138,30 +141,69 @@ static size_t find_all(const Call *call, const Query *query, const json_t *recor
     return count;
 }
 
-static int reply_with_page(Call *call, const Query *query, Error *error) {
-    cleanup_json json_t *records = json_array();
+typedef struct Listing {
+    const Tenant *tenant;
+    Query query;
+    bool reads_saved;
+    json_t *saved; /* an entry_of() each */
+    Error error;
+} Listing;
+
+static json_t *entry_of(const json_t *record) {
+    if (!json_object_get(record, "notes"))
+        return NULL;
+    return json_pack("{so sO}", "shown", e2b_saved_to_json(record), "created",
+                     json_object_get(record, "sandbox_created"));
+}
+
+static void read_saved(void *arg) {
+    Listing *listing = arg;
+    Error error;
+    if (listing->reads_saved &&
+        saved_list_as(listing->tenant, entry_of, listing->saved, &error) < 0)
+        listing->error = error;
+}
+
+static void reply_with_page(Call *call, void *arg) {
+    const Listing *listing = arg;
+    const Query *query = &listing->query;
     cleanup_free Found *all = NULL;
-    if (query->wants_paused)
-        TRY(saved_list_records(call->tenant, records, error));
-    size_t count = find_all(call, query, records, &all);
+    if (listing->error.code) {
+        e2b_fail(call, &listing->error);
+        return;
+    }
+    size_t count = find_all(call, query, listing->saved, &all);
     json_t *page = json_array();
     size_t shown = MIN(count, MIN(query->limit, PAGE_MAX));
     for (size_t i = 0; i < shown; i++) {
         const Found *found = &all[query->ascending ? i : count - 1 - i];
         json_array_append_new(page, found->e2b ? e2b_sandbox_to_json(found->e2b)
-                                               : e2b_saved_to_json(found->record));
+                                               : json_deep_copy(found->saved));
         if (i + 1 == shown && shown < count) {
             cleanup_free char *token = xasprintf("%" PRIu64, cursor_of(found));
             http_add(&call->reply, "X-Next-Token", token);
         }
     }
     call_reply_json(call, 200, page);
-    return 0;
+}
+
+static void listing_free(void *arg) {
+    cleanup_free Listing *listing = arg;
+    query_clear(&listing->query);
+    json_decref(listing->saved);
 }
 
 void e2b_list(Call *call) {
-    cleanup(query_clear) Query query = {0};
-    Error error;
-    if (read_query(call->query, &query, &error) < 0 || reply_with_page(call, &query, &error) < 0)
-        e2b_fail(call, &error);
+    static const Offload steps = {read_saved, reply_with_page, listing_free};
+    Listing *listing = NEW(Listing);
+    *listing = (Listing){call->tenant, .saved = json_array()};
+    if (read_query(call->query, &listing->query, &listing->error) < 0) {
+        e2b_fail(call, &listing->error);
+        listing_free(listing);
+        return;
+    }
+    /* With none saved, it need not wait its turn among the tenant's slow work. */
+    listing->reads_saved =
+        listing->query.wants_paused && saved_list(call->tenant, NULL, &(Error){0}) != 0;
+    call_offload(call, listing->reads_saved, &steps, listing);
 }
