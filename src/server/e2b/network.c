@@ -173,6 +173,7 @@ int e2b_apply_headers(const json_t *options, Policy *policy, Error *error) {
 static int check_inward(const json_t *options, Error *error) {
     const char *mask = "";
     TRY(json_field_bool(options, "allowPublicTraffic", &(bool){false}, error));
+    TRY(json_field_bool(options, "exposeLocalhostPorts", &(bool){false}, error));
     TRY(json_field_string(options, "maskRequestHost", &mask, error));
     if (strlen(mask) >= ENDPOINT_TEXT_SIZE || !http_valid_value(mask))
         return fail(error, EINVAL, "maskRequestHost must be a host, perhaps with a port");
@@ -204,7 +205,8 @@ int e2b_apply_network(const Ceiling *ceiling, const json_t *options, const json_
 json_t *e2b_network_to_json(const json_t *options) {
     if (!options)
         return NULL;
-    return json_pack("{sO* sO* sO* sO* sO*}", "maskRequestHost",
+    return json_pack("{sO* sO* sO* sO* sO* sO*}", "exposeLocalhostPorts",
+                     json_field_get(options, "exposeLocalhostPorts"), "maskRequestHost",
                      json_field_get(options, "maskRequestHost"), "allowOut",
                      json_field_get(options, "allowOut"), "denyOut",
                      json_field_get(options, "denyOut"), "rules", json_field_get(options, "rules"),

@@ -158,7 +158,8 @@ static int set_timeout(const Call *call, E2bSandbox *e2b, Error *error) {
 
 /* An update is of outward traffic. It leaves the ports as private as they were. */
 static void note_network(E2bSandbox *e2b, json_t *given) {
-    static const char *const inward[] = {"allowPublicTraffic", "maskRequestHost"};
+    static const char *const inward[] = {"allowPublicTraffic", "maskRequestHost",
+                                         "exposeLocalhostPorts"};
     json_t *notes = e2b->box->notes, *options = json_copy(given);
     for (size_t i = 0; i < COUNT(inward); i++)
         if (!json_field_get(options, inward[i]))

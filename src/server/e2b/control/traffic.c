@@ -79,6 +79,10 @@ static int admit(Call *call, const Target *target, Error *error) {
                     json_is_false(option_of(target, "allowPublicTraffic"))
                         ? ""
                         : "; the config's ports.public would let anybody in");
+    /* Every port is reached by the sandbox's loopback, whatever address its program listens on. */
+    if (json_is_false(option_of(target, "exposeLocalhostPorts")))
+        return e2b_not_offered("the ports of a sandbox whose exposeLocalhostPorts is false", NULL,
+                               error);
     call->tenant = target->owner;
     return target->e2b ? e2b_wake(target->e2b, error)
                        : e2b_wake_saved(call->service, target->owner, target->saved, error);
