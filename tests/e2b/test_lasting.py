@@ -1,13 +1,15 @@
 """What a sandbox keeps, and must not gain, as it is paused, saved, forked and resumed."""
 
 import json
+import os
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 from support import host, ids, machine
 from support.e2b import KEY, Box
-from support.server import TOKEN, Server
+from support.server import TOKEN, Server, finish
 
 HERE = Path(__file__).parent
 TOKENS = [{"name": "default", "token": TOKEN}, {"name": "theirs", "token": "other-token"}]
@@ -22,6 +24,10 @@ def serve(hutch, **config):
 def save_and_resume(box):
     box.control("POST", "/pause", {"memory": False}).expect(204)
     box.control("POST", "/connect", {}).expect(201)
+
+
+def seconds_between(first, second):
+    return abs((datetime.fromisoformat(first) - datetime.fromisoformat(second)).total_seconds())
 
 
 def fork(box):
@@ -87,6 +93,17 @@ def test_who_may_reach_a_port(hutch, is_public):
         assert not {token, "X-API-Key", "X-Access-Token"} & set(seen)
 
 
+@pytest.mark.slow
+def test_no_port_opens_if_loopback_listeners_are_to_stay_hidden(hutch):
+    with serve(hutch, ports={"public": True}) as server:
+        for exposes, status in (True, 200), (False, 501):
+            box = Box(server, network={"exposeLocalhostPorts": exposes})
+            box.request("POST", "/files?path=e.py", (HERE / "echo_headers.py").read_bytes())
+            assert box.shell("python3 e.py") == ""
+            box.control("PUT", "/network", {}).expect(204)
+            box.visit(8080).expect(status)
+
+
 def test_only_its_own_tokens_resume_it(hutch):
     with serve(hutch, pause_in_memory_s=0) as server:
         box = Box(server, autoResume={"enabled": True})
@@ -114,6 +131,55 @@ def test_a_paused_sandbox_outlasts_its_server_within_the_quota(hutch):
         second.control("GET").expect(404)
         box.control("POST", "/connect", {}).expect(201)
         assert box.shell("cat note") == "kept\n"
+
+
+@pytest.mark.slow
+def test_a_pause_that_fails_gives_no_more_time(hutch):
+    with serve(hutch) as server:
+        asked, automatic = Box(server), Box(server, autoPause=True)
+        end = asked.control("GET").json["endAt"]
+        log = hutch.state / "audit.jsonl"
+        host.wait_until(lambda: automatic.id in log.read_text())
+        kept = log.rename(hutch.state / "kept")
+        log.mkdir()
+        assert asked.control("POST", "/pause", {}).status >= 400
+        shown = server.request("GET", f"/v1/sandboxes/{asked.id}").expect(200)
+        assert (shown["state"], shown["persist"]) == ("running", False)
+        assert seconds_between(end, shown["expires_at"]) < 60
+        automatic.control("POST", "/timeout", {"timeout": 0}).expect(204)
+        host.wait_until(lambda: automatic.control("GET").status == 404)
+        log.rmdir()
+        kept.rename(log)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_saved_records_are_read_off_the_loop(hutch, method):
+    """A list reads them, and so does a creation that finds the quota full."""
+    with serve(hutch, snapshots=1) as server:
+        box = Box(server)
+        box.control("POST", "/pause", {"memory": False}).expect(204)
+        (path,) = hutch.state.glob("snapshots/data/*/snapshot.json")
+        kept = path.rename(path.with_name("kept"))
+        os.mkfifo(path)
+        body = {"autoPause": True} if method == "POST" else None
+        sent = server.send(method, "/v2/sandboxes", body, KEY)
+        with path.open("wb") as record:  # returns once the server is reading it
+            assert server.metrics()
+            record.write(kept.read_bytes())
+            kept.rename(path)
+        if body:
+            finish(sent).expect(403)
+        else:
+            assert [each["sandboxID"] for each in finish(sent).expect(200)] == [box.id]
+
+
+@pytest.mark.slow
+def test_one_whose_retention_has_passed_leaves_the_quota(hutch):
+    with serve(hutch, snapshots=1) as server:
+        box, second = Box(server, pausedRetentionSeconds=1), Box(server)
+        box.control("POST", "/pause", {"memory": False}).expect(204)
+        host.wait_until(lambda: second.control("POST", "/pause", {}).status == 204)
 
 
 @pytest.mark.slow
@@ -147,6 +213,17 @@ def test_an_archive_needs_its_own_address_and_serves_its_own_tenant(hutch):
             start = f"/v2/templates/a/builds/{build['buildID']}"
             server.request("POST", start, steps, key).expect(status)
         server.request("GET", f"{start[3:]}/status", None, THEIRS).expect(404)
+
+
+@pytest.mark.slow
+def test_steps_cannot_multiply_a_long_path(hutch):
+    with serve(hutch, max={"writable_root": True}, builds={}) as server:
+        for length, cause in (4095, "step 1: the working folder"), (4094, "over 1 MiB"):
+            steps = [{"type": "WORKDIR", "args": [path]} for path in ["x" * length, *"." * 499]]
+            build = server.request("POST", "/v3/templates", {"name": "a"}, KEY).expect(202)
+            start = f"/v2/templates/a/builds/{build['buildID']}"
+            reply = server.request("POST", start, {"steps": steps}, KEY)
+            assert cause in reply.expect(400)["message"]
 
 
 @pytest.mark.slow
