@@ -42,6 +42,11 @@ services:
 """
 
 
+MERGES = "x-0: &m0 {k: v}\n" + "".join(
+    f"x-{n + 1}: &m{n + 1} {{<<: [*m{n}, *m{n}], k{n}: v}}\n" for n in range(12)
+)
+
+
 def read(folder, text):
     service = Service()
     (folder / "compose.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -117,6 +122,54 @@ def test_all_that_cannot_be_honoured_is_named_at_once(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(compose.ComposeError, match=f"compose.yaml: .*{re.escape(cause)}"):
         read(tmp_path, text)
+
+
+def test_merges_are_bounded(tmp_path, monkeypatch):
+    text = MERGES + "services: {a: {environment: *m12}}"
+    assert len(read(tmp_path, text).env) == 13
+    monkeypatch.setattr(compose, "KEYS_MAX", 100)
+    with pytest.raises(compose.ComposeError, match="more than 100 keys"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("env", "service"),
+    [
+        ("A=xx\n" + "A=${A}${A}\n" * 22, "{}"),
+        ("A=" + "x" * 5000, "{image: " + "$A" * 1000 + "}"),
+        ("", "{command: [&a " + "x" * 5000 + ", *a" * 1000 + "]}"),
+        ("#" * 50000, "{env_file: [" + ".env, " * 100 + "]}"),
+    ],
+    ids=["doubling", "variables", "aliases", "files"],
+)
+def test_expansion_is_bounded(tmp_path, env, service):
+    (tmp_path / ".env").write_text(env)
+    with pytest.raises(compose.ComposeError, match="expands to more than 4 MB"):
+        read(tmp_path, f"services: {{a: {service}}}")
+
+
+def test_an_env_file_sees_its_earlier_lines_and_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTER", "o")
+    (tmp_path / "a.env").write_text("A=1\nA=${A}2\nB=${A}${OUTER}${UNSET:-u}\nBARE\n")
+    assert read(tmp_path, "services: {a: {env_file: a.env}}").env == {"A": "12", "B": "12ou"}
+
+
+@pytest.mark.parametrize("name", ["../canary", "{top}/canary", "link", ".env"])
+def test_an_env_file_must_be_the_tasks_own(tmp_path, name):
+    (tmp_path / "canary").write_text("KEY=secret")
+    (task := tmp_path / "task").mkdir()
+    (task / (".env" if name == ".env" else "link")).symlink_to("../canary")
+    uses = "environment: [KEY]" if name == ".env" else f"env_file: {name.format(top=tmp_path)}"
+    with pytest.raises(compose.ComposeError, match="outside the task's folder"):
+        read(task, f"services: {{a: {{{uses}}}}}")
+    compose.apply(service := Service(), task / "compose.yaml", {}, task=tmp_path)
+    assert service.env == {"KEY": "secret"}
+
+
+def test_a_configuration_made_in_python_names_any_env_file(tmp_path):
+    (path := tmp_path / "a.env").write_text("A=1")
+    compose.apply(service := Service(), {"services": {"a": {"env_file": str(path)}}}, {})
+    assert service.env == {"A": "1"}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK's sandbox client. That SDK has no conformance suite."""
 
 import asyncio
+import functools
 import io
 import runpy
 import urllib.request
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hutch import aio
+from hutch._providers import sandboxes
 from support import host, machine
 
 pytestmark = [pytest.mark.slow, pytest.mark.boundary]
@@ -84,6 +86,23 @@ def test_commands_and_files(sdk, client):
                 await session.exec("sleep 600", timeout=0.1)
             assert await session.running()
         assert not await session.running()
+
+    asyncio.run(main())
+
+
+def test_output_and_snapshots_are_bounded(sdk, private_client, monkeypatch):
+    monkeypatch.setattr(sandboxes, "OUTPUT_BYTES", 4096)
+    monkeypatch.setattr(sandboxes, "read", functools.partial(sandboxes.read, limit=50_000))
+
+    async def main():
+        async with await private_client.create() as session:
+            assert (await session.persist_workspace()).read()
+            result = await session.exec("head -c 60000 /dev/zero | tee big")
+            assert len(result.stdout) == 4096 and b"55904 more bytes" in result.stderr
+            with pytest.raises(sdk.sandbox.errors.WorkspaceArchiveReadError) as failure:
+                await session.persist_workspace()
+            assert "larger than 50000 bytes" in str(failure.value.cause)
+            await session.exec("rm big")
 
     asyncio.run(main())
 

@@ -80,3 +80,13 @@ def test_agent_example(user, installed):
     user.copy(f"examples/{installed}/agent.py")
     script = user.copy(f"tests/frameworks/suites/{installed.replace('-', '_')}_script.py")
     assert user.output(script).split()[:2] == ["25", "1"]
+
+
+@pytest.mark.parametrize(
+    "installed", ["deepagents", "harbor", "inspect", "pydantic-ai"], indirect=True
+)
+def test_what_leaves_a_sandbox_is_bounded(user, web, installed):
+    if installed in ("harbor", "inspect"):
+        user.add_debian(web, "base")
+    script = user.copy("tests/frameworks/suites/bounds.py")
+    assert user.output(script, installed.replace("-", "_")).endswith("bounded\n")

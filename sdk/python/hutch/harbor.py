@@ -20,7 +20,7 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("this environment needs `pip install 'hutch[harbor]'`") from error
 
-from ._providers import compose, images, sandboxes, services
+from ._providers import compose, downloads, images, sandboxes, services
 
 __all__ = ["HutchEnvironment"]
 
@@ -110,7 +110,8 @@ class HutchEnvironment(base.BaseEnvironment):
             service.build = images.Build(folder)
         if (path := folder / definition.COMPOSE_FILE_NAME).exists():
             copied = [f"{logs}:{logs}" for logs in LOG_FOLDERS.values()]
-            compose.apply(service, path, self._compose_variables(service.limits), copied)
+            variables = self._compose_variables(service.limits)
+            compose.apply(service, path, variables, copied, task=folder.resolve().parent)
         service.env |= self._startup_env()
         return service
 
@@ -175,8 +176,11 @@ class HutchEnvironment(base.BaseEnvironment):
     async def download_file(self, source_path: str, target_path: Path | str) -> None:
         container = self._container
         Path(target_path).parent.mkdir(parents=True, exist_ok=True)
-        with sandboxes.file_errors(source_path):
-            await container.box.download(container.path(source_path), target_path)
+        limit = int(container.box._policy["disk_mb"]) << 20
+        await downloads.download(container.box, container.path(source_path), target_path, limit)
+        # Each of Harbor's ways to download a folder fetches such a file, and unpacks all of it.
+        if Path(source_path).match(base._TRANSFER_TAR_TEMPLATE.format(uuid="*")):
+            await asyncio.to_thread(downloads.check_archive, target_path, limit)
 
     async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
         """Harbor's own transfer keeps links inside the folder, and copes with a log that grows."""

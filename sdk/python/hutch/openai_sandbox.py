@@ -134,8 +134,8 @@ class HutchSession(sessions.BaseSandboxSession):
         command = ["tar", *excludes, "-C", self.state.manifest.root, "-cf", archive, "."]
         try:
             (await self.sandbox.run(command)).check()
-            return io.BytesIO(await self.sandbox.read(archive))
-        except HutchError as error:
+            return io.BytesIO(await sandboxes.read(self.sandbox, archive))
+        except (OSError, HutchError) as error:
             root = self._workspace_root_path()
             raise errors.WorkspaceArchiveReadError(path=root, cause=error) from error
         finally:

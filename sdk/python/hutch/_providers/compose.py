@@ -7,12 +7,14 @@ import os
 import platform
 import re
 import shlex
+from collections import ChainMap, UserDict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Callable
 
-import dotenv
 import yaml
+from dotenv.main import DotEnv
+from dotenv.variables import parse_variables
 
 from ..errors import HutchError
 from .images import Build
@@ -20,6 +22,9 @@ from .services import Healthcheck, Service
 from .variables import interpolate
 
 FILE_BYTES_MAX = 1 << 20
+# Aliases, merges and variables let a small file stand for a huge one.
+EXPANDED_MAX = 4 << 20
+KEYS_MAX = 100_000
 MEGABYTES = {"": 2**-20, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20}
 SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -53,6 +58,15 @@ class ComposeError(HutchError):
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
     """Scalars stay as they were written: PyYAML would read `no` as false, and 010 as 8."""
+
+    _keys = 0
+
+    def flatten_mapping(self, node: Any) -> None:
+        """PyYAML calls this for a mapping each time that it is merged into another."""
+        super().flatten_mapping(node)
+        self._keys += len(node.value)
+        if self._keys > KEYS_MAX:
+            raise ValueError(f"with its merges it has more than {KEYS_MAX} keys")
 
 
 for _kind in ("bool", "int", "float", "timestamp"):
@@ -88,18 +102,24 @@ def _checked_size(path: Path) -> Path:
     return path
 
 
-def _env_file(path: Path) -> dict[str, str]:
-    values = dotenv.dotenv_values(_checked_size(path), encoding="utf-8-sig")
-    return {name: value for name, value in values.items() if value is not None}
+class _Metered(UserDict[str, str]):
+    """Variables that report the length of each value that is used."""
+
+    def __init__(self, variables: Mapping[str, str], spend: Callable[[int], None]) -> None:
+        self.data, self._spend = variables, spend  # type: ignore[assignment]
+
+    def __getitem__(self, name: str) -> str:
+        self._spend(len(self.data[name]))
+        return self.data[name]
 
 
 class _Reader:
     """Lays a service's keys over a Service, as a later Compose file is laid over an earlier one."""
 
-    def __init__(
-        self, service: Service, folder: Path, variables: Mapping[str, str], copied: Collection[str]
-    ) -> None:
-        self.service, self.folder, self.variables, self.copied = service, folder, variables, copied
+    def __init__(self, service: Service, folder: Path, task: Path, copied: Collection[str]) -> None:
+        self.service, self.folder, self.task, self.copied = service, folder, task, copied
+        self.variables: Mapping[str, str] = {}
+        self._expanded = 0
         self.refused: list[str] = []
         self._where: list[str] = []
 
@@ -122,10 +142,27 @@ class _Reader:
         name = ".".join(filter(None, [self.where, key]))
         self.refused.append(f"{name}: {value}" if value else name)
 
+    def spend(self, size: int) -> None:
+        self._expanded += size
+        if self._expanded > EXPANDED_MAX:
+            raise ValueError(f"it expands to more than {EXPANDED_MAX >> 20} MB")
+
+    def env_file(self, path: Path) -> dict[str, str]:
+        if not Path(os.path.realpath(path)).is_relative_to(self.task):
+            raise ValueError(f"{path} leads outside the task's folder, {self.task}")
+        self.spend(_checked_size(path).stat().st_size)
+        values: dict[str, str] = {}
+        known = _Metered(ChainMap(values, os.environ), self.spend)
+        for name, value in DotEnv(path, encoding="utf-8-sig").parse():
+            if value is not None:
+                values[name] = "".join(part.resolve(known) for part in parse_variables(value))
+        return values
+
     def text(self, value: object) -> str:
         if not isinstance(value, (str, int, float)):
             raise ValueError("it must be a string or a number")
         written = str(value).lower() if isinstance(value, bool) else str(value)
+        self.spend(len(written))
         return interpolate(written, self.variables)
 
     def flag(self, value: object) -> bool:
@@ -183,7 +220,7 @@ class _Reader:
                 self.refuse(str(key))
             path = self.folder / self.text(entry.get("path"))
             if path.exists() or self.flag(entry.get("required", True)):
-                self.service.env.update(_env_file(path))
+                self.service.env.update(self.env_file(path))
 
     def network_mode(self, value: object) -> None:
         self.only({"none", "bridge", "default"})(value)
@@ -261,16 +298,19 @@ def apply(
     source: Path | Mapping[str, Any],
     variables: Mapping[str, str],
     copied: Collection[str] = (),
+    task: Path | None = None,
 ) -> None:
     """Lays a file, or its parsed form, over `service`. `variables` go before the process's own.
-    `copied` are the volumes whose files the framework moves in and out by itself."""
+    `copied` are the volumes whose files the framework moves in and out by itself. A file's
+    env files must be beneath `task`, which by default is its own folder."""
     folder = source.resolve().parent if isinstance(source, Path) else Path.cwd()
     name = str(source) if isinstance(source, Path) else "the Compose configuration"
-    known = {**os.environ, **variables}
-    reader = _Reader(service, folder, known, copied)
+    # A parsed form comes from Python code, which could read any file by itself.
+    task = (task or folder) if isinstance(source, Path) else Path("/")
+    reader = _Reader(service, folder, task, copied)
     try:
-        if (folder / ".env").is_file():
-            reader.variables = {**_env_file(folder / ".env"), **known}
+        defaults = reader.env_file(folder / ".env") if (folder / ".env").is_file() else {}
+        reader.variables = _Metered({**defaults, **os.environ, **variables}, reader.spend)
         if isinstance(source, Path):
             source = yaml.load(_checked_size(source).read_bytes(), _Loader)
         if not _mapping(source).get("services"):
