@@ -42,6 +42,12 @@ class Box:
         if setup.env_from:
             hutch.env.update(request.getfixturevalue(setup.env_from))
 
+    @property
+    def has_other_release(self):
+        """A guest's kernel may be the same package as the host's."""
+        same = self.hutch.env.get("HUTCH_VM_KERNEL", "").endswith(os.uname().release)
+        return self.own_kernel and not same
+
     def python(self, code, *flags, **options):
         return self.hutch.python(code, *self.flags, *flags, **options)
 

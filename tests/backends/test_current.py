@@ -1,6 +1,5 @@
 """Today's versions: all of Debian 13, and conda-forge's Docker client."""
 
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ from support.hutch import output_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
+PYTEST = f"HUTCH_TEST_BUILD=/opt/build-13 {debian13.PYTEST}"
 # The system has Python and Bash, and no other runtime.
 SUBJECTS = "runs serving verified hide uploads levels microvm publish devices"
 BACKEND_TESTS = " ".join(f"tests/backends/test_{name}.py" for name in SUBJECTS.split())
@@ -26,13 +26,12 @@ def in_debian13():
 
 
 def test_the_unit_tests(in_debian13):
-    assert re.search(r"^Fail: +0", in_debian13("meson test -C build-13"), re.M)
+    assert " passed" in in_debian13(f"{PYTEST} tests/test_units.py")
 
 
 @pytest.mark.parametrize("chosen", ["native", "gvisor or runsc_has", "microvm"])
 def test_the_backends(in_debian13, chosen):
-    pytest_13 = f"HUTCH_TEST_BUILD=/opt/build-13 {debian13.PYTEST} {BACKEND_TESTS}"
-    assert " passed" in in_debian13(f"{pytest_13} -k '{chosen}'")
+    assert " passed" in in_debian13(f"{PYTEST} {BACKEND_TESTS} -k '{chosen}'")
 
 
 def test_a_microvm_on_a_host_that_lacks_a_part_of_the_system(in_debian13):

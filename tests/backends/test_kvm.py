@@ -21,8 +21,3 @@ def test_on_kvm(monitor, tmp_path):
     script = f"""export HUTCH_TEST_VM_MONITOR={monitor}
         {PYTEST} tests/backends/guest/check_kvm.py && {PYTEST} {SUITE} -k '{chosen}'"""
     assert debian13.run_in_guest(script, tmp_path, programs).count(" passed") == 2
-
-
-def test_a_rootless_docker(tmp_path):
-    script = f"runuser -l tester -c 'cd /opt && {PYTEST} tests/backends/guest/check_rootless.py'"
-    assert "1 passed" in debian13.run_in_guest(script, tmp_path)

@@ -71,7 +71,7 @@ def test_boundaries(box):
         listener.listen()
         result = box.python(PROBE, "--env", f"CANARY={canary}", "--env", f"NAME={name}")
     found = json.loads(output_of(result))
-    assert (found.pop("kernel") != os.uname().release) == box.own_kernel
+    assert (found.pop("kernel") != os.uname().release) == box.has_other_release
     assert found.pop("who") == ["user", True, 0, "sandbox"]
     if box.name == "docker-runsc":
         del found["open channel"]  # an engine's channel is pipes, which an old gVisor lets it open

@@ -60,6 +60,6 @@ def test_a_pool(box):
             host.wait_until(lambda: total("hutch_pool_ready") == 1, timeout=150)
             result = server.run(code)
             left, kernel = output_of(result).split()
-            assert (left, kernel != os.uname().release) == ("False", box.own_kernel)
+            assert (left, kernel != os.uname().release) == ("False", box.has_other_release)
             assert result["isolation"]["backend"] == box.policy["backend"]
         assert total("hutch_pool_hits") == 2
