@@ -220,8 +220,8 @@ def test_the_reserve(any_hutch, root_hutch):
 ctypes.CDLL(None).prctl(4, 0)
 file = os.open("/tmp", os.O_WRONLY | os.O_TMPFILE)
 for _ in range(1000): os.write(file, bytes(1 << 20))"""
-        flags = (*DISK, "--disk", "4g", "--memory", "64")
-        with start(any_hutch, "true") as idle, ThreadPoolExecutor(1) as thread:
+        flags = (*DISK, "--disk", "4g", "--memory", "64", "--timeout", "170")
+        with start(any_hutch, "true", "--timeout", "170") as idle, ThreadPoolExecutor(1) as thread:
             wait_until_not_sampled(any_hutch)
             writer = thread.submit(any_hutch.python, code, *flags)
             lowest = free_mb(any_hutch.state)

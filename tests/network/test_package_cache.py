@@ -57,7 +57,7 @@ def test_an_entry_stays_while_a_sandbox_of_any_process_uses_it(hutch, web, index
         assert first.stdout.readline() == "ready\n"
         assert output_of(use(hutch, web, "b")) == "b\n"
         sandbox = server.create(packages=["c"])
-        assert cached(hutch) == ["a", "c"]
+        host.wait_until(lambda: cached(hutch) == ["a", "c"])
 
         assert "running sandboxes use 0.8 MB" in use(hutch, web, "d")["hint"]
         assert output_of(server.run("import c; print(c.NAME)", sandbox)) == "c\n"

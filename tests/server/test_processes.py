@@ -186,9 +186,9 @@ def test_a_terminal(hutch, server, processes):
         terminal.type("stty size\n")
         terminal.expect("30 100")
         termios.tcsetwinsize(terminal.master, (40, 120))
-        terminal.type(
-            "until stty size | grep 120; do sleep 0.1; done; echo $((6 * 7)); sleep 300\n"
-        )
+        terminal.type("until stty size | grep 120; do sleep 0.1; done; ")
+        # The job itself answers, so that it is in the foreground by then.
+        terminal.type("sh -c 'echo $((6 * 7)); exec sleep 300'\n")
         terminal.expect("42")
         terminal.type("\x03")
         terminal.type("exit 5\n")

@@ -49,13 +49,12 @@ int mounts_add_device(Keeper *keeper, const LayoutMount *mount, Error *error) {
     if (strchr(mount->source, ':') || strchr(mount->target, ':'))
         return fail(error, EINVAL, "an engine takes no device with a colon in its path");
     strv_addf(&keeper->mounts, "--device=%s:%s:rw", mount->source, mount->target);
-    uid_t on_host = keeper->as_engines_root ? geteuid() : keeper->uid;
-    if ((node.st_mode & to_all) == to_all || node.st_uid == on_host)
+    if ((node.st_mode & to_all) == to_all || node.st_uid == keeper->uid)
         return 0;
-    if ((node.st_mode & to_group) != to_group || node.st_gid == 0 || keeper->as_engines_root)
+    if ((node.st_mode & to_group) != to_group || node.st_gid == 0)
         return fail(error, EACCES,
                     "the code could not open it, since it never runs as root. Give it to a group, "
-                    "if the engine is not rootless, or use the native backend");
+                    "or use the native backend");
     strv_addf(&keeper->mounts, "--group-add=%u", node.st_gid);
     return 0;
 }
