@@ -28,6 +28,6 @@ typedef struct Stopwatch {
 void stopwatch_start(Stopwatch *watch, double cpu_ms, double cpus, double waited_max_ms);
 /* Asks the host for the rest of a reading, and advances. */
 void stopwatch_update(Stopwatch *watch, double cpu_ms);
-void stopwatch_advance(Stopwatch *watch, const StopwatchReading *reading);
+void stopwatch_advance(Stopwatch *watch, const StopwatchReading *now);
 /* All the time since the last reading is counted. */
 double stopwatch_elapsed_ms(const Stopwatch *watch);

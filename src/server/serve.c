@@ -110,7 +110,7 @@ static int serve(Service *service, Listener *listener, const Address *address, b
         return fail(error, EINVAL, "--exit-with-stdin needs a pipe, socket or terminal there");
     }
     service->put_away = transition_put_away;
-    cleanup(pressure_stop_p) Pressure *pressure = pressure_start(service);
+    Pressure *pressure = pressure_start(service);
     transition_recover_all(service);
     health_refresh(&service->health);
     service_run_until(service, has_probed, -1);
@@ -131,6 +131,7 @@ static int serve(Service *service, Listener *listener, const Address *address, b
     service_run_until(service, has_no_calls, FAREWELL_S);
     listener_finish(listener);
     service_run_until(service, has_no_connections, FAREWELL_S);
+    pressure_stop(pressure);
     return 0;
 }
 

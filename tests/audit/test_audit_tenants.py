@@ -65,6 +65,8 @@ def test_the_operator_sets_how_much_code_is_kept(hutch, size, is_cut):
     assert (start["code"], "cut" in start) == ("#" * 1024, is_cut)
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_many_large_runs_at_once_all_get_the_lock(hutch):
     script = hutch.write("large.sh", "#" * 12_000_000)
     with ThreadPoolExecutor(16) as threads:

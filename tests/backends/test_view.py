@@ -104,6 +104,8 @@ def test_the_replaced_files_are_read_only_without_landlock_too(any_hutch):
 @pytest.mark.parametrize(
     "command", [("run", "-l", "js", "-c"), ("exec", "--", "env", "-i", "/usr/bin/node", "-e")]
 )
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_node_collects_its_garbage_in_time(hutch, command):
     assert output_of(hutch.result(command[0], *PATIENT, *command[1:], GARBAGE)) == "ok\n"
 

@@ -1,5 +1,6 @@
 """Stages, variables, what is recorded, and the command line."""
 
+import pytest
 from support import builds, images, store
 from support.builds import build, cached_steps, refusal, texts
 
@@ -89,6 +90,8 @@ def test_onbuild_runs_in_the_next_build_only(hutch):
     assert "OnBuild" not in config(hutch)
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_more_steps_than_a_stack_has_layers(hutch):
     hutch.write("context/a", "a")
     build(hutch, "FROM scratch\n" + "".join(f"COPY a /{n}\n" for n in range(34)))

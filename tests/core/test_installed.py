@@ -36,6 +36,8 @@ PAGE = "<script>document.write(6 * 7)</script>"
 CHROMIUM = "chromium --headless --no-sandbox --dump-dom file:///workspace/page.html"
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_chromium_under_the_work_preset(hutch):
     hutch.write("page.html", PAGE)
     result = hutch.bash(CHROMIUM, "--preset=work", "--file=page.html")

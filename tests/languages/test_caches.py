@@ -28,6 +28,8 @@ def builders(hutch):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_go_compiles_its_library_once(hutch):
     command = ["run", "--timeout", 150, "-l", "go", "-c", HELLO, "--", "a"]
     results = [hutch.result(*command, input="in\n", umask=0o077) for _ in range(2)]

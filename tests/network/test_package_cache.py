@@ -71,6 +71,8 @@ def test_a_request_cannot_shrink_the_cache(server):
     assert "policy.index.cache_mb" in reply.expect(403)["detail"]
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_the_event_loop_never_lists_writes_or_removes_an_entry(hutch, web, index):
     calls = ["getdents64", "mkdirat", "write", "unlinkat"]
     log = hutch.top / "calls"

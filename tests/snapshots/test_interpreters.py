@@ -38,6 +38,8 @@ def diverge(copies):
     assert len({value for draw in draws for value in draw}) == 3 * len(copies)
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_a_notebook_forks_into_20_and_again_after_a_restart(any_hutch):
     config = {"memory_mb": 1 << 20}
     with Server(any_hutch, config=config) as server:

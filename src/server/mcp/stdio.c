@@ -264,7 +264,8 @@ int mcp_main(int argc, char **argv, Error *error) {
     TRY(pools_start(service->engine, no_pools, MIN(config.demand_pools, 1), config.ceiling->policy,
                     NULL, NULL, error));
     pools_expect_long_lived(service->engine);
-    cleanup(pressure_stop_p) Pressure *pressure = pressure_start(service);
+    Pressure *pressure = pressure_start(service);
     serve(&stdio);
+    pressure_stop(pressure);
     return 0;
 }

@@ -10,4 +10,3 @@ typedef struct Pressure Pressure;
 Pressure *pressure_start(Service *service);
 /* NULL is accepted. */
 void pressure_stop(Pressure *pressure);
-DEFINE_CLEANUP(Pressure, pressure_stop)
