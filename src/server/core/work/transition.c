@@ -67,8 +67,8 @@ static void start_recovery(Service *service) {
 
 static void conclude(Transition *transition) {
     const Error *why = transition->reply ? NULL : &transition->failure;
-    for (Child *child = transition->children; child < transition->children + transition->count;
-         child++) {
+    for (size_t i = 0; i < transition->count; i++) {
+        Child *child = &transition->children[i];
         /* Nobody would know the ids of forks whose caller has left. */
         if (why || (!transition->done && !transition->spec.id))
             box_end(child->box, "abandoned");
