@@ -11,6 +11,7 @@ foreach name : [
   'log_event',
   'ports_open',
   'sandbox_check_running',
+  'sandbox_cwd',
   'sandbox_id',
   'sandbox_isolation',
   'sandbox_network',

@@ -113,6 +113,10 @@ Policy *__wrap_sandbox_policy(const Sandbox *given) {
     return box_policy;
 }
 
+const char *__wrap_sandbox_cwd(const Sandbox *given, const Policy *policy) {
+    return policy->cwd;
+}
+
 const Network *__wrap_sandbox_network(const Sandbox *given) {
     return &box_policy->network;
 }
