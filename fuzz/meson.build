@@ -20,6 +20,7 @@ foreach name : [
   'sandbox_policy',
   'sandbox_resume',
   'sandbox_set_network',
+  'sandbox_set_rules',
   'sandbox_state',
   'sandbox_unwatch',
   'sandbox_usage',

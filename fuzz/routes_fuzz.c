@@ -64,6 +64,10 @@ int __wrap_sandbox_set_network(Sandbox *given, const Network *network, Error *er
     return refuse(error);
 }
 
+int __wrap_sandbox_set_rules(Sandbox *given, const Network *network, Error *error) {
+    return refuse(error);
+}
+
 int __wrap_transition_check(const Box *given, Error *error) {
     return refuse(error);
 }
