@@ -24,6 +24,7 @@
 #define DENIAL_HINTS_MAX 3
 /* A run whose commands take longer to check is counted as waiting. */
 #define CHECK_PATIENCE_MS 50
+#define BACKSTOP_NEAR_MS 4000
 
 static void stop_work(Run *run) {
     event_del(run->timer);
@@ -324,14 +325,21 @@ static void interrupt(Run *run, Interruption why) {
     timer_set(run->timer, run->executor->grace_ms);
 }
 
+/* Not until the first deadline is near, since each message wakes a sandbox that may be idle. */
+static void move_backstop(Run *run) {
+    double first_in_ms = run->began_ms + run->request.policy->timeout_s * 1000 - clock_ms();
+    if (run->process && run->stopwatch.waited_ms > 0 && first_in_ms < BACKSTOP_NEAR_MS)
+        process_set_deadline(run->process, run_backstop_ms(run), run->executor->freezes);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *arg) {
     Run *run = arg;
     if (run->phase != EXECUTING || run->evidence.interruption)
         sandbox_fail(run->sandbox, &(Error){ETIMEDOUT, "the sandbox stopped answering"});
     else if (!run_check_clock(run))
         interrupt(run, TIMED_OUT);
-    else if (run->process && run->stopwatch.waited_ms > 0)
-        process_set_deadline(run->process, run_backstop_ms(run), run->executor->freezes);
+    else
+        move_backstop(run);
 }
 
 static void on_step(evutil_socket_t fd, short what, void *arg) {
