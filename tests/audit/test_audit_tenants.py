@@ -91,6 +91,8 @@ def flood_with_lookups(client):
 
 
 @pytest.mark.parametrize("flood", [flood_with_runs, flood_with_refusals, flood_with_lookups])
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_a_flood_leaves_the_records_of_another_token(hutch, flood):
     with serve(hutch, audit=SMALL_LOG) as server:
         box = server.create()

@@ -40,6 +40,8 @@ def tiny(hutch):
     return builds.add_base(hutch)
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_forms_and_the_same_file_from_windows(any_hutch):
     hutch = builds.add_base(any_hutch)
     first = build(hutch, FORMS)
@@ -72,6 +74,8 @@ def test_users_and_owners(ids_hutch, root_hutch):
         assert (me.data, me.owner) == (b"app\n", ids.on_host(hutch, 1000, 1001))
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_what_a_cached_command_depends_on(tiny):
     dockerfile = "FROM tiny\nRUN echo ran > /a\nARG v\nRUN echo $v$given > /b"
 
@@ -89,6 +93,8 @@ def test_what_a_cached_command_depends_on(tiny):
     assert cached() == []
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_mounts_leave_nothing_in_the_image(any_hutch):
     hutch = builds.add_base(any_hutch)
     dockerfile = """FROM tiny AS tools

@@ -55,6 +55,8 @@ def test_sources_and_destinations(any_hutch):
     }
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_owners_and_modes(ids_hutch, root_hutch):
     hutch = builds.add_base(ids_hutch)
     hutch.write("context/dir/file", "", 0o640)
@@ -137,6 +139,8 @@ def test_dockerignore(any_hutch):
     assert texts(any_hutch) == {"peek": ".env"}
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_nothing_outside_the_context_is_read(any_hutch):
     canary = any_hutch.write("outside/canary", "FROM scratch")
     context = fill_context(any_hutch, "inside")

@@ -41,6 +41,8 @@ def test_a_link_at_tmp_cannot_show_what_is_around_the_root(hutch):
     assert "/tmp must be a folder" in result["hint"]
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_verify_holds(root_hutch):
     done = machine.add_image(root_hutch)("verify", "--json", "--preset=machine", GVISOR)
     probes = json.loads(done.stdout)["probes"]

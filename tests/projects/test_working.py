@@ -59,6 +59,8 @@ def random_script(dice, length):
 
 
 @BACKENDS
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_random_operations(any_hutch, backend):
     hutch, dice = any_hutch, random.Random(f"{any_hutch.uid == 0} {backend}")
     project, twin = hutch.mkdir("project"), hutch.mkdir("twin")

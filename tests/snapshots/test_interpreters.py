@@ -210,6 +210,8 @@ def test_a_restored_interpreter_can_be_interrupted_and_has_its_own_output(box):
     assert child("import os; os.system('echo out'); print(x)") == "out\n1\n"
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_a_second_snapshot_shares_the_memory_that_has_not_changed(hutch):
     with Server(hutch, config={"pools": []}) as server:
         box = Box(server)

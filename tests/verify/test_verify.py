@@ -99,17 +99,23 @@ def test_the_mounts_alone_protect_the_canary(failures_without):
     assert not {READ, WRITE, EXISTS} & failed
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_landlock_alone_protects_the_canary(failures_without):
     failed = failures_without("mounts")
     assert EXISTS in failed
     assert not {READ, WRITE} & failed
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_without_either_the_canary_is_exposed(failures_without):
     failed = failures_without("mounts", "landlock")
     assert {READ, WRITE, EXISTS, "a host's socket file is out of reach"} <= failed
 
 
+@pytest.mark.slow
+@pytest.mark.boundary
 def test_without_a_network_namespace(failures_without):
     assert {
         "the net namespace is not the host's",
