@@ -3,9 +3,9 @@
  * threads want a CPU, each millisecond that a sandbox gets has cost it at most N - 1 of waiting.
  * One that sleeps gets no CPU time, and so is not excused.
  *
- * Code can make the number of runnable threads large by itself. Two bounds hold whatever it does:
- * it is never excused for longer than others have run, and never gets more CPU time than it could
- * have had alone. */
+ * Code can make the number of runnable threads large by itself. Where a cgroup counts all of its
+ * CPU time, two bounds hold whatever it does: it is never excused for longer than others have run,
+ * and never gets more CPU time than it could have had alone. */
 #include "limits/stopwatch.h"
 
 #include <fcntl.h>
