@@ -18,7 +18,7 @@ def test_the_code_runs_as_ids_that_are_nobodys_and_dies_with_hutch(ids_hutch):
     process = hutch.start("exec", "--writable-root", f"--user={uid}:{uid}", "--", "sleep", marker)
 
     def sleepers():
-        return [pid for pid in host.processes_with(f"sleep\0{marker}") if pid != process.pid]
+        return host.processes_running("sleep", marker)
 
     with process:
         (pid,) = host.wait_until(sleepers)

@@ -35,14 +35,21 @@ def wait_until(condition, timeout=60):
     return value
 
 
-def processes_with(marker):
-    """Ids of the processes whose command line holds the marker."""
-    found = []
+def command_lines():
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if marker.encode() in path.read_bytes():
-                found.append(int(path.parent.name))
-    return found
+            yield int(path.parent.name), path.read_bytes()
+
+
+def processes_with(marker):
+    """Ids of the processes whose command line holds the marker."""
+    return [pid for pid, line in command_lines() if marker.encode() in line]
+
+
+def processes_running(*argv):
+    """Ids of the processes with just this command line, so not of a hutch that was given it."""
+    wanted = "".join(f"{word}\0" for word in argv).encode()
+    return [pid for pid, line in command_lines() if line == wanted]
 
 
 def landlock_abi():
