@@ -20,7 +20,7 @@ backend = declare_dependency(
 
 programs += {
   'hutch-container': {
-    'sources': files('docker/keeper/client.c', 'docker/keeper/main.c', 'docker/keeper/mounts.c', 'docker/keeper/stage.c'),
+    'sources': files('docker/keeper/client.c', 'docker/keeper/main.c', 'docker/keeper/mounts.c', 'docker/keeper/rootless.c', 'docker/keeper/stage.c'),
     'dependencies': [backend, image],
   },
 }

@@ -4,6 +4,7 @@
  * this folder runs inside the sandbox. */
 #include <stdio.h>
 
+#include "confine/ids/identity.h"
 #include "confine/launch/launcher.h"
 #include "confine/launch/runsc.h"
 #include "confine/launch/template.h"
@@ -15,6 +16,7 @@
 /* Docker or Podman has built the sandbox already. */
 static int enter_container(Handover *out, Error *error) {
     fputs(CONTAINER_GREETING, stderr);
+    identity_accept_mapped_root(); /* see backend/docker/keeper/rootless.c */
     out->oom_score = open_oom_score();
     return 0;
 }

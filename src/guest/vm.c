@@ -7,7 +7,6 @@
 #include <linux/blkpg.h>
 #include <linux/random.h>
 #include <linux/securebits.h>
-#include <linux/vm_sockets.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -19,6 +18,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
+/* After sys/socket.h, without which the older ones do not compile. */
+#include <linux/vm_sockets.h>
 
 #include "base/alloc.h"
 #include "base/io.h"

@@ -74,21 +74,21 @@ def box(request, hutch, make_box):
 
 
 def needs_root():
-    if not host.IS_ROOT:
+    if not host.IS_ROOT and not containers.ROOTLESS:
         pytest.skip("starting a container engine needs root; run `sudo ./dev test-slow`")
 
 
 @pytest.fixture(scope="session")
 def docker_env():
     needs_root()
-    with containers.docker() as env:
+    with containers.rootless_docker() if containers.ROOTLESS else containers.docker() as env:
         yield env
 
 
 @pytest.fixture(scope="session")
 def podman_env():
     needs_root()
-    with containers.podman() as env:
+    with containers.rootless_podman() if containers.ROOTLESS else containers.podman() as env:
         yield env
 
 

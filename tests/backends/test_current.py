@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import debian, debian13, host
+from support import debian, debian13, guests, host
 from support.hutch import output_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
-PYTEST = f"HUTCH_TEST_BUILD=/opt/build-13 {debian13.PYTEST}"
+PYTEST = f"HUTCH_TEST_BUILD=/opt/build-13 {guests.PYTEST}"
 # The system has Python and Bash, and no other runtime.
 SUBJECTS = "runs serving verified hide uploads levels microvm publish devices"
 BACKEND_TESTS = " ".join(f"tests/backends/test_{name}.py" for name in SUBJECTS.split())

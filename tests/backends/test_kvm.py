@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import debian13
+from support import debian13, guests
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(2 * 3600)]
 
-PYTEST = f"HUTCH_TEST_BUILD=/opt/build HUTCH_VM_TRIAL_S=200 {debian13.PYTEST} --timeout=1800"
+PYTEST = f"HUTCH_TEST_BUILD=/opt/build HUTCH_VM_TRIAL_S=200 {guests.PYTEST} --timeout=1800"
 SUITE = " ".join(f"tests/backends/test_{name}.py" for name in ("runs", "serving", "publish"))
 
 

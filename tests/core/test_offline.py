@@ -40,7 +40,7 @@ def test_a_lookup_fails_with_eai_again_and_is_listed(any_hutch):
 
 
 def test_denials_are_capped(hutch):
-    result = hutch.bash("for i in $(seq 120); do getent hosts n$i.example; done; true")
+    result = hutch.bash("getent hosts n{1..120}.example; true")
     assert (result["status"], len(result["denials"])) == ("success", 100)
 
 

@@ -3,6 +3,7 @@ beneath ours. Each context manager gives the environment in which hutch finds it
 
 import contextlib
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,10 @@ import tempfile
 from pathlib import Path
 
 from support import host
+
+# Set where the tests' user has a systemd session, cgroup v2 and subordinate ids, and may be given
+# engines of that user's own. Otherwise the engines are root's.
+ROOTLESS = "HUTCH_TEST_ROOTLESS" in os.environ
 
 
 def remove_cgroups(name):
@@ -40,6 +45,21 @@ def program(name):
 
 
 @contextlib.contextmanager
+def daemon_of(command, log, env):
+    with log.open("w") as output:
+        daemon = subprocess.Popen(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        host.wait_until(lambda: daemon.poll() or "API listen" in log.read_text())
+        assert daemon.poll() is None, log.read_text()
+        yield
+    finally:
+        daemon.terminate()
+        daemon.wait()
+
+
+@contextlib.contextmanager
 def docker():
     with folder() as top:
         settings = {
@@ -63,22 +83,9 @@ def docker():
             'exec dockerd --config-file "$0"'
         )
         command = ["setpriv", "--pdeathsig=TERM", "unshare", "--mount", "--net", "sh", "-c", script]
-        with (top / "log").open("w") as log:
-            daemon = subprocess.Popen(
-                [*command, top / "daemon.json"],
-                env={"PATH": host.SYSTEM_PATH},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        try:
-            host.wait_until(lambda: daemon.poll() or "API listen" in (top / "log").read_text())
-            assert daemon.poll() is None, (top / "log").read_text()
+        with daemon_of([*command, top / "daemon.json"], top / "log", {"PATH": host.SYSTEM_PATH}):
             shutil.chown(top / "socket", group=host.ORDINARY_UID)
             yield {"DOCKER_HOST": settings["hosts"][0]}
-        finally:
-            daemon.terminate()
-            daemon.wait()
 
 
 @contextlib.contextmanager
@@ -104,3 +111,20 @@ def podman():
         )
         wrapper.chmod(0o755)
         yield {"PATH": f"{top}:{host.SYSTEM_PATH}"}
+
+
+@contextlib.contextmanager
+def rootless_docker():
+    """Started by the script that Docker ships for it."""
+    script = "/usr/share/docker.io/contrib/dockerd-rootless.sh"
+    runtime = Path(os.environ["XDG_RUNTIME_DIR"])
+    env = {**os.environ, "PATH": host.SYSTEM_PATH}
+    with daemon_of([script, "--bridge=none", "--iptables=false"], runtime / "docker.log", env):
+        yield {"DOCKER_HOST": f"unix://{runtime}/docker.sock"}
+
+
+@contextlib.contextmanager
+def rootless_podman():
+    """As it is installed, with the user's own storage and session."""
+    session = {name: os.environ[name] for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")}
+    yield {**session, "XDG_DATA_HOME": str(Path.home() / ".local/share")}

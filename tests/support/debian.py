@@ -15,6 +15,7 @@ import pytest
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hutch-dev"
 CURRENT = "trixie"  # Debian 13
+MIRROR = "http://deb.debian.org/debian"
 
 
 def run(*command, **options):
@@ -59,34 +60,40 @@ def conda_install(prefix, *packages):
     run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", *packages)
 
 
+def unpack(names, folder):
+    """The files of these packages, without what installing them would set up."""
+    run("apt-get", "download", *names, cwd=folder)
+    for package in list(folder.glob("*.deb")):
+        run("dpkg-deb", "--extract", package, folder)
+        package.unlink()
+
+
 def kernel():
     """The cloud kernel's vmlinuz, in its unpacked package."""
 
     def build(folder):
         needs = run("apt-cache", "depends", "--recurse", "--important", "linux-image-cloud-amd64")
         names = set(re.findall(r"^linux-(?:image|binary|modules)-\d\S*-cloud-amd64$", needs, re.M))
-        run("apt-get", "download", *names, cwd=folder)
-        for package in list(folder.glob("*.deb")):
-            run("dpkg-deb", "--extract", package, folder)
-            package.unlink()
+        unpack(names, folder)
 
     return next(cached(f"kernel-{release()}", build).glob("boot/vmlinuz-*"))
 
 
-def bootstrap(suite, packages, customize, root):
+def bootstrap(suite, packages, customize, root, mmdebstrap=("mmdebstrap",)):
     """Installs `packages` in the folder `root`, and runs the script `customize` there."""
     run(
-        *("mmdebstrap", "--variant=essential", "--include=" + ",".join(packages)),
+        *(*mmdebstrap, "--variant=essential", "--include=" + ",".join(packages)),
         "--dpkgopt=force-unsafe-io",
         f"--customize-hook=upload {customize} /customize",
         '--customize-hook=chroot "$1" sh /customize',
-        *(suite, root, "http://deb.debian.org/debian"),
+        *(suite, root, MIRROR),
         env={**os.environ, "INITRD": "No"},
     )
 
 
-def key_of(packages, customize):
-    return hashlib.sha256(repr(packages).encode() + customize.read_bytes()).hexdigest()[:12]
+def key_of(packages, *scripts):
+    text = repr(packages).encode() + b"".join(script.read_bytes() for script in scripts)
+    return hashlib.sha256(text).hexdigest()[:12]
 
 
 def system_disk(packages, customize):

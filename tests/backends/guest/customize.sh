@@ -14,6 +14,13 @@ mkdir -p "$kernel/usr/lib"
 cp -al /boot "$kernel"
 cp -al /usr/lib/modules "$kernel/usr/lib"
 
+# The newest QEMU, for a test to install over this release's own.
+mkdir -p /root/backports/partial
+echo 'deb http://deb.debian.org/debian trixie-backports main' >/etc/apt/sources.list.d/backports.list
+apt-get update
+apt-get install -y --download-only --no-install-recommends -o Dir::Cache::Archives=/root/backports \
+    -t trixie-backports qemu-system-x86
+
 cat >/etc/systemd/system/tests.service <<'UNIT'
 [Unit]
 Requires=dbus.service systemd-logind.service systemd-user-sessions.service

@@ -15,11 +15,12 @@ typedef struct Keeper {
     ContainerRequest request;
     char *stage; /* a folder in the state folder, locked for as long as we live */
     int lock;
-    uid_t uid; /* the code's, inside and out */
+    uid_t uid; /* the code's, inside and as a rule outside */
     gid_t gid;
     char *image;
-    bool old_client; /* it has refused the current spelling of a mount's options */
-    Strv mounts;     /* the engine's arguments for them */
+    bool as_engines_root; /* `uid` and `gid` are 0, which a rootless Docker maps to the caller */
+    bool old_client;      /* it has refused the current spelling of a mount's options */
+    Strv mounts;          /* the engine's arguments for them */
     CheckedMount *checked;
     size_t checked_count;
 } Keeper;
@@ -64,3 +65,9 @@ int client_inspect(const Keeper *keeper, KeeperReport *out, Error *error);
 int client_remove(const Keeper *keeper, const char *id, Error *error);
 /* Turns what the client wrote to standard error into a failure. */
 int client_failure(const Keeper *keeper, const Buf *complaint, Error *error);
+
+/* rootless.c: a Docker that an ordinary user runs. */
+
+bool docker_is_rootless(const Keeper *keeper);
+/* For `as_engines_root`: whether the process `pid` really has the caller's uid on the host. */
+int rootless_verify(const Keeper *keeper, pid_t pid, Error *error);

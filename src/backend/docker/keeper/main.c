@@ -79,6 +79,7 @@ static int notice_start(const Keeper *keeper, ClientProcess *client, Error *erro
     buf_drain(&client->complaint, (size_t)(at - text) + strlen(CONTAINER_GREETING));
     KeeperReport packet = {KEEPER_STARTED};
     TRY(client_inspect(keeper, &packet, error));
+    TRY(rootless_verify(keeper, packet.pid, error));
     TRY(mounts_verify(keeper, packet.pid, error));
     report(&packet);
     return 0;

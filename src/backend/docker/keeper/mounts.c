@@ -40,16 +40,35 @@ void mounts_add(Keeper *keeper, const char *source, const char *target, bool wri
     strv_take(&keeper->mounts, buf_take(&argument));
 }
 
+static bool is_open_to(const struct stat *node, uid_t uid) {
+    const mode_t to_all = S_IROTH | S_IWOTH;
+    return (node->st_mode & to_all) == to_all || node->st_uid == uid;
+}
+
+/* Such an engine can make no node, so it is the host's that is mounted. Given --device, runc would
+ * look for that at the path which it is to have inside. */
+static int add_rootless_device(Keeper *keeper, const LayoutMount *mount, const struct stat *node,
+                               Error *error) {
+    if (!is_open_to(node, geteuid()))
+        return fail(error, EACCES,
+                    "the code could not open it, since a rootless engine does not pass on your "
+                    "groups. Make it yours, or use the native backend");
+    mounts_add(keeper, mount->source, mount->target, true);
+    return 0;
+}
+
 /* The engine's node has the mode and owners of the host's. */
 int mounts_add_device(Keeper *keeper, const LayoutMount *mount, Error *error) {
-    const mode_t to_all = S_IROTH | S_IWOTH, to_group = S_IRGRP | S_IWGRP;
+    const mode_t to_group = S_IRGRP | S_IWGRP;
     struct stat node;
     if (stat(mount->source, &node) < 0)
         return fail_errno(error, "cannot look at it");
+    if (keeper->as_engines_root || (keeper_has_podman(keeper) && geteuid() != 0))
+        return add_rootless_device(keeper, mount, &node, error);
     if (strchr(mount->source, ':') || strchr(mount->target, ':'))
         return fail(error, EINVAL, "an engine takes no device with a colon in its path");
     strv_addf(&keeper->mounts, "--device=%s:%s:rw", mount->source, mount->target);
-    if ((node.st_mode & to_all) == to_all || node.st_uid == keeper->uid)
+    if (is_open_to(&node, keeper->uid))
         return 0;
     if ((node.st_mode & to_group) != to_group || node.st_gid == 0)
         return fail(error, EACCES,

@@ -70,10 +70,21 @@ void stage_remove(Keeper *keeper) {
         remove_tree(AT_FDCWD, keeper->stage);
 }
 
+static bool needs_callers_rights(const Layout *layout) {
+    for (size_t i = 0; i < layout->mount_count; i++)
+        if ((layout->mounts[i].flags & (MOUNT_SYSTEM | MOUNT_DEVICE)) != MOUNT_SYSTEM)
+            return true;
+    return false;
+}
+
 /* An engine cannot id-map, so the code has the same ids inside as on the host. Those of an ordinary
  * caller; for root, spare ones, or those of the owner of what it is to write. */
 static int choose_ids(Keeper *keeper, Error *error) {
     const Layout *layout = &keeper->request.layout;
+    keeper->as_engines_root =
+        !keeper->request.own_kernel && needs_callers_rights(layout) && docker_is_rootless(keeper);
+    if (keeper->as_engines_root)
+        return 0;
     Identity identity;
     TRY(identity_choose(&identity, error));
     keeper->uid = identity.host_uid;
