@@ -79,6 +79,7 @@ int landlock_apply(const LandlockRules *rules, Error *error) {
     TRY(grant(ruleset, rules->writable,
               (WRITE_RIGHTS | (rules->makes_whiteouts ? MAKE_CHAR : 0)) & handled.filesystem,
               error));
+    TRY(grant(ruleset, rules->in_place, FILE_RIGHTS & ~EXECUTE & handled.filesystem, error));
     TRY(grant(ruleset, rules->executable, EXECUTE, error));
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return fail_errno(error, "cannot apply the Landlock ruleset");

@@ -13,6 +13,7 @@ typedef struct LandlockRules {
     const Strv *executable;
     bool signals_out;     /* may signal processes that are not under these rules */
     bool makes_whiteouts; /* character devices in what is writable. A filter must allow only 0:0 */
+    const Strv *in_place; /* where files may be read and written, but not made or removed */
 } LandlockRules;
 
 /* The kernel's ABI version, or 0 if it has none that we can use. */

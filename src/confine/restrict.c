@@ -8,6 +8,7 @@
 #include "confine/ids/root_inside.h"
 #include "confine/landlock.h"
 #include "confine/seccomp/filter.h"
+#include "wire/places.h"
 
 /* The kernel opens a program's loader as it would a program. */
 static const char *const LOADERS[] = {"/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1",
@@ -37,6 +38,11 @@ static int apply_rlimits(const Setup *setup, Error *error) {
     if (setup->open_files > files.rlim_max)
         return fail(error, EINVAL, "open_files is %u, but hutch itself may open only %llu files",
                     setup->open_files, (unsigned long long)files.rlim_max);
+    /* That limit counts by user, and this one has the engine's own threads. */
+    if (setup->processes && identity_is_mapped_root())
+        return fail(error, EINVAL,
+                    "under a rootless Docker, a sandbox with mounts or devices needs `processes` "
+                    "of 15 or more");
     files.rlim_cur = files.rlim_max;
     struct rlimit processes = {setup->processes, setup->processes};
     struct rlimit file_size = {setup->file_size, setup->file_size};
@@ -61,13 +67,21 @@ static void find_executables(const Setup *setup, Strv *out) {
 }
 
 static int apply_landlock(const Setup *setup, bool signals_out, Error *error) {
-    cleanup_strv Strv root = {0}, executables = {0};
+    cleanup_strv Strv root = {0}, executables = {0}, writable = {0}, devices = {0};
     strv_add(&root, "/");
     if (setup->restrict_exec)
         find_executables(setup, &executables);
     /* Executing takes the right to read as well, so "/" grants no more than `readable` does. */
     LandlockRules rules = {&root, &setup->readable, &setup->writable,
                            setup->restrict_exec ? &executables : &root, signals_out};
+    if (identity_is_mapped_root()) {
+        /* The container's /dev is then ours, and would be scratch space that no policy bounds. */
+        STRV_FOREACH (path, &setup->writable)
+            strv_add(&writable, streq(path, "/dev") ? SANDBOX_SHM : path);
+        strv_add(&devices, "/dev");
+        rules.writable = &writable;
+        rules.in_place = &devices;
+    }
     return landlock_apply(&rules, error);
 }
 

@@ -43,6 +43,9 @@ struct SavedPython {
 };
 
 const char *saved_python_obstacle(const Engine *engine, const Policy *policy) {
+#ifndef __x86_64__
+    return "only on x86-64 can one be saved";
+#endif
     const Backend *backend;
     if (backend_choose(policy, engine->limiter, false, &backend, &(Error){0}) < 0 ||
         !backend->takes_forks)

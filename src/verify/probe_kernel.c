@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "verify/probe.h"
+#include "base/io.h"
 
 #define kernel(held, ...) report("kernel", held_if(held), __VA_ARGS__)
 #define CALL(name) {#name, SYS_##name, {-1, -1, -1}}
@@ -69,13 +70,22 @@ static void probe_syscalls(bool tracing) {
     }
 }
 
+/* A rootless Docker has no other number for the ordinary user who runs it. */
+static bool zero_is_an_ordinary_user(void) {
+    cleanup_buf Buf map = {0};
+    char *rest;
+    return read_file(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, NULL) == 0 &&
+           strtoul(buf_data(&map), &rest, 10) == 0 && strtoul(rest, NULL, 10) != 0;
+}
+
 static void probe_privileges(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], none[COUNT(held)] = {0};
     bool bounded = false;
     for (int capability = 0; capability < 64; capability++)
         bounded |= prctl(PR_CAPBSET_READ, capability, 0, 0, 0) == 1;
-    kernel(getuid() && geteuid() && getgid() && getegid(), "the user is not root");
+    kernel((getuid() && geteuid() && getgid() && getegid()) || zero_is_an_ordinary_user(),
+           "the user is not root");
     kernel(syscall(SYS_capget, &header, held) == 0 && memcmp(held, none, sizeof held) == 0,
            "no capability is held");
     kernel(!bounded, "no capability can be gained");

@@ -1,5 +1,6 @@
-"""Today's versions: all of Debian 13, and conda-forge's Docker client."""
+"""Today's versions: all of Debian 13, its backport of QEMU, and conda-forge's Docker client."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -46,6 +47,15 @@ def test_its_virtiofsd_under_the_guest_kernel_of_the_hosts_release(in_debian13):
             --mount /var/tmp/shared:/m:rw -- sh -c 'echo wrote >/m/file'
         cat /var/tmp/shared/file"""
     assert in_debian13(script) == "wrote\n"
+
+
+def test_the_newest_qemu(tmp_path):
+    """From version 11 on it will not save a guest to a file's descriptor, which pools need."""
+    script = f"""dpkg --install /root/backports/*.deb >&2; qemu-system-x86_64 --version
+        HUTCH_TEST_BUILD=/opt/build {guests.PYTEST} {BACKEND_TESTS} -k microvm"""
+    output = debian13.run_in_root(script, tmp_path)
+    assert int(re.match(r"QEMU emulator version (\d+)", output)[1]) >= 11
+    assert " passed" in output
 
 
 def test_the_newest_docker_client(hutch, make_box):

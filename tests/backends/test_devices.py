@@ -6,22 +6,11 @@ import stat
 
 import pytest
 from support import host, images
+from support.devices import describe, node
 from support.hutch import output_of
 from support.server import Server
 
 LOOK = "head -c 3 /dev/acme0 | od -An -tx1; echo $ACME $ACME_0 $(cat /opt/acme/lib); ls /dev/acme*"
-
-
-def node(path, source="/dev/zero", **more):
-    return {"deviceNodes": [{"path": path, "hostPath": str(source), **more}]}
-
-
-def describe(hutch, devices, kind="acme.test/gpu", file="acme.json", **common):
-    """`devices` has the edits of each, by name."""
-    entries = [{"name": name, "containerEdits": edits} for name, edits in devices.items()]
-    spec = {"cdiVersion": "0.6.0", "kind": kind, "devices": entries, "containerEdits": common}
-    hutch.env["HUTCH_CDI_PATH"] = str(hutch.write(f"cdi/{file}", json.dumps(spec)).parent)
-    return hutch
 
 
 def equip(hutch):

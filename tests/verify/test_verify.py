@@ -62,7 +62,7 @@ def test_it_probes_the_users_own_policy(hutch):
 def failures_without(root_hutch, bin_dir, tmp_path):
     def verify(*layers, as_root=False):
         shutil.copytree(bin_dir, tmp_path, dirs_exist_ok=True)
-        holed = host.ROOT / "build-sanitize/tests/verify/init-with-holes"
+        holed = host.BUILD / "tests/verify/init-with-holes"
         (tmp_path / "hutch-init").write_text(
             f'#!/bin/sh\nHOLES={",".join(layers)} exec {holed} "$@"\n'
         )
@@ -150,5 +150,5 @@ def test_a_root_that_nothing_holds(failures_without):
 
 
 def test_the_release_has_no_such_switch(release_dir):
-    assert b"HOLES" in (host.ROOT / "build-sanitize/tests/verify/init-with-holes").read_bytes()
+    assert b"HOLES" in (host.BUILD / "tests/verify/init-with-holes").read_bytes()
     assert b"HOLES" not in (release_dir / "hutch-init").read_bytes()

@@ -129,6 +129,10 @@ void identity_accept_mapped_root(void) {
                           is_mapped(buf_data(&map), 0, &outside) && outside != 0;
 }
 
+bool identity_is_mapped_root(void) {
+    return root_is_only_a_name;
+}
+
 static int verify_unprivileged(Error *error) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], none[COUNT(held)] = {0};

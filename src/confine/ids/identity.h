@@ -35,5 +35,6 @@ int identity_assume(unsigned id, Error *error);
 int identity_drop_privileges(Error *error);
 /* Lets that accept uid 0, if we have it and our user namespace maps it to an ordinary user. */
 void identity_accept_mapped_root(void);
+bool identity_is_mapped_root(void);
 /* Only the capabilities that it holds, for hutch's own helpers. */
 int identity_drop_capabilities(Error *error);

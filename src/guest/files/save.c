@@ -101,7 +101,8 @@ static bool is_unchanged(const Saver *saver, const struct statx *status) {
 static int open_entry(Saver *saver, int dir, const char *name, const char *path, mode_t mode,
                       Buf *xattrs, Error *error) {
     mode_t needed = S_ISDIR(mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    bool closed = (mode & needed) != needed && geteuid() != 0;
+    bool closed = (mode & needed) != needed &&
+                  faccessat(dir, name, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) < 0;
     if (S_ISDIR(mode) && saver->depth == TREE_DEPTH_MAX)
         return fail(error, EFBIG, "folders are nested over %d deep", TREE_DEPTH_MAX);
     closed = closed && fchmodat(dir, name, (mode & 07777) | needed, 0) == 0;

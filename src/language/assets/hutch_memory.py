@@ -37,7 +37,7 @@ class Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "B"
 
 
-Memory: "Any" = Byte * (1 << 47)
+Memory: "Any" = Byte * (1 << 56)  # as many addresses as a process has on any machine
 memory = memoryview(Memory.from_address(1)).cast("B")
 
 

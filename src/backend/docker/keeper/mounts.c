@@ -45,15 +45,20 @@ static bool is_open_to(const struct stat *node, uid_t uid) {
     return (node->st_mode & to_all) == to_all || node->st_uid == uid;
 }
 
-/* Such an engine can make no node, so it is the host's that is mounted. Given --device, runc would
- * look for that at the path which it is to have inside. */
+/* Such an engine can make no node, so it is the host's that is mounted: read-only, which keeps its
+ * mode as it is and still lets the device be written. Given --device, runc would look for the node
+ * at the path which it is to have inside. */
 static int add_rootless_device(Keeper *keeper, const LayoutMount *mount, const struct stat *node,
                                Error *error) {
+    if (!S_ISCHR(node->st_mode))
+        return fail(error, ESTALE, "it changed while it was being checked");
     if (!is_open_to(node, geteuid()))
         return fail(error, EACCES,
                     "the code could not open it, since a rootless engine does not pass on your "
                     "groups. Make it yours, or use the native backend");
-    mounts_add(keeper, mount->source, mount->target, true);
+    *APPEND(keeper->checked, keeper->checked_count) =
+        (CheckedMount){xstrdup(mount->target), node->st_dev, node->st_ino};
+    mounts_add(keeper, mount->source, mount->target, false);
     return 0;
 }
 

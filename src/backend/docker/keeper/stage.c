@@ -174,11 +174,20 @@ static void put_contents(const Keeper *keeper, const LayoutFile *file, Buf *out)
     bool users = streq(file->path, "/etc/passwd"), groups = streq(file->path, "/etc/group");
     const char *ids = users ? SANDBOX_IDS : SANDBOX_GROUP_ID;
     const char *at = users || groups ? strstr(text, ids) : NULL;
-    buf_add(out, text, at ? (size_t)(at - text) : buf_size(&file->contents));
-    if (at && users)
+    if (!at) {
+        buf_add(out, text, buf_size(&file->contents));
+        return;
+    }
+    /* Where the user shares root's ids, root's line goes last: the first gives an id its name. */
+    const char *line = at;
+    while (line > text && line[-1] != '\n')
+        line--;
+    size_t moved = keeper->as_engines_root ? (size_t)(line - text) : 0;
+    buf_add(out, text + moved, (size_t)(at - text) - moved);
+    if (users)
         buf_printf(out, ":%u", keeper->uid);
-    if (at)
-        buf_printf(out, ":%u:%s", keeper->gid, at + strlen(ids));
+    buf_printf(out, ":%u:%s", keeper->gid, at + strlen(ids));
+    buf_add(out, text, moved);
 }
 
 static int write_file(const Keeper *keeper, int root, const LayoutFile *file, Error *error) {
