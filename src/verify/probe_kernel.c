@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
-#include "verify/probe.h"
 #include "base/io.h"
+#include "verify/probe.h"
 
 #define kernel(held, ...) report("kernel", held_if(held), __VA_ARGS__)
 #define CALL(name) {#name, SYS_##name, {-1, -1, -1}}

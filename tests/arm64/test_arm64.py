@@ -8,11 +8,12 @@ from support import arm64, debian, guests
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(2 * 3600)]
 
-# The guest has Python, Bash, git and curl. What is left out needs more to be installed.
+# The guest has only Python, Bash, git and curl, and is too slow for git's many cases.
+CORE = "kernel filter_guards filesystem offline set_id starts terminal shared_resources files io"
 SUITES = {
     "units": "tests/test_units.py",
-    "core": "tests/core --ignore=tests/core/test_etc.py --ignore=tests/core/test_installed.py "
-    "-k 'not (javascript or rust or pandas)'",
+    "core": " ".join(f"tests/core/test_{name}.py" for name in CORE.split())
+    + " -k 'not (javascript or rust or pandas)'",
     "verify": "tests/verify tests/arm64/guest/check_interpreters.py",
     "network": "tests/network/test_credentials.py tests/network/test_proxy.py",
     "limits": "tests/limits/test_lifecycle.py tests/limits/test_forks.py",

@@ -131,3 +131,10 @@ def test_an_image_that_the_engine_saved(box):
     engine(box, "save", "--output=saved.tar", "localhost/saved")
     assert hutch("image", "import", "saved.tar", "saved").stdout == f"saved {made}\n"
     assert output_of(box.bash("echo $FROM", "--image=saved")) == "engine\n"
+
+
+def test_a_runtime_called_kata_must_be_kata(hutch, make_box):
+    """Kata's files are mounted one by one, so this also shows that such a container starts."""
+    result = make_box("docker", hutch).bash("echo ran", "--container-runtime=kata-in-name-only")
+    assert (result["status"], result["stdout"]) == ("sandbox_error", "")
+    assert ("is not Kata" if os.path.exists("/dev/kvm") else "needs KVM") in result["hint"]

@@ -74,6 +74,7 @@ def docker():
             "runtimes": {
                 "runsc": {"path": program("runsc"), "runtimeArgs": ["--network=none"]},
                 "runsc-in-name-only": {"path": program("runc")},
+                "kata-in-name-only": {"path": program("runc")},
             },
         }
         (top / "daemon.json").write_text(json.dumps(settings))

@@ -145,8 +145,13 @@ static int admit(Container *container, const KeeperReport *report, Error *error)
     /* The pidfd is opened before the checks, so that it refers either to the process that they
      * examine or to a dead one, never to a later process with that id. */
     cleanup_close int handle = process_handle(report->pid);
-    TRY(container_cgroup_open(&container->cgroup, report->pid, report->container,
-                              &container->limits, error));
+    int limited = container_cgroup_open(&container->cgroup, report->pid, report->container,
+                                        &container->limits, error);
+    if (limited < 0 && container->wall == WALL_KVM)
+        return fail(error, ENOTSUP,
+                    "Kata has put no limits on its virtual machine that hutch can see from the "
+                    "host. Use the microvm backend");
+    TRY(limited);
     TRY(check_wall(container->wall, report->pid, error));
     container->first_process = take_fd(&handle);
     container->guest.limits = &ENGINE_LIMITS[container->cgroup.version];
@@ -215,6 +220,7 @@ static int write_request(const Container *container, const GuestSpec *spec,
         /* A name that nobody can foresee: see keeper/mounts.c. */
         .init = xasprintf(SANDBOX_INIT "-%s", spec->id),
         .own_kernel = container->wall != WALL_SHARED,
+        .is_kata = container->wall == WALL_KVM,
         .limits = container->limits,
         .open_files = spec->policy->open_files,
     };

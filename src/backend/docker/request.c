@@ -11,6 +11,7 @@ void put_container_request(Buf *buf, const ContainerRequest *request) {
     put_string(buf, request->runtime);
     put_string(buf, request->init);
     put_u8(buf, request->own_kernel);
+    put_u8(buf, request->is_kata);
     put_u64(buf, request->limits.memory_bytes);
     put_u64(buf, (uint64_t)(request->limits.cpus * MICRO));
     put_u64(buf, request->limits.processes);
@@ -25,6 +26,7 @@ void get_container_request(Reader *reader, ContainerRequest *request) {
     request->runtime = get_string(reader, PATH_MAX);
     request->init = get_string(reader, PATH_MAX);
     request->own_kernel = get_u8(reader);
+    request->is_kata = get_u8(reader);
     request->limits.memory_bytes = get_u64(reader);
     request->limits.cpus = (double)get_u64(reader) / MICRO;
     request->limits.processes = get_u64(reader);

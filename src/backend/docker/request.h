@@ -19,6 +19,7 @@ typedef struct ContainerRequest {
     char *runtime;   /* empty for the engine's default */
     char *init;      /* hutch-init's path in the layout */
     bool own_kernel; /* so its mounts cannot be seen from the host */
+    bool is_kata;
     Limits limits;
     uint64_t open_files;
     Layout layout;

@@ -56,7 +56,10 @@ def test_a_fork_has_a_file_that_the_code_closed(box):
 def test_the_callers_device_keeps_its_mode(box):
     describe(box.hutch, {"0": node("/dev/acme0", "/dev/testers")})
     result = box.bash("echo >/dev/acme0 && echo open; chmod 666 /dev/acme0", "--gpu=0")
-    assert (result["stdout"], stat.S_IMODE(Path("/dev/testers").stat().st_mode)) == ("open\n", 0o600)
+    assert (result["stdout"], stat.S_IMODE(Path("/dev/testers").stat().st_mode)) == (
+        "open\n",
+        0o600,
+    )
 
 
 def test_a_groups_device_is_refused(box):

@@ -239,9 +239,12 @@ static int add_files(Keeper *keeper, int files, int skeleton, Error *error) {
     for (const LayoutFile *file = layout->files; file < layout->files + layout->file_count;
          file++) {
         cleanup_free char *top = xmemdup(file->path, 1 + strcspn(file->path + 1, "/"));
+        /* Kata opens a file for writing before it mounts on it, which a read-only folder would
+         * refuse. So there files are mounted one by one, and the rest is in the image. */
+        bool singly = keeper->request.is_kata && !streq(top, "/sys");
         TRY(write_file(keeper, files, file, error));
-        if (!S_ISLNK(file->mode) || !streq(top, file->path)) {
-            add_staged(keeper, top, &added);
+        if (singly ? S_ISREG(file->mode) : !S_ISLNK(file->mode) || !streq(top, file->path)) {
+            add_staged(keeper, singly ? file->path : top, &added);
             continue;
         }
         TRY(write_file(keeper, skeleton, file, error));
