@@ -109,7 +109,7 @@ def test_parallel_calls_in_a_sandbox_of_their_own_without_images(named_server):
     from hutch.langchain import tools
 
     turn = [("run_code", {"code": code, "language": "python"}) for code in ("1", "2", SHOW_IMAGE)]
-    before = len(sdk.Client().sandboxes())
+    before = {each.id for each in sdk.Client().sandboxes()}
     replies = langchain_replies(tools(images=False), [turn], asynchronous=True)
     assert replies == ["value: 1", "value: 2", "plots: 1 made, 0 attached"]
-    assert len(sdk.Client().sandboxes()) == before + 1
+    assert len({each.id for each in sdk.Client().sandboxes()} - before) == 1

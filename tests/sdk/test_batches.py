@@ -1,10 +1,12 @@
 """Many runs at once, in Python's blocking and asyncio clients."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import hutch as sdk
 import pytest
 from hutch import aio
+from support import host
 from support.server import Server
 
 
@@ -55,10 +57,15 @@ def test_inputs_share_one_compilation(named_server, call):
 
 
 def test_a_full_server_is_asked_again(hutch):
-    with Server(hutch, config={"concurrency": 1, "queue": 0}) as server:
-        results = sdk.Client(server.url, server.token).run_many([["sleep", "0.3"]] * 2)
-        assert all(each.ok for each in results)
-        assert server.metrics()["hutch_runs_refused_total"] > 0
+    config = {"concurrency": 1, "queue": 0}
+    with ThreadPoolExecutor() as threads, Server(hutch, config=config) as server:
+        sleep = {"command": ["sleep", "600"], "policy": {"timeout_s": 120}}
+        busy = server.send("POST", "/v1/run", sleep)
+        server.wait_for_metric("hutch_runs_active", 1)
+        batch = threads.submit(sdk.Client(server.url, server.token).run_many, [["true"]])
+        host.wait_until(lambda: server.metrics()["hutch_runs_refused_total"] > 0)
+        busy.close()
+        assert [each.ok for each in batch.result()] == [True]
 
 
 @pytest.mark.slow

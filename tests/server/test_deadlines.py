@@ -17,9 +17,11 @@ TIMEOUT_S = 2
 
 def state_of(name):
     """The kernel's letter for the process of that name, or None."""
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    # Not glob(), which can raise ProcessLookupError when a process ends.
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            _, found, rest = path.read_text().partition(f"({name}) ")
+            line = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+            _, found, rest = line.partition(f"({name}) ")
             if found:
                 return rest[0]
     return None

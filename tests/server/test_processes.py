@@ -11,7 +11,7 @@ import time
 
 import pytest
 from support import host
-from support.server import TOKEN, Server, events
+from support.server import TOKEN, Server, events, finish
 from support.terminal import Terminal
 
 
@@ -28,6 +28,10 @@ class Processes:
 
     def wait(self, process):
         return self("GET", f"{process}?wait=100")["result"]
+
+    def set_ttl(self, ttl_s):
+        """A short one is set once a call holds the sandbox, so that it cannot run out before."""
+        self.server.request("PATCH", f"/v1/sandboxes/{self.box}", {"ttl_s": ttl_s}).expect(200)
 
     def wait_for_output(self, process, text):
         host.wait_until(lambda: text in self("GET", f"{process}/output")["stdout"])
@@ -89,15 +93,18 @@ def test_input_is_larger_than_any_body(processes):
 
 
 def test_signals_and_killing(processes, server):
+    def pgrep():
+        return server.run(sandbox=processes.box, command=["pgrep", "sleep"])["exit_code"]
+
     process = processes.start(
         "trap 'echo caught' USR1; sleep 4321 & echo up; while :; do wait; done"
     )
     processes.wait_for_output(process, "up")
     processes("POST", f"{process}/signal", {"signal": "SIGWINCH"}, 204)
     assert processes("GET", f"{process}?wait=0.1")["running"]
-    assert server.run(sandbox=processes.box, command=["pgrep", "sleep"])["exit_code"] == 0
+    host.wait_until(lambda: pgrep() == 0)
     assert not processes("DELETE", process)["running"]
-    assert server.run(sandbox=processes.box, command=["pgrep", "sleep"])["exit_code"] == 1
+    host.wait_until(lambda: pgrep() == 1)
     other = processes.start("exec sleep 300")
     processes("POST", f"{other}/signal", {"signal": 15}, 204)
     assert processes.wait(other)["signal"] == 15
@@ -111,22 +118,26 @@ def test_only_a_timeout_that_is_asked_for_applies(server):
 
 
 def test_a_process_does_not_keep_its_sandbox_and_the_expiry_is_explained(server):
-    processes = Processes(server, ttl_s=2)
+    processes = Processes(server)
     process = processes.start("sleep 300")
-    assert processes("GET", f"{process}?wait=3")["running"]
+    waiting = server.send("GET", f"{processes.path}{process}?wait=3")
+    processes.set_ttl(2)
+    assert finish(waiting).expect(200)["running"]
     listed = lambda: server.request("GET", "/v1/sandboxes").body.decode()  # noqa: E731
     host.wait_until(lambda: processes.box not in listed())
     assert "background" in processes("GET", process, status=404)["detail"]
 
 
 def test_input_that_is_abandoned_does_not_keep_the_sandbox(server):
-    processes = Processes(server, ttl_s=1)
+    processes = Processes(server)
     path = f"{processes.path}{processes.start('sleep 300')}/input"
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
     with server.connect() as connection:
+        connection.sendall(f"{head}Content-Length: 99999999\r\n\r\n".encode())
+        processes.set_ttl(1)
         connection.settimeout(1.5)
         with pytest.raises(TimeoutError):
-            connection.sendall(f"{head}Content-Length: 99999999\r\n\r\n".encode() + bytes(90 << 20))
+            connection.sendall(bytes(90 << 20))
         assert processes("GET")["processes"]
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     host.wait_until(

@@ -35,6 +35,7 @@ def test_life_cycle(server):
     assert changed["ttl_s"] == 1000 and changed["expires_at"] > made["expires_at"]
     server.request("DELETE", path).expect(204)
     assert server.request("GET", path).expect(404)["code"] == "sandbox_not_found"
+    host.wait_until(lambda: sum(r["id"] == made["id"] for r in server.hutch.audit()) > 1)
     first, last = (r for r in server.hutch.audit() if r["id"] == made["id"])
     assert (first["type"], first["who"], first["policy"]["memory_mb"]) == ("sandbox", "default", 64)
     assert (last["type"], last["status"]) == ("end", "deleted")

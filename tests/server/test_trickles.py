@@ -7,6 +7,7 @@ import struct
 import time
 
 import pytest
+from support import host
 from support.hutch import Hutch
 from support.server import TOKEN, Server, finish
 
@@ -67,7 +68,9 @@ def test_a_trickle_is_cut_off(server, box):
             break
         time.sleep(0.1)
     assert not waiting
-    assert server.request("GET", f"/v1/sandboxes/{id}/files").json["entries"] == []
+    # The sandbox removes the draft of an upload in its own time.
+    files = f"/v1/sandboxes/{id}/files"
+    host.wait_until(lambda: server.request("GET", files).json["entries"] == [])
 
 
 def test_a_slow_upload_that_keeps_pace_goes_through(server, box):
