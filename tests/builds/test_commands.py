@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import builds, ids, store
@@ -153,12 +154,18 @@ def test_a_command_sees_nothing_of_the_host(any_hutch):
     assert texts(hutch, "out") == {"seen": "secret\ncanary"}
 
 
+def answer_once(listener):
+    with listener.accept()[0] as connection:
+        connection.recv(4096)
+        connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+
 def test_a_command_has_only_the_network_that_is_granted(root_hutch):
     hutch = builds.add_base(root_hutch)
     dockerfile = r"""FROM tiny
         SHELL ["bash", "-c"]
         RUN {} exec 3<>/dev/tcp/mirror.test/80 && \
-            printf 'GET / HTTP/1.1\r\nHost: mirror.test\r\n\r\n' >&3; read -t 1 <&3; true"""
+            printf 'GET / HTTP/1.1\r\nHost: mirror.test\r\n\r\n' >&3; read -t 20 <&3; true"""
     with network_namespace(), socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
         pin = f"--host=mirror.test:80=127.0.0.1:{listener.getsockname()[1]}"
@@ -166,6 +173,8 @@ def test_a_command_has_only_the_network_that_is_granted(root_hutch):
         build(hutch, dockerfile.format("--network=none"), pin, "--allow=mirror.test")
         with pytest.raises(BlockingIOError):
             listener.accept()
-        build(hutch, dockerfile.format(""), pin, "--allow=mirror.test")
-        listener.settimeout(10)
-        listener.accept()[0].close()
+        listener.settimeout(60)
+        with ThreadPoolExecutor() as threads:
+            answered = threads.submit(answer_once, listener)
+            build(hutch, dockerfile.format(""), pin, "--allow=mirror.test")
+            answered.result()

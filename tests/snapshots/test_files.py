@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from support import machine, projects
+from support import host, machine, projects
 from support.server import Server
 from support.snapshots import Box, disk_usage, stored
 
@@ -134,12 +134,13 @@ def test_the_files_are_of_one_instant(server):
     count = "for ((n = 0; ; n++)); do echo $n >> a; echo $n >> /tmp/b; done"
     box.sh("mkdir many; touch many/{1..3000}")
     box.post("processes", 201, command=["bash", "-c", count])
+    box.sh("until [ -s /tmp/b ]; do sleep 0.01; done")
     for _ in range(3):
         (copy,) = box.fork()
         first, second = map(int, copy.sh("wc -l < a; wc -l < /tmp/b").split())
         assert first > 0 and first - second in (0, 1)
         copy.delete()
-    assert int(box.sh("sleep 0.1; wc -l < a")) > first
+    host.wait_until(lambda: int(box.sh("wc -l < a")) > first)
     box.delete()
 
 

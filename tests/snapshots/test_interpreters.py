@@ -206,6 +206,7 @@ def test_a_backend_that_cannot_save_one_saves_the_files(hutch):
 def test_a_restored_interpreter_can_be_interrupted_and_has_its_own_output(box):
     box("x = 1")
     (child,) = box.fork()
+    child("pass")  # The first call restores it, which the timeout must not have to cover.
     assert child.run("while True: pass", policy={"timeout_s": 0.3})["status"] == "timeout"
     assert child("import os; os.system('echo out'); print(x)") == "out\n1\n"
 

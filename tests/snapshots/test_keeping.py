@@ -57,7 +57,11 @@ def test_a_paused_sandbox_stands_still(hutch, backend):
         box = Box(server)
         box.post("processes", 201, command=["sh", "-c", "while :; do echo >> /t/ticks; done"])
         stopped = box.post("processes", 201, command=["sh", "-c", "kill -STOP $$; sleep 1"])["pid"]
-        host.wait_until(ticks.exists)
+
+        def is_stopped():
+            return backend != "native" or box.sh(f"ps -o state= {stopped}") == "T\n"
+
+        host.wait_until(lambda: ticks.exists() and is_stopped())
         assert box.post("pause")["state"] == box.post("pause")["state"] == "paused"
         size = ticks.stat().st_size
         assert "paused" in box.post("run", 409, code="1")["detail"]
@@ -67,7 +71,7 @@ def test_a_paused_sandbox_stands_still(hutch, backend):
         assert ticks.stat().st_size == size
         assert box.post("resume")["state"] == "running"
         host.wait_until(lambda: ticks.stat().st_size > size)
-        assert backend != "native" or box.sh(f"ps -o state= {stopped}") == "T\n"
+        host.wait_until(is_stopped)
 
 
 @pytest.mark.parametrize("storage", ["memory", "disk"])
@@ -118,8 +122,9 @@ def test_files_on_disk_outlive_sigkill(any_hutch):
 
 def test_expiry_can_pause(hutch):
     with Server(hutch) as server:
-        box = Box(server, ttl_s=0.5, on_expiry="pause")
+        box = Box(server, on_expiry="pause")
         box("x = 7")
+        server.request("PATCH", box.path, {"ttl_s": 0.5}).expect(200)
         server.wait_for_metric("hutch_sandboxes", 0)
         assert server.metrics()["hutch_memory_promised_bytes"] == 0
         assert box.info()["state"] == "paused"
