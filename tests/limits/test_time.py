@@ -52,7 +52,8 @@ def test_cpu_time_ends_a_loop_but_not_a_sleep(any_hutch):
 def test_a_run_that_ends_between_two_checks_is_judged_by_its_cpu_time(server):
     box = server.create()
     output_of(server.run("import time", sandbox=box))
-    code = "end = time.process_time() + 0.004\nwhile time.process_time() < end: pass"
+    # A late run is interrupted, and may lose its interpreter, so the code has its own import.
+    code = "import time\nend = time.process_time() + 0.004\nwhile time.process_time() < end: pass"
     assert server.run(code, box, policy={"cpu_s": 0.001})["limit"] == "cpu"
     assert server.run(code, box, policy={"cpu_s": 5})["status"] == "success"
 
