@@ -24,7 +24,12 @@ class Workspace:
         return self.request("GET", query).expect(200)
 
     def wait_for_drafts(self, count):
-        host.wait_until(lambda: len(self.shell("find -name '.hutch-*' -size +0").split()) == count)
+        def counted():
+            # find fails if a draft or its folder is removed while it looks.
+            result = self.run("find -name '.hutch-*' -size +0")
+            return result["status"] == "success" and len(result["stdout"].split()) == count
+
+        host.wait_until(counted)
 
     def begin(self, path):
         """An upload of b"part" that waits for four more bytes."""

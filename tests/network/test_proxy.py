@@ -185,7 +185,7 @@ def test_a_proxy_that_never_ends_is_killed(hutch, web):
         hutch.write(folder / name, (hutch.program.parent / name).read_bytes(), mode=0o755)
     hutch.write(folder / "hutch-proxy", "#!/bin/bash\nexec -a hutch-proxy sleep 100", mode=0o755)
     hutch.program = folder / "hutch"
-    with net.talking(hutch, "curl -sm 1 http://api.test; read", "--allow=api.test") as process:
+    with net.talking(hutch, "curl -s http://api.test & read", "--allow=api.test") as process:
         proxy = host.wait_until(lambda: net.proxy_of(process))
         print(file=process.stdin, flush=True)
         process.wait(60)

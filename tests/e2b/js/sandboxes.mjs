@@ -13,9 +13,10 @@ async function ids(options) {
   return found;
 }
 
+/** Its timeout, and the time that it took to start. */
 async function lifeOf(sandbox) {
   const info = await sandbox.getInfo();
-  return Math.round((info.endAt - info.startedAt) / 1000);
+  return (info.endAt - info.startedAt) / 1000;
 }
 
 test("create, info and kill", async () => {
@@ -23,7 +24,8 @@ test("create, info and kill", async () => {
   const sandbox = await Sandbox.create(options);
   const { templateId, metadata, state, memoryMB } = await sandbox.getInfo();
   assert.deepEqual([templateId, metadata, state, memoryMB], ["base", { job: "7" }, "running", 512]);
-  assert.equal(await lifeOf(sandbox), 500);
+  const life = await lifeOf(sandbox);
+  assert.ok(life >= 500 && life < 530, `${life}`);
   assert.equal(await output(sandbox, "echo $A"), "b\n");
   assert.equal(await sandbox.isRunning(), true);
   assert.equal(await Sandbox.kill(sandbox.sandboxId), true);
@@ -35,10 +37,12 @@ test("create, info and kill", async () => {
 });
 
 inSandbox("connect shares the sandbox and never shortens its life", async (sandbox) => {
+  const life = await lifeOf(sandbox);
+  assert.ok(life >= 300 && life < 330, `${life}`);
   await sandbox.files.write("note", "kept");
   const again = await Sandbox.connect(sandbox.sandboxId, { timeoutMs: 10_000 });
   assert.equal(await again.files.read("note"), "kept");
-  assert.equal(await lifeOf(sandbox), 300);
+  assert.equal(await lifeOf(sandbox), life);
   await Sandbox.connect(sandbox.sandboxId, { timeoutMs: 1000_000 });
   assert.ok((await lifeOf(sandbox)) >= 1000);
 });

@@ -14,6 +14,7 @@ def ids(**options):
 
 
 def life_of(sandbox):
+    """Its timeout, and the time that it took to start."""
     info = sandbox.get_info()
     return (info.end_at - info.started_at).total_seconds()
 
@@ -23,7 +24,7 @@ def test_create_info_kill():
     info = sandbox.get_info()
     assert (info.sandbox_id, info.template_id) == (sandbox.sandbox_id, "base")
     assert (info.metadata, info.state, info.memory_mb) == ({"job": "7"}, SandboxState.RUNNING, 256)
-    assert life_of(sandbox) == pytest.approx(500, abs=1)
+    assert 500 <= life_of(sandbox) < 530
     assert sandbox.commands.run("echo $A $E2B_SANDBOX_ID").stdout == f"b {sandbox.sandbox_id}\n"
     assert sandbox.is_running()
     assert sandbox.kill() is True
@@ -38,9 +39,11 @@ def test_create_info_kill():
 
 
 def test_connect_shares_the_sandbox_and_never_shortens_its_life(sandbox):
+    life = life_of(sandbox)
+    assert 300 <= life < 330
     sandbox.files.write("note", "kept")
     assert Sandbox.connect(sandbox.sandbox_id, timeout=10).files.read("note") == "kept"
-    assert life_of(sandbox) == pytest.approx(300, abs=1)
+    assert life_of(sandbox) == life
     Sandbox.connect(sandbox.sandbox_id, timeout=1000)
     assert life_of(sandbox) >= 1000
 
