@@ -95,7 +95,7 @@ int probe_strain(const char *name, const char *argument) {
                 return 1;
             }
         /* A bound that is sampled needs the time to look. */
-        if (STRAINS[i].take == take_disk)
+        if (STRAINS[i].take == take_disk || STRAINS[i].take == take_memory)
             sleep(SAMPLING_S);
         return 0;
     }

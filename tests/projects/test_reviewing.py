@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import git, host, leftovers, projects
+from support import git, host, projects
 from support.projects import apply, changes, history, outside, tree
 
 EDITS = """
@@ -210,16 +210,6 @@ def test_apply_at_the_end_is_for_a_run_that_succeeds(hutch):
     assert [(project / name).exists() for name in "ab"] == [False, True]
 
 
-def awaits_an_answer(pid):
-    """hutch-changes drops what is typed until just after its question, and then sleeps."""
-    (asker,) = (
-        child
-        for child in leftovers.children_of(pid)
-        if "hutch-changes" in leftovers.command_of(child)
-    )
-    return "State:\tS" in Path(f"/proc/{asker}/status").read_text()
-
-
 def converse(hutch, script, answers):
     """What a terminal shows, as each question gets the next answer."""
     ours, theirs = pty.openpty()
@@ -229,7 +219,6 @@ def converse(hutch, script, answers):
         for asked, answer in enumerate(answers):
             while shown.count(b"[d]iscard? ") <= asked:
                 shown += os.read(ours, 4096)
-            host.wait_until(lambda: awaits_an_answer(p.pid))
             os.write(ours, answer + b"\n")
     while select.select([ours], [], [], 0)[0]:
         shown += os.read(ours, 4096)

@@ -36,9 +36,9 @@ def wait_until(condition, timeout=60):
 
 
 def command_lines():
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            yield int(path.parent.name), path.read_bytes()
+            yield int(name), Path(f"/proc/{name}/cmdline").read_bytes()
 
 
 def processes_with(marker):

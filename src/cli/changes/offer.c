@@ -36,8 +36,8 @@ static void shorten(json_t *summary) {
 /* What was typed for the code, or what it made the terminal answer, must not answer this. */
 static int ask(void) {
     char line[64];
-    fputs("hutch: [s]how, [a]pply, [k]eep or [d]iscard? ", stderr);
     tcflush(STDIN_FILENO, TCIFLUSH);
+    fputs("hutch: [s]how, [a]pply, [k]eep or [d]iscard? ", stderr);
     ssize_t size = read(STDIN_FILENO, line, sizeof line);
     return size <= 0 || line[0] == '\n' ? 'k' : line[0];
 }
