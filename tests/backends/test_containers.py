@@ -1,5 +1,6 @@
 """What the docker backend asks of its engine, and what it does when the engine gives less."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -71,7 +72,8 @@ def test_killing_the_keeper_too(box):
         process.send_signal(signal.SIGSTOP)
         (keeper,) = children_of(process.pid)
         for pid in [keeper, *children_of(keeper), process.pid]:
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
     host.wait_until(lambda: not containers(box))
     assert len(stages(box)) == 1
     assert box.bash("true")["isolation"]["engine"] == box.name

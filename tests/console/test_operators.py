@@ -58,8 +58,12 @@ def test_only_an_operator_who_asks_reaches_a_sandbox_of_another(shared):
 
 @pytest.mark.parametrize("what", ["runs", "runs/x", "sandboxes", "snapshots", "changes"])
 def test_no_other_token_may_ask_for_all(shared, what):
+    def refusals():
+        return sum(record["type"] == "refused" for record in shared.hutch.audit())
+
+    before = refusals()
     assert shared.bob.request("GET", f"/v1/{what}?all=true").expect(403)["code"] == "forbidden"
-    assert shared.hutch.audit()[-1]["type"] == "refused"
+    host.wait_until(lambda: refusals() > before)
 
 
 def test_an_operator_runs_nothing_in_a_sandbox_of_another(shared):
