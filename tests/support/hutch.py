@@ -112,7 +112,7 @@ class Hutch:
         return self.result("run", "-l", "bash", *flags, "-c", code, **options)
 
     def audit(self):
-        lines = (self.state / "audit.jsonl").read_text().splitlines()
+        *lines, _being_written = (self.state / "audit.jsonl").read_bytes().split(b"\n")
         return [json.loads(line) for line in lines]
 
 
