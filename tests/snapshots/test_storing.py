@@ -1,5 +1,6 @@
 """Snapshots as stored things: exports, hostile imports, the format, crashes and a full disk."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -198,6 +199,30 @@ def test_sigkill_of_the_server_at_any_moment(release_hutch, route):
             box.post("resume")
             assert box.sh("cat a") in ("2\n", "1\n" if route == "restore" else None)
             box.delete()
+
+
+def test_a_server_that_dies_with_files_unsent_leaves_no_snapshot(release_hutch):
+    """hutch-snapshot starts late and finds no files, as if the server had died before the first."""
+    hutch = release_hutch
+    programs = hutch.top / "programs"
+    shutil.copytree(hutch.program.parent, programs, symlinks=True)
+    (programs / "hutch-snapshot").rename(programs / "real")
+    wrapper = f"""#!/bin/sh
+        cd {programs}; [ "$1" = --piped-order ] && mkfifo go 2>&- || exec ./real "$@"
+        read _ <go; ./real "$@" </dev/null; touch ended"""
+    hutch.write(programs / "hutch-snapshot", wrapper, mode=0o755)
+    hutch.program = programs / "hutch"
+    with Server(hutch, config={"pools": []}) as server:
+        box = Box(server)
+        box.sh("head -c 800K /dev/urandom >a")  # more than a socket holds
+        with contextlib.closing(server.send("POST", f"{box.path}/snapshots", {"name": "top"})):
+            host.wait_until((programs / "go").exists)
+            box.sh("true")  # it runs once all the files have reached the server
+            server.process.kill()
+            server.process.wait()
+    (programs / "go").write_text("\n")
+    host.wait_until((programs / "ended").exists)
+    assert contents(hutch, "top") is None
 
 
 def test_a_full_disk(root_hutch):

@@ -131,14 +131,13 @@ static void judge_variables(const Saving *saving) {
 
 static void on_files_end(void *arg, unsigned lane) {
     Saving *saving = arg;
-    Error error;
     event_del(saving->timer);
     judge_variables(saving);
     /* hutch-snapshot has yet to read a project's changes. */
     if (!saving->session->changes.path)
         thaw(saving);
-    if (!saving->is_over && tree_pipe_finish(saving->pipe, saving->record, &error) < 0)
-        end_saving(saving, &error);
+    if (!saving->is_over)
+        tree_pipe_finish(saving->pipe, saving->record);
 }
 
 static void on_files_closed(void *arg, const Error *why) {

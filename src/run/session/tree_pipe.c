@@ -23,7 +23,8 @@ struct TreePipe {
     Reaper helper;
     int status;
     Buf unsent;
-    bool finishing, was_full, read_ended;
+    json_t *last_order; /* once the records have ended */
+    bool was_full, read_ended;
 };
 
 void tree_pipe_free(TreePipe *pipe) {
@@ -38,6 +39,7 @@ void tree_pipe_free(TreePipe *pipe) {
     close_fd(&pipe->order);
     close_fd(&pipe->complaint);
     buf_clear(&pipe->unsent);
+    json_decref(pipe->last_order);
     free(pipe);
 }
 DEFINE_CLEANUP(TreePipe, tree_pipe_free)
@@ -71,24 +73,6 @@ static void on_readable(evutil_socket_t fd, short what, void *arg) {
     end_if_over(pipe);
 }
 
-/* A program that reads no more says why as it exits. */
-static void on_writable(evutil_socket_t fd, short what, void *arg) {
-    TreePipe *pipe = arg;
-    ssize_t sent =
-        send(fd, buf_data(&pipe->unsent), buf_size(&pipe->unsent), MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN)
-        return;
-    buf_drain(&pipe->unsent, (size_t)MAX(sent, 0));
-    if (buf_size(&pipe->unsent) > 0) {
-        event_add(pipe->writable, NULL);
-    } else if (pipe->finishing) {
-        shutdown(fd, SHUT_WR);
-    } else if (pipe->was_full) {
-        pipe->was_full = false;
-        pipe->handler->drained(pipe->arg);
-    }
-}
-
 static int write_order(const TreePipe *pipe, const json_t *order, Error *error) {
     cleanup_buf Buf text = {0};
     json_append(&text, order, 0);
@@ -99,6 +83,27 @@ static int write_order(const TreePipe *pipe, const json_t *order, Error *error) 
                                                       status.st_size) == (ssize_t)buf_size(&text)
                ? 0
                : fail_errno(error, "cannot write an order");
+}
+
+/* A program that reads no more says why as it exits. */
+static void on_writable(evutil_socket_t fd, short what, void *arg) {
+    TreePipe *pipe = arg;
+    ssize_t sent =
+        send(fd, buf_data(&pipe->unsent), buf_size(&pipe->unsent), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN)
+        return;
+    buf_drain(&pipe->unsent, (size_t)MAX(sent, 0));
+    if (buf_size(&pipe->unsent) > 0) {
+        event_add(pipe->writable, NULL);
+    } else if (pipe->last_order) {
+        /* Only now: by this line the program tells the end of the records from our death. If it
+         * cannot be written, the program keeps nothing and says so. */
+        write_order(pipe, pipe->last_order, &(Error){0});
+        shutdown(fd, SHUT_WR);
+    } else if (pipe->was_full) {
+        pipe->was_full = false;
+        pipe->handler->drained(pipe->arg);
+    }
 }
 
 int tree_pipe_start(struct event_base *base, const json_t *order, const TreePipeHandler *handler,
@@ -135,11 +140,9 @@ bool tree_pipe_write(TreePipe *pipe, const void *data, size_t size) {
     return !pipe->was_full;
 }
 
-int tree_pipe_finish(TreePipe *pipe, const json_t *order, Error *error) {
-    TRY(write_order(pipe, order, error));
-    pipe->finishing = true;
+void tree_pipe_finish(TreePipe *pipe, json_t *order) {
+    pipe->last_order = json_incref(order);
     event_add(pipe->writable, NULL);
-    return 0;
 }
 
 void tree_pipe_pause(TreePipe *pipe, bool paused) {

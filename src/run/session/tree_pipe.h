@@ -27,6 +27,6 @@ void tree_pipe_free(TreePipe *pipe);
 
 /* Takes all of `data`, and returns whether there is room for more. */
 bool tree_pipe_write(TreePipe *pipe, const void *data, size_t size);
-/* Ends the records, and adds a second line to the order, which the program then reads. */
-int tree_pipe_finish(TreePipe *pipe, const json_t *order, Error *error);
+/* Ends the records. Once all are sent, `order` becomes the second line of the program's order. */
+void tree_pipe_finish(TreePipe *pipe, json_t *order);
 void tree_pipe_pause(TreePipe *pipe, bool paused);
