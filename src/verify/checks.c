@@ -67,6 +67,8 @@ static void describe_policy(Verification *verification) {
         strv_add(&verification->facts, "landlock=1");
     if (policy->workspace_exec == CHOICE_OFF)
         strv_add(&verification->facts, "noexec=1");
+    if (streq(json_text_at(verification->isolation, "engine"), "docker"))
+        strv_add(&verification->facts, "docker=1");
     if (policy->debug)
         strv_add(&verification->facts, "debug=1");
     if (network_allows_any_host(&policy->network))

@@ -74,7 +74,8 @@ static void probe_syscalls(bool tracing) {
 static bool zero_is_an_ordinary_user(void) {
     cleanup_buf Buf map = {0};
     char *rest;
-    return read_file(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, NULL) == 0 &&
+    return fact("docker")[0] &&
+           read_file(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, NULL) == 0 &&
            strtoul(buf_data(&map), &rest, 10) == 0 && strtoul(rest, NULL, 10) != 0;
 }
 

@@ -121,6 +121,42 @@ def test_an_ordinary_user_of_docker(user_hutch, make_box):
     assert (project / "who").read_text() == "user\n"
 
 
+RELAY = """
+import socket, sys, threading
+
+def pump(source, sink):
+    while data := source.recv(65536):
+        sink.sendall(data)
+    sink.shutdown(socket.SHUT_WR)
+
+listener = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
+print(flush=True)
+while True:
+    client, engine = listener.accept()[0], socket.socket(socket.AF_UNIX)
+    engine.connect(sys.argv[2])
+    for ends in (client, engine), (engine, client):
+        threading.Thread(target=pump, args=ends).start()
+"""
+
+
+def test_a_users_relay_to_roots_engine_is_not_taken_for_a_rootless_one(user_hutch, make_box):
+    box, own = make_box("docker", user_hutch), user_hutch.dir / "socket"
+    project = user_hutch.mkdir("project")
+    roots = user_hutch.env["DOCKER_HOST"].removeprefix("unix://")
+    command = ["/usr/bin/python3", "-c", RELAY, own, roots]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **user_hutch.options()) as relay:
+        try:
+            relay.stdout.readline()
+            env = {"DOCKER_HOST": f"unix://{own}"}
+            plain = box.bash("echo ran", env=env)
+            mounted = box.bash("touch /p/made", "--mount=project:/p:rw", env=env)
+        finally:
+            relay.kill()
+    assert output_of(plain) == "ran\n"
+    assert (mounted["status"], os.listdir(project)) == ("sandbox_error", [])
+    assert "does not run as you" in mounted["hint"]
+
+
 def test_roots_own_folder_is_refused_for_writing(box):
     box.hutch.mkdir("project")
     assert "cannot map owners" in box.bash("true", "--mount", "project:/p:rw")["hint"]

@@ -10,7 +10,7 @@ SUBJECTS = ("runs", "serving", "verified", "devices", "containers", "hide", "pub
 SUITE = " ".join(f"tests/backends/test_{name}.py" for name in SUBJECTS)
 SUITE += " tests/backends/guest/check_rootless.py"
 # These are about root's engines.
-LEFT_OUT = "runsc or runtime or ordinary_user or roots_own or one_group"
+LEFT_OUT = "runsc or runtime or ordinary_user or roots_own or roots_engine or one_group"
 
 
 @pytest.mark.parametrize("engine", ["docker", "podman"])
